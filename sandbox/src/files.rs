@@ -1,0 +1,181 @@
+//! File access on behalf of a model, under the policy that its commands have.
+
+use std::{
+    ffi::OsStr,
+    fs::{File, Permissions},
+    io::{self, ErrorKind, Read, Write},
+    os::{fd::OwnedFd, unix::fs::PermissionsExt},
+    path::{Component, Path, PathBuf},
+    thread,
+};
+
+use nix::{
+    fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2},
+    sys::stat::{Mode, mkdirat},
+    unistd::{UnlinkatFlags, unlinkat},
+};
+
+use crate::{
+    Enforced, Policy, Result, Tier,
+    error::Step,
+    layout::{Access, Layout},
+    restrict::restrict,
+    sys,
+};
+
+/// Reads and writes files. Apart from [`resolve`](Self::resolve), nothing here follows a link.
+pub struct Files {
+    layout: Option<Layout>,
+    enforced: Enforced,
+}
+
+impl Files {
+    /// Runs `work` on a thread of its own, which the kernel holds to `policy`.
+    pub async fn confined<T: Send + 'static>(
+        policy: Option<Policy>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, outcome) = tokio::sync::oneshot::channel();
+        let confine = move || drop(reply.send(Self::enter(policy).map(|files| work(&files))));
+        thread::Builder::new()
+            .name("selvedge-files".into())
+            .spawn(confine)
+            .step("start a thread")?;
+        outcome.await.step("finish the work on files")?
+    }
+
+    fn enter(policy: Option<Policy>) -> Result<Self> {
+        let Some(layout) = policy.as_ref().map(Layout::of) else {
+            return Ok(Self { layout: None, enforced: Enforced::UNCONFINED });
+        };
+        // Landlock cannot take a hidden folder out of a granted one, so `check` does that part.
+        let writable = layout.with(Access::Write).map(|path| (path.into(), Access::Write));
+        let coarse = Layout { layers: writable.collect(), ..Layout::default() };
+        let enforced = match sys::landlock_abi() {
+            0 => Enforced {
+                gaps: vec!["no Landlock: Selvedge alone checked the paths".into()],
+                ..Enforced::UNCONFINED
+            },
+            _ => Enforced { gaps: Vec::new(), ..restrict(&coarse, Tier::Landlock)? },
+        };
+        Ok(Self { layout: Some(layout), enforced })
+    }
+
+    /// What confines this thread.
+    pub fn enforced(&self) -> Enforced {
+        self.enforced.clone()
+    }
+
+    /// The canonical form of an absolute path, whose end need not exist.
+    pub fn resolve(path: &Path) -> PathBuf {
+        let mut resolved = PathBuf::new();
+        for component in path.components() {
+            match component {
+                Component::ParentDir => drop(resolved.pop()),
+                other => resolved.push(other),
+            }
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+        resolved
+    }
+
+    /// Whether the policy lets `path` be written.
+    pub fn may_write(&self, path: &Path) -> bool {
+        let allows = |layout: &Layout| {
+            layout.access(path) == Access::Write
+                && !layout.must_stay_absent.iter().any(|it| it == path)
+        };
+        self.layout.as_ref().is_none_or(allows)
+    }
+
+    /// Whether the policy lets `path` be read.
+    pub fn may_read(&self, path: &Path) -> bool {
+        self.layout.as_ref().is_none_or(|layout| layout.access(path) != Access::Hidden)
+    }
+
+    /// A regular file's bytes and mode, or `None` if nothing is there.
+    pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<Option<(Vec<u8>, u32)>> {
+        check(self.may_read(path), "the sandbox hides it")?;
+        let file = match open_file(path, OFlag::O_RDONLY) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(None);
+            }
+            other => other?,
+        };
+        let metadata = file.metadata()?;
+        if metadata.len() > max_bytes {
+            return Err(io::Error::new(
+                ErrorKind::FileTooLarge,
+                format!("it is larger than {max_bytes} bytes"),
+            ));
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(max_bytes).read_to_end(&mut bytes)?;
+        Ok(Some((bytes, metadata.permissions().mode() & 0o7777)))
+    }
+
+    /// Writes in place, which keeps links, owner and attributes, and syncs.
+    pub fn write(&self, path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+        self.check_write(path)?;
+        let mut file = open_file(path, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC)?;
+        file.write_all(bytes)?;
+        let present = file.metadata()?.permissions().mode() & 0o7777;
+        if let Some(mode) = mode.filter(|mode| *mode != present) {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
+        file.sync_all()
+    }
+
+    /// Removes a file, or a link itself.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        let (folder, name) = self.entry(path)?;
+        unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?;
+        File::from(folder).sync_all()
+    }
+
+    /// Makes one folder.
+    pub fn create_folder(&self, path: &Path) -> io::Result<()> {
+        let (folder, name) = self.entry(path)?;
+        Ok(mkdirat(folder, name, Mode::from_bits_truncate(0o777))?)
+    }
+
+    /// Removes an empty folder.
+    pub fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        let (folder, name) = self.entry(path)?;
+        Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?)
+    }
+
+    fn entry<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a OsStr)> {
+        self.check_write(path)?;
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        Ok((open(folder, OFlag::O_DIRECTORY)?, name))
+    }
+
+    fn check_write(&self, path: &Path) -> io::Result<()> {
+        check(self.may_write(path), "the sandbox does not let it be written")
+    }
+}
+
+fn check(allowed: bool, reason: &'static str) -> io::Result<()> {
+    if allowed { Ok(()) } else { Err(io::Error::new(ErrorKind::PermissionDenied, reason)) }
+}
+
+fn open(path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
+    let mode = Mode::from_bits_truncate(if flags.contains(OFlag::O_CREAT) { 0o666 } else { 0 });
+    let how = OpenHow::new()
+        .flags(flags | OFlag::O_CLOEXEC)
+        .mode(mode)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    Ok(openat2(AT_FDCWD, path, how)?)
+}
+
+fn open_file(path: &Path, flags: OFlag) -> io::Result<File> {
+    // Opening a FIFO would otherwise wait for its other end.
+    let file = File::from(open(path, flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)?);
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(file)
+}

@@ -1,0 +1,91 @@
+//! What passes between the launcher and a runner. A runner may be of another release than the
+//! program that collects it, so the exit record carries a format.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Enforced, Policy, Tier};
+
+pub(crate) const EXIT_FORMAT: u32 = 1;
+
+/// A program to run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Command {
+    /// The program and its arguments.
+    pub argv: Vec<String>,
+    /// The working folder.
+    pub cwd: PathBuf,
+    /// The whole environment.
+    pub env: BTreeMap<String, String>,
+    /// `None` runs it unconfined.
+    pub policy: Option<Policy>,
+    /// When to kill it.
+    pub limits: Limits,
+    /// Whether it gets a terminal. Without one its input is empty.
+    pub tty: bool,
+    /// The spools of running commands whose loopback it shares.
+    pub neighbours: Vec<PathBuf>,
+}
+
+/// What a command and its descendants may use.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Limits {
+    /// Time from the start.
+    pub deadline: Duration,
+    /// Processes and threads.
+    pub tasks: u64,
+    /// Resident memory that no file backs.
+    pub memory_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let ram = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
+        Self { deadline: Duration::from_secs(3600), tasks: 4096, memory_bytes: ram / 4 * 3 }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Job {
+    /// With no program named, the runner only proves that it can set the sandbox up.
+    pub command: Command,
+    pub tier: Tier,
+    /// Without one, the command writes to the runner's own output and ends with its launcher.
+    pub spool: Option<PathBuf>,
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// Its leader exited with this status.
+    Exited(i32),
+    /// Its leader was killed by this signal.
+    Signalled(i32),
+    /// It passed its deadline.
+    TimedOut,
+    /// The runner was asked to stop it.
+    Stopped,
+    /// It passed the limit that is described.
+    OverLimit(String),
+    /// It never ran, for this reason.
+    SetupFailed(String),
+}
+
+/// The runner's last word.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Exit {
+    pub(crate) format: u32,
+    /// How the command ended.
+    pub ending: Ending,
+    /// What confined it, if it started.
+    pub enforced: Option<Enforced>,
+    /// Whether processes were left when its leader exited, and were killed.
+    pub killed_leftovers: bool,
+    /// How much it wrote.
+    pub output_bytes: u64,
+    /// The BLAKE3 hash of the output that was kept.
+    pub output_digest: String,
+    /// How long it ran.
+    pub duration_ms: u64,
+}

@@ -1,0 +1,187 @@
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::{Child, ChildStdin, ChildStdout},
+    sync::OnceCell,
+};
+
+use crate::{
+    Command, Enforced, Error, Policy, Result, Spool, Tier, error::Step, failpoint, job::Job, runner,
+};
+
+const MAX_CAPTURED_BYTES: u64 = 16 << 20;
+
+/// Starts runners.
+pub struct Sandbox {
+    helper: PathBuf,
+    spools: PathBuf,
+    probe: OnceCell<Probe>,
+}
+
+/// What this machine can enforce, found by trying it.
+#[derive(Debug, Clone)]
+pub struct Probe {
+    /// The strongest confinement that works, or why none does.
+    pub enforced: Result<Enforced>,
+    /// Why namespaces do not work, if they do not.
+    pub namespaces_refused: Option<Error>,
+}
+
+/// Rings when a runner that this process launched has finished or died.
+pub struct Bell(ChildStdout);
+
+impl Bell {
+    /// Waits for the ring.
+    pub async fn rung(&mut self) {
+        drop(self.0.read_u8().await);
+    }
+}
+
+/// The result of [`Sandbox::run`].
+#[derive(Debug)]
+pub struct Captured {
+    /// As a shell reports it; 124 after the deadline, 125 if the command could not be started.
+    pub status: i32,
+    /// Its standard output.
+    pub stdout: Vec<u8>,
+    /// Its standard error.
+    pub stderr: Vec<u8>,
+}
+
+impl Sandbox {
+    /// A sandbox whose runners are `helper`, or else this program, which must have called [`hook`](crate::hook).
+    pub async fn new(helper: Option<PathBuf>, spools: PathBuf) -> Result<Self> {
+        const REMEDY: &str = "call `selvedge::sandbox_hook()` first in `main`, or name a `selvedge` binary as the sandbox helper";
+        fs::create_dir_all(&spools).step("make the folder for spools")?;
+        let helper = match helper {
+            None if runner::is_hooked() => "/proc/self/exe".into(),
+            None => return Err(Error(format!("commands cannot be sandboxed: {REMEDY}"))),
+            Some(helper) => helper
+                .canonicalize()
+                .step(format_args!("find the sandbox helper {}", helper.display()))?,
+        };
+        let sandbox = Self { helper, spools, probe: OnceCell::new() };
+        if !sandbox.helper.starts_with("/proc") && sandbox.attempt(Tier::Unconfined).await.is_err()
+        {
+            return Err(Error(format!(
+                "{} is not a sandbox helper: {REMEDY}",
+                sandbox.helper.display()
+            )));
+        }
+        Ok(sandbox)
+    }
+
+    /// The spool of this name.
+    pub fn spool(&self, name: &str) -> Spool {
+        Spool(self.spools.join(name))
+    }
+
+    /// The names of all spools.
+    pub fn spool_names(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.spools)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into()))
+            .collect()
+    }
+
+    /// Finds out, once, what this machine can enforce.
+    pub async fn probe(&self) -> Probe {
+        let find = || async {
+            let refusal = match self.attempt(Tier::Namespaces).await? {
+                Ok(enforced) => {
+                    return Ok(Probe { enforced: Ok(enforced), namespaces_refused: None });
+                }
+                Err(refusal) => refusal,
+            };
+            let neither = |cause| {
+                Error(format!("no sandbox works here ({refusal}; {cause}); see `selvedge doctor`"))
+            };
+            let enforced = self.attempt(Tier::Landlock).await?.map_err(neither);
+            Ok(Probe { enforced, namespaces_refused: Some(refusal) })
+        };
+        let found = self.probe.get_or_try_init(find).await.cloned();
+        found.unwrap_or_else(|error| Probe { enforced: Err(error), namespaces_refused: None })
+    }
+
+    /// The outer error says that the runner gave no verdict, which must not weaken later commands.
+    async fn attempt(&self, tier: Tier) -> Result<Result<Enforced>> {
+        let policy = Policy { hidden: vec![self.spools.clone()], ..Policy::default() };
+        let command = Command { cwd: "/".into(), policy: Some(policy), ..Command::default() };
+        let captured = self.capture(Job { command, tier, spool: None }).await?;
+        if captured.status == runner::SETUP_FAILED {
+            return Ok(Err(Error(String::from_utf8_lossy(&captured.stderr).trim().into())));
+        }
+        serde_json::from_slice(&captured.stdout).step("understand the sandbox helper").map(Ok)
+    }
+
+    async fn job(&self, command: Command, spool: Option<&Path>) -> Result<Job> {
+        let tier = if command.policy.is_some() {
+            self.probe().await.enforced?.tier
+        } else {
+            Tier::Unconfined
+        };
+        Ok(Job { command, tier, spool: spool.map(Into::into) })
+    }
+
+    /// Starts a runner, which runs `command` if it wins the spool's ticket, and outlives this process.
+    pub async fn launch(&self, spool: &Spool, command: Command) -> Result<Bell> {
+        let (mut runner, _) = self.start(&self.job(command, Some(spool.path())).await?).await?;
+        let bell =
+            runner.stdout.take().map(Bell).ok_or("it has no output").step("start the runner");
+        tokio::spawn(async move { runner.wait().await });
+        bell
+    }
+
+    /// Runs `command` with no spool. It is killed if this future or this process ends first.
+    pub async fn run(&self, command: Command) -> Result<Captured> {
+        self.capture(self.job(command, None).await?).await
+    }
+
+    async fn capture(&self, job: Job) -> Result<Captured> {
+        let (mut runner, _tether) = self.start(&job).await?;
+        let (stdout, stderr) =
+            tokio::try_join!(bounded(runner.stdout.take()), bounded(runner.stderr.take()))?;
+        let status = runner.wait().await.step("wait for the runner")?.code().unwrap_or(-1);
+        Ok(Captured { status, stdout, stderr })
+    }
+
+    async fn start(&self, job: &Job) -> Result<(Child, ChildStdin)> {
+        let mut runner = tokio::process::Command::new(&self.helper);
+        runner
+            .arg0("selvedge")
+            .arg(runner::FLAG)
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        runner.stderr(if job.spool.is_some() { Stdio::null() } else { Stdio::piped() });
+        runner.envs(
+            env::var_os(failpoint::VARIABLE)
+                .filter(|_| cfg!(debug_assertions))
+                .map(|it| (failpoint::VARIABLE, it)),
+        );
+        let mut runner = runner.spawn().step("start the runner")?;
+        let mut input = runner.stdin.take().ok_or("it has no input").step("start the runner")?;
+        let mut line = serde_json::to_vec(job).step("describe the command")?;
+        line.push(b'\n');
+        input.write_all(&line).await.step("hand the command to the runner")?;
+        Ok((runner, input))
+    }
+}
+
+async fn bounded(pipe: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(MAX_CAPTURED_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .await
+            .step("read the command's output")?;
+    }
+    if bytes.len() as u64 > MAX_CAPTURED_BYTES {
+        return Err(Error(format!("the command wrote more than {MAX_CAPTURED_BYTES} bytes")));
+    }
+    Ok(bytes)
+}

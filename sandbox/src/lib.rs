@@ -1,0 +1,29 @@
+//! Confined processes that outlive the program that started them.
+//!
+//! This crate is a part of `selvedge`, which holds the stable API. It knows nothing of threads.
+
+mod environment;
+mod error;
+mod failpoint;
+mod files;
+mod git;
+mod job;
+mod launcher;
+mod layout;
+mod output;
+mod policy;
+mod restrict;
+mod runner;
+mod spool;
+mod sys;
+
+pub use environment::{cache_variables, is_secret};
+pub use error::{Error, Result};
+pub use failpoint::failpoint;
+pub use files::Files;
+pub use job::{Command, Ending, Exit, Limits};
+pub use launcher::{Bell, Captured, Probe, Sandbox};
+pub use output::Output;
+pub use policy::{Enforced, Policy, Tier};
+pub use runner::hook;
+pub use spool::{Found, Spool};

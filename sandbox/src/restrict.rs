@@ -1,0 +1,71 @@
+//! Landlock and capabilities. Both bind the calling thread, and whatever it starts.
+
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus,
+    Scope, path_beneath_rules,
+};
+
+use crate::{
+    Enforced, Error, Result, Tier,
+    error::Step,
+    layout::{Access, Layout},
+    sys,
+};
+
+const NEWEST: ABI = ABI::V9;
+const HARMLESS_DEVICES: [&str; 9] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/shm",
+    "/proc/self/fd/0",
+];
+
+pub(crate) fn restrict(layout: &Layout, tier: Tier) -> Result<Enforced> {
+    let status = apply(layout, tier).step("apply Landlock")?;
+    if tier == Tier::Landlock && status == RulesetStatus::NotEnforced {
+        return Err(Error("this kernel has no Landlock".into()));
+    }
+    nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;
+    sys::drop_capabilities().step("drop capabilities")?;
+    Ok(Enforced::of(tier, sys::landlock_abi()))
+}
+
+fn apply(
+    layout: &Layout,
+    tier: Tier,
+) -> std::result::Result<RulesetStatus, landlock::RulesetError> {
+    let (all, read) = (AccessFs::from_all(NEWEST), AccessFs::from_read(NEWEST));
+    // Sockets made inside the sandbox need no right, so none is granted.
+    let write: BitFlags<AccessFs> = all & !AccessFs::ResolveUnix;
+    let root = Path::new("/");
+    let mut writable: Vec<PathBuf> = HARMLESS_DEVICES.iter().map(Into::into).collect();
+    let mut readable = Vec::new();
+    if tier == Tier::Namespaces {
+        // The mounts already hide what is hidden, and /dev is the sandbox's own.
+        readable.push(root.to_path_buf());
+        writable.extend(layout.with(Access::Write).chain([Path::new("/dev")]).map(Into::into));
+    } else {
+        readable.extend(
+            layout.with(Access::Read).chain([root]).flat_map(|it| layout.around_hidden(it)),
+        );
+        writable.extend(layout.with(Access::Write).flat_map(|it| layout.around_hidden(it)));
+    }
+    // A rule on a pipe is refused, and a pipe needs none.
+    writable.retain(|path| {
+        path.canonicalize().is_ok_and(|real| !path.starts_with("/proc") || real.starts_with("/dev"))
+    });
+    let ruleset =
+        Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?.create()?;
+    let ruleset = ruleset
+        .add_rules(path_beneath_rules([root], AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(readable, read))?
+        .add_rules(path_beneath_rules(writable, write))?;
+    Ok(ruleset.restrict_self()?.ruleset)
+}

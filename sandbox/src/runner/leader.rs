@@ -1,0 +1,66 @@
+use std::{
+    io::PipeWriter,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::CommandExt,
+    },
+    process,
+};
+
+use nix::{
+    sys::{
+        resource::{Resource, getrlimit, setrlimit},
+        signal::SigSet,
+    },
+    unistd::{chdir, dup2_stderr, dup2_stdin, dup2_stdout, setsid},
+};
+
+use super::{Report, seccomp};
+use crate::{
+    Enforced, Result, Tier, error::Step, job::Job, layout::Layout, restrict::restrict, sys,
+};
+
+pub(super) fn lead(job: &Job, layout: &Layout, stdio: Option<OwnedFd>, reports: &PipeWriter) -> ! {
+    let started = prepare(job, layout, stdio).and_then(|enforced| {
+        Report::Confined(enforced).send(reports);
+        let [program, arguments @ ..] = &job.command.argv[..] else { return Ok(()) };
+        let error = process::Command::new(program)
+            .args(arguments)
+            .env_clear()
+            .envs(&job.command.env)
+            .exec();
+        Err(error).step(format_args!("run {program}"))
+    });
+    if let Err(error) = started {
+        Report::Failed(error.0).send(reports);
+    }
+    sys::exit(0)
+}
+
+fn prepare(job: &Job, layout: &Layout, stdio: Option<OwnedFd>) -> Result<Enforced> {
+    let command = &job.command;
+    setsid().step("start a session")?;
+    if let Some(stdio) = stdio {
+        dup2_stdout(&stdio).and(dup2_stderr(&stdio)).step("connect the output")?;
+        if command.tty {
+            dup2_stdin(&stdio)
+                .and(sys::take_terminal(stdio.as_fd()))
+                .step("connect the terminal")?;
+        }
+    }
+    sys::close_on_exec_beyond_stdio().step("close inherited descriptors")?;
+    SigSet::empty().thread_set_mask().step("unblock signals")?;
+    chdir(&command.cwd).step(format_args!("enter {}", command.cwd.display()))?;
+    let (Some(policy), Tier::Landlock | Tier::Namespaces) = (&command.policy, job.tier) else {
+        return Ok(Enforced::UNCONFINED);
+    };
+    if job.tier == Tier::Namespaces {
+        // The keeper counts only now and then; this stops a fork bomb between two counts.
+        let (_, hard) = getrlimit(Resource::RLIMIT_NPROC).step("read the process limit")?;
+        let most = command.limits.tasks.saturating_mul(2).min(hard);
+        setrlimit(Resource::RLIMIT_NPROC, most, most).step("limit processes")?;
+    }
+    let enforced = restrict(layout, job.tier)?;
+    seccomp::apply(policy, &enforced)?;
+    Ok(enforced)
+}

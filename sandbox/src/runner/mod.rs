@@ -1,0 +1,148 @@
+//! The three processes behind a command, all of them this program, executed again.
+//!
+//! ```text
+//! runner   holds the spool's lock, records output, keeps the deadline
+//! └ keeper   PID 1 of the sandbox: builds its mounts, and kills whatever is left
+//!   └ leader   gives up its rights, and becomes the command
+//! ```
+
+mod claim;
+mod keeper;
+mod leader;
+mod mounts;
+mod namespaces;
+mod processes;
+mod pump;
+mod seccomp;
+
+use std::{
+    env, fs,
+    io::{self, BufRead, PipeWriter, Write},
+    os::fd::AsFd,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use serde::{Deserialize, Serialize};
+
+use self::{claim::Claim, pump::Wires};
+use crate::{
+    Ending, Enforced, Result, Tier, error::Step, failpoint, job::Job, layout::Layout, sys,
+};
+
+pub(crate) const FLAG: &str = "--selvedge-runner";
+pub(crate) const SETUP_FAILED: i32 = 125;
+const TIMED_OUT: i32 = 124;
+
+static HOOKED: AtomicBool = AtomicBool::new(false);
+
+/// If this process was started as a runner, does that job and exits. Call it before any thread starts.
+pub fn hook() {
+    if env::args_os().nth(1).is_some_and(|argument| argument == FLAG) {
+        sys::exit(run().unwrap_or_else(|error| {
+            eprintln!("{error}");
+            1
+        }));
+    }
+    HOOKED.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn is_hooked() -> bool {
+    HOOKED.load(Ordering::Relaxed)
+}
+
+/// What the keeper and the leader tell the runner, a line each.
+#[derive(Serialize, Deserialize)]
+enum Report {
+    Confined(Enforced),
+    Failed(String),
+    Ended { ending: Ending, killed_leftovers: bool },
+}
+
+impl Report {
+    fn send(&self, mut pipe: &PipeWriter) {
+        let line = serde_json::to_string(self).unwrap_or_default() + "\n";
+        drop(pipe.write_all(line.as_bytes()));
+    }
+}
+
+#[derive(Default)]
+struct Outcome {
+    /// `None` if the keeper died, and so nobody saw the end.
+    ending: Option<Ending>,
+    enforced: Option<Enforced>,
+    killed_leftovers: bool,
+}
+
+fn run() -> Result<i32> {
+    nix::unistd::setsid().step("leave the launcher's session")?;
+    let mut line = String::new();
+    io::stdin().lock().read_line(&mut line).step("read the job")?;
+    let job: Job = serde_json::from_str(&line).step("read the job")?;
+    let Some(spool) = &job.spool else { return Ok(run_tethered(&job)) };
+    failpoint("runner.before_claim");
+    if let Some(mut claim) = Claim::take(spool, job.command.tty)? {
+        let outcome = supervise(&job, Some(&mut claim)).unwrap_or_else(failed);
+        failpoint("runner.before_exit_record");
+        claim.finish(outcome)?;
+        processes::reap_all();
+    }
+    Ok(0)
+}
+
+fn failed(error: crate::Error) -> Outcome {
+    Outcome { ending: Some(Ending::SetupFailed(error.0)), ..Outcome::default() }
+}
+
+fn run_tethered(job: &Job) -> i32 {
+    let outcome = supervise(job, None).unwrap_or_else(failed);
+    processes::reap_all();
+    if let (Some(enforced), []) = (outcome.enforced, &job.command.argv[..]) {
+        println!("{}", serde_json::json!(enforced));
+    }
+    match outcome.ending {
+        Some(Ending::Exited(status)) => status,
+        Some(Ending::Signalled(signal)) => 128 + signal,
+        Some(Ending::TimedOut) => TIMED_OUT,
+        Some(Ending::SetupFailed(reason)) => {
+            eprintln!("{reason}");
+            SETUP_FAILED
+        }
+        Some(Ending::Stopped | Ending::OverLimit(_)) | None => 128 + libc::SIGKILL,
+    }
+}
+
+fn supervise(job: &Job, claim: Option<&mut Claim>) -> Result<Outcome> {
+    let mut layout = job.command.policy.as_ref().map(Layout::of).unwrap_or_default();
+    if job.tier == Tier::Namespaces {
+        if sys::landlock_abi() < 9 {
+            layout.hide_open_sockets();
+        }
+        namespaces::enter(&job.command, claim.as_deref())?;
+    }
+    nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
+    let (wires, stdio) = Wires::new(job)?;
+    let (leash_end, mut leash) = io::pipe().step("make a pipe")?;
+    let (reports, reports_end) = io::pipe().step("make a pipe")?;
+    if sys::fork().step("start the keeper")?.is_none() {
+        drop((leash, reports, wires));
+        if let Some(claim) = claim {
+            claim.disown();
+        }
+        keeper::keep(job, &layout, stdio, &leash_end, &reports_end);
+    }
+    drop((leash_end, reports_end, stdio));
+    // Synced before exec: a ticket that is still there must prove that nothing ran.
+    claim.as_deref().map_or(Ok(()), Claim::sync)?;
+    failpoint("runner.after_claim");
+    // If the keeper has already given up, its report says why.
+    drop(leash.write_all(b"."));
+    let tether = io::stdin();
+    let outcome = wires.pump(job, claim, tether.as_fd(), leash, reports);
+    if outcome.ending.is_none() {
+        processes::kill_descendants(false);
+    }
+    for planted in &layout.must_stay_absent {
+        drop(fs::remove_file(planted));
+    }
+    Ok(outcome)
+}

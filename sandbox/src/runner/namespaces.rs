@@ -1,0 +1,48 @@
+use std::{
+    fs::{self, File},
+    path::Path,
+};
+
+use nix::{
+    sched::{CloneFlags, setns, unshare},
+    unistd::{getegid, geteuid},
+};
+
+use super::claim::Claim;
+use crate::{Command, Found, Result, Spool, error::Step, spool::CLAIM, sys};
+
+/// Puts the runner's next child into the sandbox's namespaces, all but the one for mounts.
+pub(super) fn enter(command: &Command, claim: Option<&Claim>) -> Result<()> {
+    let closed = command.policy.as_ref().is_some_and(|policy| !policy.network);
+    match command.neighbours.iter().filter(|_| closed).find_map(|spool| namespaces_of(spool)) {
+        Some((user, network)) => {
+            setns(user, CloneFlags::CLONE_NEWUSER).step("join a neighbour's user namespace")?;
+            setns(network, CloneFlags::CLONE_NEWNET).step("join a neighbour's network")?;
+        }
+        None => {
+            new_user_namespace()?;
+            if closed {
+                unshare(CloneFlags::CLONE_NEWNET).step("make a network namespace")?;
+                sys::raise_loopback().step("bring loopback up")?;
+            }
+        }
+    }
+    claim.filter(|_| closed).map_or(Ok(()), Claim::anchor)?;
+    unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC).step("make PID and IPC namespaces")
+}
+
+fn new_user_namespace() -> Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER).step("make a user namespace")?;
+    fs::write("/proc/self/setgroups", "deny").step("freeze the groups")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1")).step("map the user")?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).step("map the group")
+}
+
+fn namespaces_of(spool: &Path) -> Option<(File, File)> {
+    let runner: u32 = fs::read_to_string(spool.join(CLAIM)).ok()?.parse().ok()?;
+    let open = |kind| File::open(format!("/proc/{runner}/ns/{kind}")).ok();
+    let namespaces = open("user").zip(open("net"))?;
+    // Checked after opening: while the lock is held, the id cannot have passed to another process.
+    matches!(Spool(spool.into()).inspect(), Ok(Found::Running)).then_some(namespaces)
+}

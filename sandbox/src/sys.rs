@@ -1,0 +1,143 @@
+//! The system calls that nix lacks or leaves unsafe. No other module has unsafe code.
+#![allow(unsafe_code)]
+
+use std::{
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    path::Path,
+    ptr,
+};
+
+use nix::{
+    NixPath, Result,
+    errno::Errno,
+    sys::{
+        signal::{SigHandler, Signal, signal},
+        socket::{AddressFamily, SockFlag, SockType, socket},
+    },
+    unistd::{ForkResult, Pid},
+};
+
+pub(crate) const READ_ONLY: u64 = 0x1;
+pub(crate) const NO_DEVICES: u64 = 0x4;
+const OPEN_TREE_CLONE: libc::c_int = 1;
+const MOVE_MOUNT_F_EMPTY_PATH: libc::c_int = 4;
+const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
+
+/// The child's pid in the parent, `None` in the child. Only for the runner, which has one thread.
+pub(crate) fn fork() -> Result<Option<Pid>> {
+    // SAFETY: the runner starts no thread, so the child inherits no held lock.
+    Ok(match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Some(child),
+        ForkResult::Child => None,
+    })
+}
+
+/// Exits without the handlers of the program that the runner is a copy of.
+pub(crate) fn exit(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// A detached copy of the mounts at and beneath `path`.
+pub(crate) fn clone_tree(path: &Path) -> Result<OwnedFd> {
+    let flags = OPEN_TREE_CLONE | libc::O_CLOEXEC | libc::AT_RECURSIVE;
+    let fd = path.with_nix_path(|path| {
+        // SAFETY: `path` is a C string that outlives the call.
+        unsafe { libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags) }
+    })?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    Errno::result(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
+
+pub(crate) fn attach_tree(tree: &OwnedFd, at: &Path) -> Result<()> {
+    let (tree, here) = (tree.as_raw_fd(), libc::AT_FDCWD);
+    let outcome = at.with_nix_path(|at| {
+        // SAFETY: both paths are C strings that outlive the call.
+        unsafe {
+            libc::syscall(
+                libc::SYS_move_mount,
+                tree,
+                c"".as_ptr(),
+                here,
+                at.as_ptr(),
+                MOVE_MOUNT_F_EMPTY_PATH,
+            )
+        }
+    })?;
+    Errno::result(outcome).map(drop)
+}
+
+/// Sets `attributes` on every mount of `tree`.
+pub(crate) fn restrict_tree(tree: BorrowedFd<'_>, attributes: u64) -> Result<()> {
+    let change = [attributes, 0, 0, 0];
+    let (tree, flags) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    // SAFETY: `change` has the layout of `struct mount_attr`, and its size goes with it.
+    let outcome = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            tree,
+            c"".as_ptr(),
+            flags,
+            change.as_ptr(),
+            size_of_val(&change),
+        )
+    };
+    Errno::result(outcome).map(drop)
+}
+
+/// Empties the calling thread's capability sets. With no_new_privs, exec cannot refill them.
+pub(crate) fn drop_capabilities() -> Result<()> {
+    let (header, sets) = ([CAPABILITY_VERSION_3, 0], [0u32; 6]);
+    // SAFETY: the arrays have the layouts of a version 3 header and of its two data blocks.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) })
+        .map(drop)
+}
+
+pub(crate) fn close_on_exec_beyond_stdio() -> Result<()> {
+    // SAFETY: this only sets a flag, so no owner loses its descriptor.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    })
+    .map(drop)
+}
+
+pub(crate) fn raise_loopback() -> Result<()> {
+    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+    // SAFETY: all zeroes is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+    // SAFETY: SIOCSIFFLAGS reads one `ifreq`.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })
+        .map(drop)
+}
+
+pub(crate) fn take_terminal(terminal: BorrowedFd<'_>) -> Result<()> {
+    // SAFETY: TIOCSCTTY takes an integer.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) }).map(drop)
+}
+
+/// An ignored signal stays ignored across exec, and a daemon started by `nohup` ignores some.
+pub(crate) fn default_signals() -> Result<()> {
+    for kind in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGCHLD]
+    {
+        // SAFETY: the default disposition runs no code of ours.
+        unsafe { signal(kind, SigHandler::SigDfl) }?;
+    }
+    Ok(())
+}
+
+pub(crate) fn landlock_abi() -> u8 {
+    let none = ptr::null::<u8>();
+    // SAFETY: with this flag the call reads nothing.
+    let abi = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            none,
+            0usize,
+            LANDLOCK_CREATE_RULESET_VERSION,
+        )
+    };
+    u8::try_from(abi).unwrap_or(0)
+}

@@ -1,0 +1,90 @@
+//! Everything shares one keyspace, since a rarely written one would pin old journals.
+//! The first byte of a key says what it holds.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const POSITION: &[u8] = b"mposition";
+pub(crate) const DOUBT: &[u8] = b"mdoubt";
+pub(crate) const BLOBS: &[u8] = b"b";
+pub(crate) const RECORDS: &[u8] = b"r";
+
+/// The name of one append-only sequence of records.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub [u8; 16]);
+
+/// One of the caller's ordered indexes.
+#[derive(Debug, Clone, Copy)]
+pub struct Table(pub u8);
+
+/// The BLAKE3 hash of some bytes, and the name they are stored under.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    /// Hashes `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
+    }
+
+    /// The hash itself.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    pub(crate) fn ending(key: &[u8]) -> Option<Self> {
+        key.last_chunk().copied().map(Self)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+pub(crate) fn records(stream: StreamId) -> Vec<u8> {
+    [RECORDS, &stream.0].concat()
+}
+
+pub(crate) fn record(stream: StreamId, seq: u64) -> Vec<u8> {
+    [RECORDS, &stream.0, &seq.to_be_bytes()].concat()
+}
+
+pub(crate) fn split_record(key: &[u8]) -> Option<(StreamId, u64)> {
+    let (stream, seq) = key.strip_prefix(RECORDS)?.split_first_chunk()?;
+    Some((StreamId(*stream), u64::from_be_bytes(seq.try_into().ok()?)))
+}
+
+pub(crate) fn blob(digest: Digest) -> Vec<u8> {
+    [BLOBS, &digest.0].concat()
+}
+
+pub(crate) fn owners(digest: Digest) -> Vec<u8> {
+    [&b"o"[..], &digest.0].concat()
+}
+
+pub(crate) fn owner(digest: Digest, stream: StreamId) -> Vec<u8> {
+    [&owners(digest)[..], &stream.0].concat()
+}
+
+pub(crate) fn holdings(stream: StreamId) -> Vec<u8> {
+    [&b"h"[..], &stream.0].concat()
+}
+
+pub(crate) fn holding(stream: StreamId, digest: Digest) -> Vec<u8> {
+    [&holdings(stream)[..], &digest.0].concat()
+}
+
+pub(crate) const ENTRY_PREFIX_BYTES: usize = 2;
+
+pub(crate) fn entry(table: Table, key: &[u8]) -> Vec<u8> {
+    [&[b'i', table.0], key].concat()
+}

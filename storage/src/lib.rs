@@ -1,0 +1,18 @@
+//! Append-only streams, blobs and indexes on fjall, committed in groups.
+//!
+//! This crate is a part of `selvedge`, which holds the stable API. It knows nothing of threads.
+
+mod batch;
+pub mod codec;
+mod engine;
+mod error;
+mod keys;
+mod log;
+mod mark;
+mod upkeep;
+mod writer;
+
+pub use batch::{Batch, Committed};
+pub use error::{Damage, Error, Result};
+pub use keys::{Digest, StreamId, Table};
+pub use log::{Lease, Log, Order, Scan};

@@ -1,0 +1,311 @@
+use std::{
+    collections::HashMap,
+    fs::{self, File, TryLockError},
+    ops::Bound,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+        mpsc,
+    },
+    thread::{self, JoinHandle},
+};
+
+use nix::sys::statvfs::statvfs;
+use serde::de::DeserializeOwned;
+use tokio::sync::{oneshot, watch};
+
+use crate::{
+    Batch, Committed, Digest, Error, Result, StreamId, Table, codec,
+    engine::Engine,
+    keys,
+    upkeep::open_checked,
+    writer::{Job, Writer},
+};
+
+/// Commits stop while less than this is free, which leaves fjall room to flush.
+const RESERVE_BYTES: u64 = 16 << 20;
+const MAX_READ_RECORDS: usize = 256;
+const MAX_READ_BYTES: usize = 1 << 20;
+
+/// A handle to an open store. The store closes with its last handle.
+#[derive(Clone)]
+pub struct Log(Arc<Open>);
+
+struct Open {
+    shared: Arc<Shared>,
+    jobs: mpsc::Sender<Job>,
+    writer: Mutex<Option<JoinHandle<()>>>,
+    last_epoch: AtomicU64,
+}
+
+pub(crate) struct Shared {
+    pub folder: PathBuf,
+    pub closing: AtomicBool,
+    pub trouble: watch::Sender<Option<String>>,
+    pub exporting: Mutex<()>,
+    engine: RwLock<Option<Engine>>,
+    epochs: Mutex<HashMap<StreamId, u64>>,
+}
+
+/// The right to write one stream, until a later lease on it is taken.
+pub struct Lease {
+    pub(crate) stream: StreamId,
+    pub(crate) epoch: u64,
+    shared: Arc<Shared>,
+}
+
+/// A direction through an index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// Lowest key first.
+    Ascending,
+    /// Highest key first.
+    Descending,
+}
+
+/// A run of index entries that share a prefix.
+#[derive(Debug, Clone, Copy)]
+pub struct Scan<'a> {
+    /// What every key starts with. It is left out of `from` and of the keys returned.
+    pub prefix: &'a [u8],
+    /// The first key to return, if it exists.
+    pub from: Option<&'a [u8]>,
+    /// The direction.
+    pub order: Order,
+    /// The most entries to return.
+    pub limit: usize,
+}
+
+impl<'a> Scan<'a> {
+    /// Every entry under `prefix`, ascending.
+    pub fn all(prefix: &'a [u8]) -> Self {
+        Self { prefix, from: None, order: Order::Ascending, limit: usize::MAX }
+    }
+}
+
+impl Log {
+    /// Opens the store in `folder`, making it if there is none.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let lock = lock(folder)?;
+        let (engine, mark) = open_checked(folder)?;
+        let position = engine.position()?;
+        let shared = Arc::new(Shared {
+            folder: folder.into(),
+            closing: AtomicBool::new(false),
+            trouble: watch::Sender::new(None),
+            exporting: Mutex::default(),
+            engine: RwLock::new(Some(engine)),
+            epochs: Mutex::default(),
+        });
+        let (jobs, queue) = mpsc::channel();
+        let writer = Writer { shared: shared.clone(), mark, position };
+        let writer = thread::Builder::new().name("selvedge-log".into()).spawn(move || {
+            writer.run(&queue);
+            drop(lock);
+        })?;
+        Ok(Self(Arc::new(Open {
+            shared,
+            jobs,
+            writer: Mutex::new(Some(writer)),
+            last_epoch: AtomicU64::new(0),
+        })))
+    }
+
+    /// Takes over a stream. Whatever earlier leases still manage to commit is readable on return.
+    pub async fn lease(&self, stream: StreamId) -> Result<Lease> {
+        let epoch = self.0.last_epoch.fetch_add(1, Ordering::Relaxed);
+        self.shared().epochs().insert(stream, epoch);
+        let lease = Lease { stream, epoch, shared: self.0.shared.clone() };
+        self.submit(|reply| Job::Commit(Batch::new(&lease), reply)).await?;
+        Ok(lease)
+    }
+
+    /// Makes `batch` durable, and hands back `consequence` with the proof of that.
+    /// While the disk is full or failing, this waits.
+    pub async fn commit<T>(&self, batch: Batch, consequence: T) -> Result<Committed<T>> {
+        if !batch.is_empty() {
+            self.submit(|reply| Job::Commit(batch, reply)).await?;
+        }
+        Ok(Committed(consequence))
+    }
+
+    /// Rewrites the store's files without what has been removed.
+    pub async fn compact(&self) -> Result<()> {
+        self.submit(Job::Compact).await
+    }
+
+    async fn submit(&self, job: impl FnOnce(oneshot::Sender<Result<()>>) -> Job) -> Result<()> {
+        let (reply, outcome) = oneshot::channel();
+        self.0.jobs.send(job(reply)).map_err(|_| Error::Closed)?;
+        outcome.await.map_err(|_| Error::Closed)?
+    }
+
+    /// Fails if a commit made now would have to wait for room.
+    pub fn check_room(&self) -> Result<()> {
+        self.shared().check_room(0)
+    }
+
+    /// Why commits are waiting, when they are.
+    pub fn trouble(&self) -> watch::Receiver<Option<String>> {
+        self.shared().trouble.subscribe()
+    }
+
+    /// Whether the store is a backup or a salvage, and so may be behind the world.
+    pub fn in_doubt(&self) -> Result<bool> {
+        self.shared().with_engine(|engine| Ok(engine.data.contains_key(keys::DOUBT)?))
+    }
+
+    /// The next few records after `seq`; none at the stream's end.
+    pub fn records_after<T: DeserializeOwned>(
+        &self,
+        stream: StreamId,
+        seq: u64,
+    ) -> Result<Vec<(u64, T)>> {
+        let range = keys::record(stream, seq.saturating_add(1))..=keys::record(stream, u64::MAX);
+        self.shared().with_engine(|engine| {
+            let (mut records, mut bytes) = (Vec::new(), 0);
+            for (entry, expected) in
+                engine.data.range(range).take(MAX_READ_RECORDS).zip(seq.saturating_add(1)..)
+            {
+                let (key, value) = entry.into_inner()?;
+                if keys::split_record(&key) != Some((stream, expected)) {
+                    return Err(Error::Value(format!("record {expected} is missing")));
+                }
+                records.push((expected, codec::decode(&value)?));
+                bytes += value.len();
+                if bytes > MAX_READ_BYTES {
+                    break;
+                }
+            }
+            Ok(records)
+        })
+    }
+
+    /// The record at `seq`.
+    pub fn record<T: DeserializeOwned>(&self, stream: StreamId, seq: u64) -> Result<Option<T>> {
+        self.read(&keys::record(stream, seq), codec::decode)
+    }
+
+    /// One index entry.
+    pub fn get<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>> {
+        self.read(&keys::entry(table, key), codec::decode)
+    }
+
+    /// The bytes that hash to `digest`.
+    pub fn blob(&self, digest: Digest) -> Result<Vec<u8>> {
+        self.read(&keys::blob(digest), |bytes| Ok(bytes.to_vec()))?
+            .ok_or_else(|| Error::Value(format!("blob {digest} is missing")))
+    }
+
+    /// The blob held by `stream` whose digest starts with `prefix`.
+    pub fn held_blob(&self, stream: StreamId, prefix: &[u8]) -> Result<Option<Digest>> {
+        let key = [&keys::holdings(stream), prefix].concat();
+        let found = self.shared().with_engine(|engine| {
+            Ok(engine.data.prefix(key).next().map(|it| it.key()).transpose()?)
+        })?;
+        Ok(found.and_then(|key| Digest::ending(&key)))
+    }
+
+    fn read<T>(&self, key: &[u8], parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
+        let value = self.shared().with_engine(|engine| Ok(engine.data.get(key)?))?;
+        value.map(|bytes| parse(&bytes)).transpose()
+    }
+
+    /// Index entries in order, each with the rest of its key.
+    pub fn scan<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        scan: Scan<'_>,
+    ) -> Result<Vec<(Vec<u8>, T)>> {
+        let (mut low, mut high) = fjall::util::prefix_to_range(&keys::entry(table, scan.prefix));
+        if let Some(from) = scan.from {
+            let from = Bound::Included(keys::entry(table, &[scan.prefix, from].concat()).into());
+            *if scan.order == Order::Ascending { &mut low } else { &mut high } = from;
+        }
+        let parse = |entry: fjall::Guard| {
+            let (key, value) = entry.into_inner()?;
+            Ok((
+                key[keys::ENTRY_PREFIX_BYTES + scan.prefix.len()..].to_vec(),
+                codec::decode(&value)?,
+            ))
+        };
+        self.shared().with_engine(|engine| {
+            let entries = engine.data.range((low, high));
+            match scan.order {
+                Order::Ascending => entries.take(scan.limit).map(parse).collect(),
+                Order::Descending => entries.rev().take(scan.limit).map(parse).collect(),
+            }
+        })
+    }
+
+    /// Finishes the commits under way and releases the folder, whatever handles remain.
+    pub fn close(&self) {
+        self.0.close();
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+}
+
+impl Open {
+    fn close(&self) {
+        self.shared.closing.store(true, Ordering::Relaxed);
+        drop(self.jobs.send(Job::Close));
+        if let Some(writer) = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            drop(writer.join());
+        }
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut epochs = self.shared.epochs();
+        if epochs.get(&self.stream) == Some(&self.epoch) {
+            epochs.remove(&self.stream);
+        }
+    }
+}
+
+impl Shared {
+    pub fn with_engine<T>(&self, work: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
+        let engine = self.engine.read().unwrap_or_else(PoisonError::into_inner);
+        work(engine.as_ref().ok_or(Error::Closed)?)
+    }
+
+    pub fn engine_mut(&self) -> RwLockWriteGuard<'_, Option<Engine>> {
+        self.engine.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn epochs(&self) -> MutexGuard<'_, HashMap<StreamId, u64>> {
+        self.epochs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        let disk = statvfs(&self.folder).map_err(std::io::Error::from)?;
+        // Some network and FUSE file systems report no size at all.
+        if disk.blocks() > 0
+            && disk.blocks_available() * disk.fragment_size() < RESERVE_BYTES + bytes
+        {
+            return Err(Error::Full(self.folder.clone()));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn lock(folder: &Path) -> Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::open(folder)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::Locked(folder.into())),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}

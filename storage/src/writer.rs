@@ -1,0 +1,209 @@
+//! The one thread that writes. It gathers whatever waits into a single synced batch.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::Ordering,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::oneshot;
+
+use crate::{
+    Batch, Digest, Error, Result, StreamId,
+    batch::Writes,
+    codec,
+    engine::{self, Engine},
+    keys,
+    log::Shared,
+    mark::Mark,
+};
+
+const MAX_GROUP_BATCHES: usize = 1024;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+const QUIET_BEFORE_UPKEEP: Duration = Duration::from_secs(2);
+/// A journal costs about 18 ms a megabyte at the next start.
+const JOURNAL_BYTES_WORTH_EMPTYING: u64 = 2 << 20;
+
+type Reply = oneshot::Sender<Result<()>>;
+
+pub(crate) enum Job {
+    Commit(Batch, Reply),
+    /// Rewrites the files, so that nothing removed is left in them.
+    Compact(Reply),
+    Close,
+}
+
+pub(crate) struct Writer {
+    pub shared: Arc<Shared>,
+    pub mark: Mark,
+    pub position: u64,
+}
+
+impl Writer {
+    pub fn run(mut self, jobs: &Receiver<Job>) {
+        let mut next = jobs.recv().ok();
+        while let Some(job) = next.take() {
+            match job {
+                Job::Commit(batch, reply) => {
+                    let mut group = vec![(batch, reply)];
+                    // An erasure reads what the batches before it wrote, so it goes alone.
+                    while group.len() < MAX_GROUP_BATCHES && !group[0].0.erases && next.is_none() {
+                        match jobs.try_recv() {
+                            Ok(Job::Commit(batch, reply)) if !batch.erases => {
+                                group.push((batch, reply))
+                            }
+                            Ok(other) => next = Some(other),
+                            Err(_) => break,
+                        }
+                    }
+                    self.commit(group);
+                }
+                Job::Compact(reply) => drop(reply.send(self.compact())),
+                Job::Close => break,
+            }
+            next = next.or_else(|| self.wait(jobs));
+        }
+        self.upkeep();
+        self.shared.engine_mut().take();
+    }
+
+    fn wait(&self, jobs: &Receiver<Job>) -> Option<Job> {
+        match jobs.recv_timeout(QUIET_BEFORE_UPKEEP) {
+            Err(RecvTimeoutError::Timeout) => {
+                self.upkeep();
+                jobs.recv().ok()
+            }
+            job => job.ok(),
+        }
+    }
+
+    fn commit(&mut self, group: Vec<(Batch, Reply)>) {
+        let began = Instant::now();
+        let mut writes = Writes::new();
+        let mut waiting = Vec::new();
+        for (batch, reply) in group {
+            let (stream, wrote) = (batch.stream, !batch.is_empty());
+            match self.expand(batch) {
+                Ok(more) => {
+                    writes.extend(more);
+                    waiting.push((wrote.then_some(stream), reply));
+                }
+                Err(error) => drop(reply.send(Err(error))),
+            }
+        }
+        if !writes.is_empty() {
+            if self.persist(writes).is_err() {
+                return;
+            }
+            metrics::histogram!("selvedge_commit_seconds").record(began.elapsed());
+        }
+        for (stream, reply) in waiting {
+            if let Some(Err(error)) = stream.map(|stream| self.mark.note(self.position, stream)) {
+                tracing::warn!(%error, "the commit is safe, but could not be marked");
+            }
+            drop(reply.send(Ok(())));
+        }
+    }
+
+    fn expand(&self, batch: Batch) -> Result<Writes> {
+        if self.shared.epochs().get(&batch.stream) != Some(&batch.epoch) {
+            return Err(Error::Stale);
+        }
+        let mut writes = batch.writes;
+        self.shared.with_engine(|engine| {
+            for (digest, bytes) in batch.blobs {
+                if !engine.data.contains_key(keys::blob(digest))? {
+                    writes.insert(keys::blob(digest), Some(bytes));
+                }
+            }
+            if batch.erases {
+                writes.extend(keys_of(engine, batch.stream)?.into_iter().map(|key| (key, None)));
+            }
+            Ok(writes)
+        })
+    }
+
+    /// Returns once `writes` are durable, however long the disk takes to allow it, or on closing.
+    fn persist(&mut self, mut writes: Writes) -> Result<()> {
+        self.position += 1;
+        writes.insert(keys::POSITION.to_vec(), Some(codec::encode(&self.position)?));
+        let bytes = writes.values().flatten().map(|value| value.len() as u64).sum();
+        let mut poisoned = false;
+        while let Err(error) = self.try_persist(&writes, bytes, &mut poisoned) {
+            if self.shared.trouble.send_replace(Some(error.to_string())).is_none() {
+                tracing::error!(%error, "commits are waiting");
+            }
+            if self.shared.closing.load(Ordering::Relaxed) {
+                self.shared.engine_mut().take();
+                return Err(Error::Closed);
+            }
+            thread::sleep(RETRY_PAUSE);
+        }
+        self.shared.trouble.send_if_modified(|trouble| trouble.take().is_some());
+        Ok(())
+    }
+
+    fn try_persist(&self, writes: &Writes, bytes: u64, poisoned: &mut bool) -> Result<()> {
+        self.shared.check_room(bytes)?;
+        // After a failed write fjall must be reopened. That write may have landed, but making it
+        // a second time changes nothing.
+        if *poisoned {
+            self.reopen(|_| Ok(()))?;
+        }
+        *poisoned = true;
+        self.shared.with_engine(|engine| engine.write(writes))
+    }
+
+    fn reopen(&self, close: impl FnOnce(Engine) -> Result<()>) -> Result<()> {
+        let mut engine = self.shared.engine_mut();
+        let closed = engine.take().map_or(Ok(()), close);
+        *engine = Some(Engine::open(&self.shared.folder)?);
+        closed
+    }
+
+    fn empty_journal(&self) -> Result<()> {
+        self.shared.check_room(0)?;
+        self.reopen(|engine| engine.close_and_empty_journal(&self.shared.folder))
+    }
+
+    fn compact(&self) -> Result<()> {
+        self.empty_journal()?;
+        self.shared.with_engine(|engine| Ok(engine.data.major_compact()?))
+    }
+
+    fn upkeep(&self) {
+        let worthwhile = self.shared.with_engine(|engine| {
+            let mut bytes = 0;
+            for journal in engine::journals(&self.shared.folder)? {
+                bytes += engine::written(&journal)?.limit();
+            }
+            Ok(bytes > JOURNAL_BYTES_WORTH_EMPTYING && engine.database.active_compactions() == 0)
+        });
+        // An export reads for long, and reopening would make every other reader wait for it.
+        if let (Ok(true), Ok(_no_export)) = (worthwhile, self.shared.exporting.try_lock())
+            && let Err(error) = self.empty_journal()
+        {
+            tracing::warn!(%error, "the journal was not emptied");
+        }
+    }
+}
+
+fn keys_of(engine: &Engine, stream: StreamId) -> Result<Vec<Vec<u8>>> {
+    let mut doomed = Vec::new();
+    for record in engine.data.prefix(keys::records(stream)) {
+        doomed.push(record.key()?.to_vec());
+    }
+    for holding in engine.data.prefix(keys::holdings(stream)) {
+        let holding = holding.key()?;
+        let Some(digest) = Digest::ending(&holding) else { continue };
+        doomed.extend([holding.to_vec(), keys::owner(digest, stream)]);
+        if engine.data.prefix(keys::owners(digest)).nth(1).is_none() {
+            doomed.push(keys::blob(digest));
+        }
+    }
+    Ok(doomed)
+}
