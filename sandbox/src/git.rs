@@ -76,7 +76,11 @@ impl Repository {
             for name in PROGRAM_NAMING {
                 match holder.join(name).canonicalize() {
                     Ok(path) => self.read_only.push(path),
-                    Err(_) if REDIRECTS.contains(&name) => {
+                    // A worktree without `commondir` is one that git is making at this moment.
+                    Err(_)
+                        if REDIRECTS.contains(&name)
+                            && (holder == folder || name != "commondir") =>
+                    {
                         self.must_stay_absent.push(holder.join(name))
                     }
                     Err(_) => {}

@@ -25,6 +25,7 @@ pub struct Sandbox {
 
 /// What this machine can enforce, found by trying it.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Probe {
     /// The strongest confinement that works, or why none does.
     pub enforced: Result<Enforced>,
@@ -42,8 +43,9 @@ impl Bell {
     }
 }
 
-/// The result of [`Sandbox::run`].
+/// What came of a program that was run to its end.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Captured {
     /// As a shell reports it; 124 after the deadline, 125 if the command could not be started.
     pub status: i32,

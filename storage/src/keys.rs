@@ -15,7 +15,7 @@ pub(crate) const RECORDS: &[u8] = b"r";
 pub struct StreamId(pub [u8; 16]);
 
 /// One of the caller's ordered indexes.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Table(pub u8);
 
 /// The BLAKE3 hash of some bytes, and the name they are stored under.

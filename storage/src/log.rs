@@ -218,6 +218,20 @@ impl Log {
         table: Table,
         scan: Scan<'_>,
     ) -> Result<Vec<(Vec<u8>, T)>> {
+        self.scan_with(table, scan, |key, value| Ok((key.to_vec(), codec::decode(value)?)))
+    }
+
+    /// The same, without the values.
+    pub fn keys(&self, table: Table, scan: Scan<'_>) -> Result<Vec<Vec<u8>>> {
+        self.scan_with(table, scan, |key, _| Ok(key.to_vec()))
+    }
+
+    fn scan_with<T>(
+        &self,
+        table: Table,
+        scan: Scan<'_>,
+        read: impl Fn(&[u8], &[u8]) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let (mut low, mut high) = fjall::util::prefix_to_range(&keys::entry(table, scan.prefix));
         if let Some(from) = scan.from {
             let from = Bound::Included(keys::entry(table, &[scan.prefix, from].concat()).into());
@@ -225,10 +239,7 @@ impl Log {
         }
         let parse = |entry: fjall::Guard| {
             let (key, value) = entry.into_inner()?;
-            Ok((
-                key[keys::ENTRY_PREFIX_BYTES + scan.prefix.len()..].to_vec(),
-                codec::decode(&value)?,
-            ))
+            read(&key[keys::ENTRY_PREFIX_BYTES + scan.prefix.len()..], &value)
         };
         self.shared().with_engine(|engine| {
             let entries = engine.data.range((low, high));

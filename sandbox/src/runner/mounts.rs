@@ -45,7 +45,8 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
     // Copies are taken first, while everything is still visible and writable.
     let mut covers = Vec::new();
     for (path, access) in &layout.layers {
-        covers.push((path.as_path(), cover(path, *access)?));
+        covers
+            .extend(unless_gone(path, cover(path, *access))?.map(|cover| (path.as_path(), cover)));
     }
     let mut devices = Vec::new();
     for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
@@ -56,8 +57,8 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
     }
     // A mount point cannot be renamed, even when a later mount covers it.
     for folder in layout.pins().into_iter().rev() {
-        mount(Some(folder), folder, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
-            .step(format_args!("pin {}", folder.display()))?;
+        let pinned = mount(Some(folder), folder, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE);
+        unless_gone(folder, pinned.step(format_args!("pin {}", folder.display())))?;
     }
     if layout.access("/".as_ref()) != Access::Write {
         let root = File::open("/").step("open the root")?;
@@ -66,7 +67,12 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
 
     build_dev(&devices)?;
     for (path, cover) in covers.iter().filter(|cover| cover.0 != Path::new("/")) {
-        place(cover, path)?;
+        if path.starts_with("/dev")
+            || path.parent().is_some_and(|folder| layout.access(folder) == Access::Hidden)
+        {
+            make_mount_point(cover, path)?;
+        }
+        unless_gone(path, place(cover, path))?;
     }
     for (path, _) in covers.iter().filter(|cover| matches!(cover.1, Cover::EmptyFolder)) {
         let flags =
@@ -96,17 +102,27 @@ fn copy(path: &Path, attributes: u64) -> Result<Cover> {
     Ok(Cover::Tree { tree, is_folder: path.is_dir() })
 }
 
-fn place(cover: &Cover, at: &Path) -> Result<()> {
-    // Beneath an empty folder the mount point has to be made.
-    if !at.exists() {
-        let made = match (cover, at.parent()) {
-            (Cover::Tree { is_folder: false, .. }, Some(folder)) => {
-                fs::create_dir_all(folder).and_then(|()| fs::write(at, ""))
-            }
-            _ => fs::create_dir_all(at),
-        };
-        made.step(format_args!("make a mount point at {}", at.display()))?;
+/// What another process has removed meanwhile needs no mount.
+fn unless_gone<T>(path: &Path, outcome: Result<T>) -> Result<Option<T>> {
+    if outcome.is_err() && matches!(path.try_exists(), Ok(false)) {
+        Ok(None)
+    } else {
+        outcome.map(Some)
     }
+}
+
+fn make_mount_point(cover: &Cover, at: &Path) -> Result<()> {
+    let made = match (cover, at.parent()) {
+        _ if at.exists() => Ok(()),
+        (Cover::Tree { is_folder: false, .. }, Some(folder)) => {
+            fs::create_dir_all(folder).and_then(|()| fs::write(at, ""))
+        }
+        _ => fs::create_dir_all(at),
+    };
+    made.step(format_args!("make a mount point at {}", at.display()))
+}
+
+fn place(cover: &Cover, at: &Path) -> Result<()> {
     let placed = match cover {
         Cover::Tree { tree, .. } => sys::attach_tree(tree, at),
         Cover::EmptyFolder => {
@@ -118,7 +134,9 @@ fn place(cover: &Cover, at: &Path) -> Result<()> {
 
 fn build_dev(devices: &[(&Path, Cover)]) -> Result<()> {
     place(&Cover::EmptyFolder, "/dev".as_ref())?;
-    devices.iter().try_for_each(|(path, device)| place(device, path))?;
+    devices.iter().try_for_each(|(path, device)| {
+        make_mount_point(device, path).and_then(|()| place(device, path))
+    })?;
     DEVICE_LINKS
         .iter()
         .try_for_each(|(link, target)| symlink(target, link))

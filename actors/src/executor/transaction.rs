@@ -1,0 +1,92 @@
+//! Changing several files, all or none. Running it again finishes a run that was cut short.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use selvedge_sandbox::{Files, failpoint};
+
+pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// A file's bytes and mode; `None` for no file.
+pub(super) type Content = Option<(Vec<u8>, Option<u32>)>;
+
+pub(super) struct Swap {
+    pub path: PathBuf,
+    pub before: Content,
+    pub after: Content,
+}
+
+pub(super) struct Failure {
+    pub cause: String,
+    /// The files that could not be put back.
+    pub left_changed: Vec<PathBuf>,
+}
+
+pub(super) fn read(files: &Files, path: &Path) -> io::Result<Content> {
+    Ok(files.read(path, MAX_FILE_BYTES)?.map(|(bytes, mode)| (bytes, Some(mode))))
+}
+
+fn bytes(content: &Content) -> Option<&[u8]> {
+    content.as_ref().map(|content| &content.0[..])
+}
+
+/// `resumed` says that an earlier run may have written some of the files, the last one only in part.
+pub(super) fn run(files: &Files, swaps: &[Swap], resumed: bool) -> Result<(), Failure> {
+    let (mut touched, mut foreign) = (Vec::new(), Vec::new());
+    for swap in swaps {
+        let begins = |now: &Content, whole: &Content| {
+            bytes(now).zip(bytes(whole)).is_some_and(|(now, whole)| whole.starts_with(now))
+        };
+        match read(files, &swap.path) {
+            Ok(now) if bytes(&now) == bytes(&swap.before) => {}
+            Ok(now)
+                if resumed
+                    && (bytes(&now) == bytes(&swap.after)
+                        || begins(&now, &swap.after)
+                        || begins(&now, &swap.before)) =>
+            {
+                touched.push(swap)
+            }
+            _ => foreign.push(swap.path.display().to_string()),
+        }
+    }
+    let mut folders = Vec::new();
+    let cause = if foreign.is_empty() {
+        let failed = swaps.iter().find_map(|swap| {
+            failpoint("patch.before_file");
+            touched.push(swap);
+            put(files, &swap.path, &swap.after, &mut folders)
+                .err()
+                .map(|error| format!("{} could not be written: {error}", swap.path.display()))
+        });
+        failpoint("patch.after_files");
+        let Some(cause) = failed else { return Ok(()) };
+        cause
+    } else {
+        format!("{} changed meanwhile", foreign.join(", "))
+    };
+    let restored = |swap: &Swap| {
+        read(files, &swap.path).is_ok_and(|now| now == swap.before)
+            || put(files, &swap.path, &swap.before, &mut Vec::new()).is_ok()
+    };
+    let left_changed =
+        touched.iter().rev().filter(|swap| !restored(swap)).map(|swap| swap.path.clone()).collect();
+    for folder in folders.iter().rev() {
+        drop(files.remove_folder(folder));
+    }
+    Err(Failure { cause, left_changed })
+}
+
+fn put(files: &Files, path: &Path, content: &Content, made: &mut Vec<PathBuf>) -> io::Result<()> {
+    let Some((bytes, mode)) = content else {
+        return if path.symlink_metadata().is_ok() { files.remove(path) } else { Ok(()) };
+    };
+    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    for folder in missing.into_iter().rev() {
+        files.create_folder(folder)?;
+        made.push(folder.into());
+    }
+    files.write(path, bytes, *mode)
+}

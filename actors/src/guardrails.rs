@@ -1,0 +1,105 @@
+use std::{collections::BTreeMap, env, path::PathBuf, time::Duration};
+
+use selvedge_sandbox::Limits;
+
+use crate::{
+    event::{ModelName, SandboxMode},
+    governor::Rule,
+};
+
+const CREDENTIALS: [&str; 20] = [
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker/config.json",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/op",
+    ".config/git/credentials",
+    ".git-credentials",
+    ".netrc",
+    ".pypirc",
+    ".cargo/credentials.toml",
+    ".cargo/credentials",
+    ".password-store",
+    ".local/share/keyrings",
+    ".codex/auth.json",
+    ".claude/.credentials.json",
+    ".vault-token",
+];
+
+/// What holds for every thread of a runtime. A change applies from the next call on.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Guardrails {
+    /// Allow, ask and deny rules.
+    pub rules: Vec<Rule>,
+    /// Paths that confined commands cannot read. By default, the usual places of credentials.
+    pub hidden: Vec<PathBuf>,
+    /// Variables kept from commands, beside those whose names look secret.
+    pub secret_env: Vec<String>,
+    /// Variables given to commands although their names look secret.
+    pub pass_env: Vec<String>,
+    /// The longest that a command may run.
+    pub command_deadline: Duration,
+    /// The most processes and threads of one command.
+    pub max_processes: u64,
+    /// The most memory of one command.
+    pub max_memory_bytes: u64,
+    /// How deep sub-agents may nest.
+    pub max_depth: u32,
+    /// The most sub-agents in one tree that are not closed.
+    pub max_agents: usize,
+    /// The most sub-agents in one tree that work at once.
+    pub max_running_agents: usize,
+    /// The most tokens that the sub-agents of one tree may use together.
+    pub max_tree_tokens: u64,
+    /// The roles that sub-agents can be given.
+    pub roles: BTreeMap<String, Role>,
+    /// The providers that a model may name in `provider/model` when it spawns a sub-agent.
+    pub providers: Vec<String>,
+    /// How long a thread that nobody follows stays loaded when idle.
+    pub unload_after: Duration,
+}
+
+impl Default for Guardrails {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Self {
+            rules: Vec::new(),
+            hidden: env::home_dir()
+                .map(|home| CREDENTIALS.map(|path| home.join(path)).into())
+                .unwrap_or_default(),
+            secret_env: Vec::new(),
+            pass_env: Vec::new(),
+            command_deadline: Duration::from_secs(24 * 3600),
+            max_processes: limits.tasks,
+            max_memory_bytes: limits.memory_bytes,
+            max_depth: 3,
+            max_agents: 128,
+            max_running_agents: 8,
+            max_tree_tokens: 500_000_000,
+            roles: BTreeMap::new(),
+            providers: Vec::new(),
+            unload_after: Duration::from_secs(60),
+        }
+    }
+}
+
+/// What a kind of sub-agent is told and given. It never gets more than its parent has.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Role {
+    /// Tells the parent when to choose it.
+    pub description: String,
+    /// Follows the system prompt.
+    pub instructions: Option<String>,
+    /// The only tools to offer.
+    pub tools: Option<Vec<String>>,
+    /// Its sandbox.
+    pub sandbox: Option<SandboxMode>,
+    /// Its model.
+    pub model: Option<ModelName>,
+}

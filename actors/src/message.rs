@@ -1,0 +1,121 @@
+use selvedge_storage::Digest;
+use serde_json::Value;
+
+use crate::{
+    Result,
+    error::invalid,
+    event::{Budget, Content, Goal, Image, Submission},
+};
+
+const MAX_TEXT_BYTES: usize = 1 << 20;
+pub(crate) const MAX_IMAGE_BYTES: usize = 7 << 20;
+const MAX_PIECES: usize = 64;
+pub(crate) const MAX_KEY_BYTES: usize = 1024;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// Text and pictures, from a user or a tool. Any string converts into one.
+#[derive(Debug, Clone, Default)]
+pub struct Message {
+    pieces: Vec<Piece>,
+    key: Option<String>,
+    pub(crate) goal: Goal,
+}
+
+#[derive(Debug, Clone)]
+enum Piece {
+    Text(String),
+    Image(Vec<u8>),
+}
+
+impl Message {
+    /// Adds text. A user's message holds up to 1 MiB.
+    pub fn text(mut self, text: impl Into<String>) -> Self {
+        self.pieces.push(Piece::Text(text.into()));
+        self
+    }
+
+    /// Adds a PNG, JPEG, GIF or WebP picture of up to 7 MiB.
+    pub fn image(mut self, bytes: Vec<u8>) -> Self {
+        self.pieces.push(Piece::Image(bytes));
+        self
+    }
+
+    /// Makes sending it twice to one thread the same as sending it once.
+    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Sets limits for the turn that it starts.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.goal.budget = budget;
+        self
+    }
+
+    /// Has the turn that it starts answer with JSON of this schema.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.goal.output_schema = Some(schema);
+        self
+    }
+
+    /// The content, and the bytes of its pictures.
+    pub(crate) fn into_content(self) -> Result<(Vec<Content>, Vec<Vec<u8>>)> {
+        let (mut content, mut blobs) = (Vec::new(), Vec::new());
+        for piece in self.pieces {
+            match piece {
+                Piece::Text(text) if text.trim().is_empty() => {}
+                Piece::Text(text) => content.push(Content::Text(text)),
+                Piece::Image(bytes) => {
+                    content.push(Content::Image(describe_image(&bytes)?));
+                    blobs.push(bytes);
+                }
+            }
+        }
+        Ok((content, blobs))
+    }
+
+    pub(crate) fn into_submission(mut self) -> Result<(Submission, Vec<Vec<u8>>)> {
+        let key = self.key.take().filter(|key| !key.is_empty());
+        if key.as_ref().is_some_and(|key| key.len() > MAX_KEY_BYTES) {
+            return invalid(format!(
+                "the idempotency key is longer than {MAX_KEY_BYTES} bytes; send a hash of it"
+            ));
+        }
+        let (content, blobs) = self.into_content()?;
+        if content.is_empty() {
+            return invalid("the message is empty");
+        }
+        if content.len() > MAX_PIECES || Content::text_of(&content).len() > MAX_TEXT_BYTES {
+            return invalid(format!(
+                "a message holds up to {MAX_PIECES} pieces and {MAX_TEXT_BYTES} bytes of text; put the rest in a file and name that"
+            ));
+        }
+        Ok((Submission { id: crate::random().into(), key, content }, blobs))
+    }
+}
+
+fn describe_image(bytes: &[u8]) -> Result<Image> {
+    let Some(mime) =
+        infer::get(bytes).map(|kind| kind.mime_type()).filter(|mime| IMAGE_TYPES.contains(mime))
+    else {
+        return invalid("the picture is not a PNG, JPEG, GIF or WebP; convert it to one of these");
+    };
+    if bytes.len() > MAX_IMAGE_BYTES {
+        return invalid(format!(
+            "the picture is larger than {MAX_IMAGE_BYTES} bytes; scale it down"
+        ));
+    }
+    Ok(Image { mime: mime.into(), digest: Digest::of(bytes) })
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self::default().text(text)
+    }
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self::default().text(text)
+    }
+}

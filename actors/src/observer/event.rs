@@ -1,0 +1,168 @@
+use crate::event::{
+    Answer, Ask, AskId, Diff, Fact, Item, ItemId, Millis, Plan, Record, Retry, ThreadId,
+    TokenUsage, TurnEnd, TurnId,
+};
+
+/// What a subscriber to a thread reads.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Something that is in the log.
+    #[non_exhaustive]
+    Recorded {
+        /// Its position. Subscribe after this to get all that follows, and nothing twice.
+        seq: u64,
+        /// When it happened.
+        at: Millis,
+        /// The turn that it belongs to.
+        turn: Option<TurnId>,
+        /// What happened.
+        what: Happening,
+    },
+    /// More text of an item that has not ended.
+    Delta(Delta),
+    /// The replay is over. These approvals and questions wait.
+    CaughtUp(Vec<Ask>),
+    /// The thread's status changed.
+    Status(Status),
+}
+
+/// Something that is in a thread's log.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Happening {
+    /// A turn began.
+    TurnStarted,
+    /// A turn ended.
+    TurnEnded(TurnEnd),
+    /// An item began.
+    ItemStarted(Item),
+    /// An item ended. A call's item carries its receipt.
+    ItemEnded(Item),
+    /// An approval or a question waits.
+    Asked(Box<Ask>),
+    /// It no longer does. With no answer, it was withdrawn.
+    Resolved(AskId, Option<Answer>),
+    /// A model call used tokens.
+    Used(TokenUsage),
+    /// A model call failed and will be made again.
+    Retrying(Retry),
+    /// The model set out its plan.
+    Planned(Plan),
+    /// The turn changed files.
+    Diffed(Diff),
+    /// Something went wrong that costs no turn.
+    Warned(String),
+    /// The thread has a new name.
+    Named(String),
+    /// It was archived, or brought back.
+    Archived(bool),
+    /// Its queue changed.
+    QueueChanged,
+    /// Turns were taken out of its history.
+    Reverted,
+}
+
+/// More text of an item.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Delta {
+    /// The item's turn.
+    pub turn: TurnId,
+    /// The item.
+    pub item: ItemId,
+    /// What kind of item it is.
+    pub kind: DeltaKind,
+    /// Where the text starts in the item, in bytes.
+    pub offset: usize,
+    /// The text.
+    pub text: String,
+}
+
+/// The kinds of item that have deltas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeltaKind {
+    /// The model's message.
+    Message,
+    /// Its reasoning.
+    Reasoning,
+    /// A command's output.
+    Output,
+}
+
+/// What a thread is doing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// No turn is running.
+    #[default]
+    Idle,
+    /// A turn is running.
+    Working,
+    /// It, or a descendant, waits for an approval.
+    AwaitingApproval,
+    /// It, or a descendant, waits for an answer.
+    AwaitingAnswer,
+    /// It cannot act, for this reason.
+    Unavailable(String),
+}
+
+/// A change that someone who follows no thread may want to hear of.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The thread, which is no sub-agent.
+    pub thread: ThreadId,
+    /// Whether anyone is subscribed to it.
+    pub followed: bool,
+    /// What happened.
+    pub kind: NoticeKind,
+}
+
+/// What a [`Notice`] is about.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// An approval or a question waits.
+    Asked(Box<Ask>),
+    /// A turn ended.
+    TurnEnded(TurnEnd),
+}
+
+impl Event {
+    pub(crate) fn of(seq: u64, Record { at, turn, fact }: Record) -> Option<Self> {
+        let what = match fact {
+            Fact::TurnStarted(..) => Happening::TurnStarted,
+            Fact::TurnEnded(end) => Happening::TurnEnded(end),
+            Fact::ItemStarted(item) => Happening::ItemStarted(item),
+            Fact::ItemEnded(item) => Happening::ItemEnded(item),
+            Fact::Asked(ask) => Happening::Asked(Box::new(ask)),
+            Fact::Resolved(id, answer) => Happening::Resolved(id, answer),
+            Fact::Used(usage) => Happening::Used(usage),
+            Fact::Faulted(retry) => Happening::Retrying(retry),
+            Fact::Planned(plan) => Happening::Planned(plan),
+            Fact::Diffed(diff) if !diff.unified.is_empty() || !diff.skipped.is_empty() => {
+                Happening::Diffed(diff)
+            }
+            Fact::Warned(words) => Happening::Warned(words),
+            Fact::Named(name) => Happening::Named(name),
+            Fact::Archived(archived) => Happening::Archived(archived),
+            Fact::Queued(_) | Fact::Unqueued(_) | Fact::Reordered(_) => Happening::QueueChanged,
+            Fact::Reverted(_) => Happening::Reverted,
+            _ => return None,
+        };
+        Some(Self::Recorded { seq, at, turn, what })
+    }
+}
+
+impl Status {
+    pub(crate) fn of(working: bool, asks: &[Ask]) -> Self {
+        match asks.first().map(|ask| &ask.subject) {
+            Some(crate::event::Subject::Questions(_)) => Self::AwaitingAnswer,
+            Some(_) => Self::AwaitingApproval,
+            None if working => Self::Working,
+            None => Self::Idle,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What subscribers need beside the log: word that it has grown, and the text of open items.
+
+use std::sync::{Arc, Mutex};
+
+use selvedge_storage::Log;
+use tokio::sync::watch;
+
+use super::{DeltaKind, Status, index};
+use crate::{
+    Error, Result,
+    event::{Ask, Body, Item, ItemId, ThreadId, TurnId},
+    owner::State,
+    text::start_of,
+    world::lock,
+};
+
+const MAX_LIVE_OUTPUT_BYTES: usize = 1 << 20;
+
+/// Outlives the thread's actor, so that a restart or an unloading is nothing to a subscriber.
+pub(crate) struct Feed(pub watch::Sender<Present>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Present {
+    pub seq: u64,
+    pub status: Status,
+    pub asks: Vec<Ask>,
+    pub open: Vec<Arc<LiveText>>,
+    /// Why there will be no more events.
+    pub end: Option<Error>,
+}
+
+/// The text so far of an open item.
+pub(crate) struct LiveText {
+    pub item: ItemId,
+    pub turn: TurnId,
+    pub kind: DeltaKind,
+    pub started: u64,
+    /// With how many bytes of its source have gone into it.
+    text: Mutex<(String, u64)>,
+    feed: std::sync::Weak<Feed>,
+}
+
+pub(super) fn kind_of(item: &Item) -> Option<DeltaKind> {
+    match item.body {
+        Body::AgentMessage(_) => Some(DeltaKind::Message),
+        Body::Reasoning(_) => Some(DeltaKind::Reasoning),
+        Body::Command { .. } => Some(DeltaKind::Output),
+        _ => None,
+    }
+}
+
+impl Feed {
+    pub fn at_rest(log: &Log, thread: ThreadId) -> Result<Self> {
+        let present = index::row(log, thread)?.map(|row| Present {
+            seq: row.seq,
+            status: row.status(),
+            asks: row.summary.asks,
+            ..Present::default()
+        });
+        Ok(Self(watch::Sender::new(present.unwrap_or_default())))
+    }
+
+    pub fn publish(self: &Arc<Self>, state: &State) {
+        self.0.send_modify(|present| {
+            let live = |open: &crate::owner::Open| {
+                let (item, turn, kind) = (open.item.id, open.item.turn, kind_of(&open.item)?);
+                let make = || {
+                    Arc::new(LiveText {
+                        item,
+                        turn,
+                        kind,
+                        started: open.seq,
+                        text: Mutex::default(),
+                        feed: Arc::downgrade(self),
+                    })
+                };
+                Some(
+                    present
+                        .open
+                        .iter()
+                        .find(|live| live.item == item)
+                        .cloned()
+                        .unwrap_or_else(make),
+                )
+            };
+            let (open, asks) =
+                (state.open.iter().filter_map(live).collect(), state.asks().to_vec());
+            *present = Present {
+                seq: state.seq,
+                status: Status::of(state.turn.is_some(), &asks),
+                asks,
+                open,
+                end: None,
+            };
+        });
+    }
+
+    pub fn set_unavailable(&self, cause: String) {
+        self.0.send_modify(|present| present.status = Status::Unavailable(cause));
+    }
+
+    pub fn end(&self, cause: Error) {
+        self.0.send_modify(|present| present.end = Some(cause));
+    }
+
+    pub fn is_followed(&self) -> bool {
+        self.0.receiver_count() > 0
+    }
+
+    pub fn text(&self, item: ItemId) -> Option<Arc<LiveText>> {
+        self.0.borrow().open.iter().find(|live| live.item == item).cloned()
+    }
+}
+
+impl LiveText {
+    pub fn push(&self, more: &str, source_position: u64) {
+        let mut text = lock(&self.text);
+        let room = if self.kind == DeltaKind::Output {
+            MAX_LIVE_OUTPUT_BYTES.saturating_sub(text.0.len())
+        } else {
+            usize::MAX
+        };
+        text.0 += start_of(more, room);
+        if more.len() >= room && room > 0 {
+            text.0 += "\n[Live output stops here. Its end is shown when the command ends.]\n";
+        }
+        text.1 = source_position;
+        drop(text);
+        if let Some(feed) = self.feed.upgrade().filter(|_| !more.is_empty()) {
+            feed.0.send_modify(|_| {});
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        lock(&self.text).0.len() >= MAX_LIVE_OUTPUT_BYTES
+    }
+
+    pub fn source_position(&self) -> u64 {
+        lock(&self.text).1
+    }
+
+    pub fn from(&self, offset: usize) -> String {
+        lock(&self.text).0.get(offset..).unwrap_or_default().into()
+    }
+}

@@ -1,0 +1,160 @@
+use std::{
+    collections::{HashMap, VecDeque},
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{Stream, StreamExt, stream::BoxStream};
+use selvedge_storage::Log;
+use tokio::sync::watch;
+
+use super::{
+    Delta, Event, Feed, LiveText, Status,
+    feed::{Present, kind_of},
+};
+use crate::{
+    Error, Result,
+    event::{Fact, Item, ItemId, Record, ThreadId},
+};
+
+/// A thread's events, read from its log at the reader's own pace. It ends after an error.
+pub struct Subscription {
+    live_after: u64,
+    events: BoxStream<'static, Result<Event>>,
+}
+
+impl Subscription {
+    /// The position that the log had reached when the subscription began.
+    pub fn last_seq(&self) -> u64 {
+        self.live_after
+    }
+
+    pub(crate) fn new(log: Log, thread: ThreadId, feed: Arc<Feed>, after: Option<u64>) -> Self {
+        let changes = feed.0.subscribe();
+        let present = changes.borrow().clone();
+        let (live_after, status) = (present.seq, present.status.clone());
+        let cursor = after.map_or(live_after, |after| after.min(live_after));
+        let (trouble, sent, ready) = (log.trouble(), HashMap::new(), VecDeque::new());
+        let reader = Reader {
+            log,
+            thread,
+            _feed: feed,
+            changes,
+            trouble,
+            cursor,
+            replay: Some(present),
+            status,
+            sent,
+            ready,
+        };
+        let events = futures::stream::try_unfold(reader, |mut reader| async {
+            Ok(Some((reader.next().await?, reader)))
+        });
+        Self { live_after, events: events.boxed() }
+    }
+}
+
+impl Stream for Subscription {
+    type Item = Result<Event>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.events.poll_next_unpin(cx)
+    }
+}
+
+struct Reader {
+    log: Log,
+    thread: ThreadId,
+    _feed: Arc<Feed>,
+    changes: watch::Receiver<Present>,
+    trouble: watch::Receiver<Option<String>>,
+    cursor: u64,
+    /// Where the replay ends, until it has.
+    replay: Option<Present>,
+    status: Status,
+    /// The open items whose text has been looked at, with how much of it has been given out.
+    sent: HashMap<ItemId, (Arc<LiveText>, usize)>,
+    ready: VecDeque<Event>,
+}
+
+impl Reader {
+    async fn next(&mut self) -> Result<Event> {
+        loop {
+            if let Some(event) = self.ready.pop_front() {
+                return Ok(event);
+            }
+            let present =
+                self.replay.clone().unwrap_or_else(|| self.changes.borrow_and_update().clone());
+            if let Some(end) = present.end {
+                return Err(end);
+            }
+            if self.cursor < present.seq {
+                self.read_up_to(present.seq)?;
+                continue;
+            }
+            self.take_live_text(&present);
+            self.ready.extend(self.replay.take().map(|replay| Event::CaughtUp(replay.asks)));
+            let status = self
+                .trouble
+                .borrow_and_update()
+                .clone()
+                .map_or(present.status, Status::Unavailable);
+            if status != self.status {
+                self.status = status.clone();
+                self.ready.push_back(Event::Status(status));
+            }
+            if self.ready.is_empty() {
+                tokio::select! {
+                    changed = self.changes.changed() => changed.map_err(|_| Error::Closed)?,
+                    changed = self.trouble.changed() => changed.map_err(|_| Error::Closed)?,
+                }
+            }
+        }
+    }
+
+    fn read_up_to(&mut self, last: u64) -> Result<()> {
+        let records = self.log.records_after::<Record>(self.thread.stream(), self.cursor)?;
+        if records.is_empty() {
+            return Err(Error::NoSuchThread(self.thread));
+        }
+        for (seq, record) in records.into_iter().take_while(|(seq, _)| *seq <= last) {
+            self.cursor = seq;
+            if let (Fact::ItemEnded(item), None) = (&record.fact, &self.replay) {
+                self.take_last_text(item);
+            }
+            self.ready.extend(Event::of(seq, record));
+        }
+        Ok(())
+    }
+
+    fn take_live_text(&mut self, present: &Present) {
+        for live in present.open.iter().filter(|live| live.started <= self.cursor) {
+            let (_, sent) = self.sent.entry(live.item).or_insert_with(|| (live.clone(), 0));
+            let (offset, text) = (*sent, live.from(*sent));
+            *sent += text.len();
+            self.ready.extend((!text.is_empty()).then_some(Event::Delta(Delta {
+                turn: live.turn,
+                item: live.item,
+                kind: live.kind,
+                offset,
+                text,
+            })));
+        }
+    }
+
+    fn take_last_text(&mut self, item: &Item) {
+        let Some((kind, whole)) = kind_of(item).zip(item.streamed_text()) else { return };
+        let (offset, text) = self
+            .sent
+            .remove(&item.id)
+            .map_or((0, whole.into()), |(live, sent)| (sent, live.from(sent)));
+        self.ready.extend((!text.is_empty()).then_some(Event::Delta(Delta {
+            turn: item.turn,
+            item: item.id,
+            kind,
+            offset,
+            text,
+        })));
+    }
+}

@@ -1,0 +1,152 @@
+//! Shortening the prompt. The stored history is not touched.
+
+use std::sync::Arc;
+
+use super::{State, sampling, state::Turn};
+use crate::{Fault, Response, event::*, text::abridge};
+
+pub(super) const MAX_IN_A_ROW: u32 = 3;
+const FULL_PERCENT: u64 = 85;
+const MAX_ENTRY_BYTES: usize = 4000;
+const SUMMARY_MARK: &str = "[The conversation was shortened. What happened earlier:]";
+
+pub(super) fn is_due(state: &State, turn: &Turn) -> bool {
+    let nearly_full = state.context_tokens > state.settings.context_window / 100 * FULL_PERCENT;
+    turn.overflowed || nearly_full && turn.compactions == 0 && state.prompt.len() > 1
+}
+
+/// The tokens to size the new prompt by. After an overflow the configured window cannot be
+/// trusted, and each compaction in a row keeps half as much.
+fn room(state: &State) -> u64 {
+    let in_a_row = state.turn.as_ref().map_or(0, |turn| turn.compactions);
+    state.settings.context_window.min(state.context_tokens.max(2000)) >> in_a_row.min(8)
+}
+
+/// Where the entries that stay as they are begin. Never between a call and its result.
+fn tail_start(state: &State) -> usize {
+    let (mut weight, mut start) = (0, state.prompt.len());
+    for (at, entry) in state.prompt.iter().enumerate().skip(1).rev() {
+        weight += entry.weight();
+        if weight > room(state) / 5 {
+            break;
+        }
+        if !matches!(**entry, Entry::Result { .. }) {
+            start = at;
+        }
+    }
+    start
+}
+
+fn describe(entry: &Entry) -> String {
+    let text = Content::text_of(entry.content());
+    let parts = entry.parts().iter().filter_map(|part| match &part.said {
+        Said::Text(text) => Some(format!("ASSISTANT: {}\n", abridge(text, MAX_ENTRY_BYTES))),
+        Said::Call(call) => {
+            Some(format!("CALL {}: {}\n", call.name, abridge(&call.arguments, MAX_ENTRY_BYTES)))
+        }
+        Said::Reasoning(_) => None,
+    });
+    match entry {
+        Entry::User(_) => format!("USER: {text}\n"),
+        Entry::Result { .. } => format!("RESULT: {}\n", abridge(&text, MAX_ENTRY_BYTES)),
+        Entry::Assistant { .. } => parts.collect(),
+    }
+}
+
+/// What is to be summarised, as text that fits the window.
+pub(super) fn transcript(state: &State) -> String {
+    let whole: String =
+        state.prompt[..tail_start(state)].iter().map(|entry| describe(entry)).collect();
+    abridge(&whole, room(state) as usize * 2).into()
+}
+
+pub(super) fn finish(state: &State, response: Result<Response, Fault>) -> Vec<Fact> {
+    let mut facts: Vec<_> =
+        response.iter().map(|response| sampling::used(state, response.usage)).collect();
+    let said = response.iter().flat_map(|response| &response.parts);
+    let mut summary: String = said
+        .filter_map(
+            |part| if let Said::Text(text) = &part.said { Some(text.as_str()) } else { None },
+        )
+        .collect();
+    if summary.trim().is_empty() {
+        let cause = response.err().map_or("it was empty".into(), |fault| fault.message);
+        facts.push(Fact::Warned(format!(
+            "the model's summary failed ({}), so the prompt was cut without one",
+            abridge(&cause, 500)
+        )));
+        summary = transcript(state);
+    }
+    let (head, tail) = state.prompt.split_at(tail_start(state));
+    let mut prompt = recent_requests(head, room(state) as usize * 4 / 5);
+    prompt.push(Arc::new(Entry::user(format!(
+        "{SUMMARY_MARK}\n{}",
+        abridge(&summary, room(state) as usize / 2)
+    ))));
+    prompt.extend(tail.iter().map(without_reasoning));
+    facts.push(Fact::Rewritten(prompt));
+    facts.extend(
+        state
+            .open
+            .iter()
+            .filter(|open| open.item.body == Body::Compaction)
+            .map(|open| Fact::ItemEnded(open.item.clone())),
+    );
+    facts
+}
+
+/// The user's own latest words are kept, since a summary may get them wrong.
+fn recent_requests(entries: &[Arc<Entry>], mut bytes_left: usize) -> Vec<Arc<Entry>> {
+    let texts = entries
+        .iter()
+        .rev()
+        .filter(|entry| matches!(***entry, Entry::User(_)))
+        .map(|entry| Content::text_of(entry.content()));
+    let mut kept = Vec::new();
+    for text in texts.filter(|text| !text.starts_with(SUMMARY_MARK)) {
+        if text.len() > bytes_left && !kept.is_empty() {
+            break;
+        }
+        kept.push(Arc::new(Entry::user(abridge(&text, bytes_left))));
+        bytes_left = bytes_left.saturating_sub(text.len() + 16);
+    }
+    kept.reverse();
+    kept
+}
+
+/// Signed reasoning is valid only after the prompt that it was made for.
+fn without_reasoning(entry: &Arc<Entry>) -> Arc<Entry> {
+    let Entry::Assistant { model, parts } = &**entry else { return entry.clone() };
+    let parts = parts
+        .iter()
+        .filter(|part| !matches!(part.said, Said::Reasoning(_)))
+        .map(|part| part.said.clone().into());
+    Arc::new(Entry::Assistant { model: model.clone(), parts: parts.collect() })
+}
+
+/// After two rejected turns in a row, takes out of the prompt all that a provider may choke on.
+pub(super) fn repair(state: &State) -> Option<Vec<Fact>> {
+    if state.rejections < 2 {
+        return None;
+    }
+    let text_only = |content: &[Content]| vec![Content::Text(Content::text_of(content))];
+    let plain = |entry: &Arc<Entry>| match &**entry {
+        Entry::Result { call, content, failed } if images(content).count() > 0 => {
+            Arc::new(Entry::Result {
+                call: call.clone(),
+                content: text_only(content),
+                failed: *failed,
+            })
+        }
+        Entry::User(content) if images(content).count() > 0 => {
+            Arc::new(Entry::User(text_only(content)))
+        }
+        _ => without_reasoning(entry),
+    };
+    let prompt: Vec<_> = state.prompt.iter().map(plain).collect();
+    let warning = Fact::Warned(
+        "the provider keeps rejecting the prompt, so its pictures and reasoning were taken out"
+            .into(),
+    );
+    (prompt != state.prompt).then(|| vec![warning, Fact::Rewritten(prompt)])
+}
