@@ -1,1 +1,40 @@
-//! x
+//! An agent runtime whose threads survive any crash and never run a command twice.
+//!
+#![doc = include_str!("../docs/embedding.md")]
+
+mod builder;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod providers;
+mod scripted;
+mod tool;
+
+pub use builder::Builder;
+#[cfg(feature = "mcp")]
+pub use mcp::{McpServer, McpServers};
+#[cfg(fuzzing)]
+pub use providers::decode_events;
+pub use providers::{Provider, Providers, WireApi};
+pub use scripted::ScriptedModel;
+pub use selvedge_actors::{
+    Caller, Chunk, Delta, DeltaKind, Error, Event, Fault, Fork, Guardrails, Happening, Held, Invocation, Message, Model,
+    NewThread, Notice, NoticeKind, Page, Paging, Placement, Pruned, Query, Reply, Request, Response, Result, Role, Runtime,
+    Status, Subscription, Terminal, Thread, ThreadInfo, ToolSpec, Toolbox, TurnInfo, Verified,
+    event::{
+        Answer, ApprovalPolicy, Ask, AskId, Body, Budget, ChangeKind, Choice, Content, Decider, Diff, Effect, Entry, FaultKind,
+        FileDiff, Image, Item, ItemId, Lineage, ModelName, Outcome, OutputId, Part, Plan, Progress, Question, Receipt, Recovery,
+        Retry, Said, SandboxMode, Settings, Step, Subject, Submission, ThreadId, TokenUsage, ToolCall, ToolSource, TurnEnd,
+        TurnId, Usage, Verdict,
+    },
+    governor::{Decision, Proposal, Rule, Ruling},
+};
+pub use selvedge_sandbox::{Captured, Enforced, Error as SandboxError, Probe, Tier};
+pub use tool::Tool;
+
+/// Call this first in `main`, before any thread or async runtime starts.
+///
+/// Commands run through a second copy of the host's own program. In that copy this function does
+/// the job and never returns; otherwise it returns at once.
+pub fn sandbox_hook() {
+    selvedge_sandbox::hook();
+}

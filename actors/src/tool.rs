@@ -39,6 +39,12 @@ impl ToolSpec {
         }
     }
 
+    /// The nearest thing to `name` that every provider takes as a tool's name.
+    pub fn plain_name(name: &str) -> String {
+        let plain = name.trim().chars().take(64).map(|it| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' });
+        Some(plain.collect::<String>()).filter(|name| !name.is_empty()).unwrap_or_else(|| "unnamed".into())
+    }
+
     /// A host's tool whose arguments are an `Arguments`.
     pub fn of<Arguments: JsonSchema>(
         name: impl Into<String>,
@@ -70,6 +76,7 @@ pub struct Caller {
 
 /// A call of a tool that is not built in.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Invocation {
     /// Who makes it.
     pub caller: Caller,
@@ -85,6 +92,7 @@ pub struct Invocation {
 
 /// How such a call ended.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Reply {
     /// It did what was asked.
     Succeeded(Message),
@@ -96,8 +104,8 @@ pub enum Reply {
 
 /// A provider of tools.
 pub trait Toolbox: Send + Sync + 'static {
-    /// Whether calls of tools from `source` come here.
-    fn serves(&self, source: &ToolSource) -> bool;
+    /// Whether calls of the tool `name` from `source` come here.
+    fn serves(&self, source: &ToolSource, name: &str) -> bool;
 
     /// The tools for a thread, and a warning for each that should be there and is not.
     fn offers<'a>(

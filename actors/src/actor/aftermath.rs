@@ -14,6 +14,7 @@ use crate::{
 pub(super) struct Aftermath {
     /// Where the first message of the commit went.
     pub placement: Option<Placement>,
+    pub started: Option<TurnId>,
     pub released: Vec<SpoolId>,
     recipients: Vec<ThreadId>,
     notices: Vec<NoticeKind>,
@@ -32,9 +33,8 @@ impl Aftermath {
             (Fact::Queued(submission), _) => {
                 self.placement = self.placement.or(Some(Placement::Queued(submission.id)))
             }
-            (Fact::Steered(_) | Fact::TurnStarted(..), Some(turn)) => {
-                self.placement = self.placement.or(Some(Placement::Turn(turn)))
-            }
+            (Fact::Steered(submission), Some(turn)) => self.placement = self.placement.or(Some(Placement::Started(submission.id, turn))),
+            (Fact::TurnStarted(turn, _), _) => self.started = self.started.or(Some(*turn)),
             (Fact::Posted(to, letter), _) => {
                 self.recipients.push(*to);
                 match letter {

@@ -12,7 +12,7 @@ use tracing::{Instrument, Span};
 use super::{aftermath::Aftermath, crew::Crew, send_later, supervisor};
 use crate::{
     Error, Placement, Result,
-    event::{Letter, Millis, SpoolId, ThreadId},
+    event::{Letter, Millis, SpoolId, ThreadId, TurnId},
     governor::Governor,
     observer::{
         Feed,
@@ -56,6 +56,7 @@ pub(crate) enum Message {
 pub(crate) struct Ack {
     pub changed: bool,
     pub placement: Option<Placement>,
+    pub started: Option<TurnId>,
 }
 
 impl Message {
@@ -249,7 +250,7 @@ impl Owner {
                 "the key {key:?} was used for another message; use a new key"
             ));
             return Ok(if digest == index::fingerprint(submission)? {
-                Ok(Ack { changed: false, placement: Some(placement) })
+                Ok(Ack { placement: Some(placement), ..Ack::default() })
             } else {
                 Err(reused)
             });
@@ -309,7 +310,7 @@ impl Owner {
         failpoint("thread.after_commit");
 
         self.seat.feed.publish(&self.state);
-        let ack = Ack { changed, placement: aftermath.placement };
+        let ack = Ack { changed, placement: aftermath.placement, started: aftermath.started };
         aftermath.released =
             spools_before.into_iter().filter(|spool| !spools.contains(spool)).collect();
         aftermath.carry_out(&self.seat, &self.state, self.tree.as_deref())?;

@@ -27,7 +27,7 @@ fn prepare(
         .world
         .toolboxes
         .iter()
-        .find(|toolbox| toolbox.serves(source))
+        .find(|toolbox| toolbox.serves(source, &intent.request.name))
         .ok_or("the tool is no longer installed")?;
     let (name, arguments) =
         (intent.request.name.clone(), catalog::arguments(&intent.request)?.into());

@@ -153,7 +153,7 @@ impl Indexer<'_> {
                 self.place(submission, Placement::Queued(submission.id))?
             }
             (Fact::Steered(submission), Some(turn)) => {
-                self.place(submission, Placement::Turn(turn.id))?
+                self.place(submission, Placement::Started(submission.id, turn.id))?
             }
             (Fact::Reverted(first), _) => [TURNS, ITEMS]
                 .into_iter()

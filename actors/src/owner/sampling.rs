@@ -106,11 +106,7 @@ fn mend_calls(state: &State, parts: &mut [Part], cx: &Context<'_>) {
         {
             call.id = format!("call_{:024x}", cx.fresh::<u128>() >> 32);
         }
-        call.name =
-            call.name.trim().chars().take(64).map(|it| if plain(it) { it } else { '_' }).collect();
-        if call.name.is_empty() {
-            call.name = "unnamed".into();
-        }
+        call.name = crate::ToolSpec::plain_name(&call.name);
         ids.insert(call.id.clone());
     }
 }

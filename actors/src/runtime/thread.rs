@@ -32,10 +32,10 @@ pub struct Thread {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Placement {
-    /// In this turn.
-    Turn(TurnId),
     /// In the queue, under this id.
     Queued(ItemId),
+    /// As this item, in this turn.
+    Started(ItemId, TurnId),
 }
 
 /// A command that goes on in the background.
@@ -55,7 +55,7 @@ pub struct Terminal {
 impl Ack {
     fn turn(self) -> Result<TurnId> {
         match self.placement {
-            Some(Placement::Turn(turn)) => Ok(turn),
+            Some(Placement::Started(_, turn)) => Ok(turn),
             _ => invalid("a message with this key is in the queue; use a new key"),
         }
     }
@@ -196,7 +196,7 @@ impl Thread {
 
     /// Starts a turn that shortens the prompt.
     pub async fn compact(&self) -> Result<TurnId> {
-        self.tell(Input::Compact, Vec::new()).await?.turn()
+        self.tell(Input::Compact, Vec::new()).await?.started.ok_or(Error::Restarted)
     }
 
     /// The commands that go on in the background.

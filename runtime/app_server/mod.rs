@@ -1,0 +1,68 @@
+//! The Codex app-server protocol, as a host of the public API.
+
+mod client_tools;
+mod connection;
+mod follow;
+pub mod methods;
+mod search;
+mod settings;
+pub mod wire;
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+pub use connection::{MAX_FRAME_BYTES, serve};
+use metrics_exporter_prometheus::PrometheusHandle;
+use selvedge::{Builder, McpServers, Providers, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use self::{client_tools::ClientTools, search::Search};
+use crate::config::{Config, Watched};
+
+pub struct Server {
+    pub runtime: Runtime,
+    pub metrics: PrometheusHandle,
+    pub stopping: CancellationToken,
+    started: Instant,
+    config: Mutex<Watched>,
+    providers: Providers,
+    mcp: McpServers,
+    client_tools: ClientTools,
+    search: Search,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Server {
+    pub async fn open(home: &Path, metrics: PrometheusHandle) -> selvedge::Result<Self> {
+        let watched = Watched::open(home.join("config.toml")).map_err(selvedge::Error::Invalid)?;
+        let (providers, mcp, client_tools) = (Providers::default(), McpServers::default(), ClientTools::default());
+        providers.set(watched.config.model_providers.clone());
+        mcp.set(None, watched.config.mcp_servers.clone());
+        let builder = Builder::new(home).model(providers.clone()).toolbox(client_tools.clone()).toolbox(mcp.clone());
+        let runtime = builder.guardrails(watched.config.guardrails()).build().await?;
+        let (search, config) = (Search::new(runtime.clone()), Mutex::new(watched));
+        Ok(Self { runtime, metrics, stopping: CancellationToken::new(), started: Instant::now(), config, providers, mcp, client_tools, search })
+    }
+
+    /// The configuration in force, after taking in any change to its file.
+    pub fn config(&self) -> Arc<Config> {
+        let mut watched = lock(&self.config);
+        if watched.refresh() {
+            self.providers.set(watched.config.model_providers.clone());
+            self.mcp.set(None, watched.config.mcp_servers.clone());
+            self.runtime.set_guardrails(watched.config.guardrails());
+        }
+        watched.config.clone()
+    }
+
+    fn config_error(&self) -> Option<String> {
+        self.config();
+        lock(&self.config).error.clone()
+    }
+}

@@ -1,0 +1,73 @@
+use std::{path::PathBuf, sync::Arc};
+
+use selvedge_actors::Parts;
+
+use crate::{Answer, Ask, Decision, Guardrails, Model, Proposal, Providers, Result, Runtime, Tool, Toolbox, tool::HostTools};
+
+/// Puts a [`Runtime`] together.
+#[must_use]
+pub struct Builder {
+    parts: Parts,
+    tools: Vec<Tool>,
+}
+
+impl Builder {
+    /// A runtime that keeps everything in the folder `home`, and reaches models through the preset [`Providers`].
+    pub fn new(home: impl Into<PathBuf>) -> Self {
+        let (model, guardrails) = (Arc::new(Providers::default()), Guardrails::default());
+        let parts = Parts { home: home.into(), helper: None, model, toolboxes: Vec::new(), policy: None, approver: None, guardrails };
+        Self { parts, tools: Vec::new() }
+    }
+
+    /// Has `model` answer every request, whatever model the thread names.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.parts.model = Arc::new(model);
+        self
+    }
+
+    /// Offers `tool` to every thread.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Adds a provider of tools that differ by thread or over time.
+    pub fn toolbox(mut self, toolbox: impl Toolbox) -> Self {
+        self.parts.toolboxes.push(Arc::new(toolbox));
+        self
+    }
+
+    /// Has `handler` answer approvals and questions. With `None` one waits for
+    /// [`Thread::answer`](crate::Thread::answer). After a restart it is asked again.
+    pub fn on_ask<F>(mut self, handler: impl Fn(Ask) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Answer>> + Send + 'static,
+    {
+        self.parts.approver = Some(Arc::new(move |ask| Box::pin(handler(ask))));
+        self
+    }
+
+    /// Adds `policy` to the rules; the strictest wins. It must be quick and have no effects.
+    pub fn policy(mut self, policy: impl Fn(&Proposal<'_>) -> Option<Decision> + Send + Sync + 'static) -> Self {
+        self.parts.policy = Some(Arc::new(policy));
+        self
+    }
+
+    /// Sets the rules and limits that hold for every thread.
+    pub fn guardrails(mut self, guardrails: Guardrails) -> Self {
+        self.parts.guardrails = guardrails;
+        self
+    }
+
+    /// Runs commands through this `selvedge` binary, for a host that cannot call [`sandbox_hook`](crate::sandbox_hook).
+    pub fn sandbox_helper(mut self, program: impl Into<PathBuf>) -> Self {
+        self.parts.helper = Some(program.into());
+        self
+    }
+
+    /// Opens the folder, and takes up every unfinished turn.
+    pub async fn build(mut self) -> Result<Runtime> {
+        self.parts.toolboxes.insert(0, Arc::new(HostTools::new(self.tools)?));
+        Runtime::open(self.parts).await
+    }
+}

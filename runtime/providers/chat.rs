@@ -1,0 +1,189 @@
+//! OpenAI's Chat Completions API, and the many servers that roughly speak it.
+
+use serde_json::{Map, Value, json};
+
+use super::{Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list, parse, part, pieces, text, verbatim};
+use crate::{Chunk, Content, Entry, Fault, FaultKind, Request, Response, Said, ToolCall, Usage};
+
+/// Gemini's documented stand-in, for calls that another model made.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+
+pub(super) fn body(request: &Request, provider: &Provider) -> Value {
+    let tool = |tool: &crate::ToolSpec| json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters } });
+    let is_at = |host| provider.base_url.contains(host);
+    let mut body = json!({
+        "model": request.model.name,
+        "reasoning_effort": request.effort,
+        "response_format": request.output_schema.as_ref().map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema, "strict": true } })),
+        // Other servers refuse fields that they do not know.
+        "prompt_cache_key": is_at("api.openai.com").then_some(request.thread),
+        "cache_control": (is_at("openrouter.ai") && request.model.name.starts_with("anthropic/")).then(|| json!({ "type": "ephemeral" })),
+        if is_at("api.openai.com") { "max_completion_tokens" } else { "max_tokens" }: provider.max_output_tokens,
+        "stream_options": { "include_usage": true },
+        "stream": true,
+    });
+    body["tools"] = request.tools.iter().map(tool).collect();
+    body["messages"] = messages(request, is_at("generativelanguage.googleapis.com")).into();
+    body
+}
+
+fn user(request: &Request, content: &[Content]) -> Value {
+    let piece = |piece| match piece {
+        Piece::Text(text) => json!({ "type": "text", "text": text }),
+        Piece::Image(mime, data) => json!({ "type": "image_url", "image_url": { "url": format!("data:{mime};base64,{data}") } }),
+    };
+    json!({ "role": "user", "content": if has_image(content) { pieces(request, content).map(piece).collect() } else { Value::from(Content::text_of(content)) } })
+}
+
+fn messages(request: &Request, needs_signatures: bool) -> Vec<Value> {
+    let mut messages = vec![json!({ "role": "system", "content": request.instructions })];
+    // A tool's message holds only text, and nothing may come between the results of one response.
+    let mut pictures = Vec::new();
+    for entry in &request.entries {
+        if let Entry::Result { call, content, .. } = &**entry {
+            messages.push(json!({ "role": "tool", "tool_call_id": call, "content": Content::text_of(content) }));
+            pictures.extend(has_image(content).then(|| user(request, content)));
+        } else {
+            messages.append(&mut pictures);
+            messages.push(if entry.parts().is_empty() { user(request, entry.content()) } else { assistant(request, entry, needs_signatures) });
+        }
+    }
+    messages.append(&mut pictures);
+    messages
+}
+
+fn assistant(request: &Request, entry: &Entry, needs_signatures: bool) -> Value {
+    let (mut message, mut words, mut calls) = (Map::new(), String::new(), Vec::new());
+    for part in entry.parts() {
+        match (&part.said, verbatim(request, entry, part)) {
+            (Said::Text(text), _) => words += text,
+            (Said::Call(call), stored) => {
+                let function = json!({ "name": call.name, "arguments": arguments_object(&call.arguments).to_string() });
+                let mut item = json!({ "id": call.id, "type": "function", "function": function });
+                if let Some(extra) = stored.or((needs_signatures && calls.is_empty()).then(|| json!({ "google": { "thought_signature": NO_SIGNATURE } }))) {
+                    item["extra_content"] = extra;
+                }
+                calls.push(item);
+            }
+            (_, Some(Value::Object(reasoning))) => message.extend(reasoning),
+            _ => {}
+        }
+    }
+    message.extend([("role".into(), "assistant".into()), ("content".into(), (!words.is_empty()).then_some(words).into())]);
+    message.extend((!calls.is_empty()).then(|| ("tool_calls".into(), calls.into())));
+    message.into()
+}
+
+#[derive(Default)]
+pub(super) struct Stream {
+    text: String,
+    reasoning: String,
+    reasoning_field: Option<&'static str>,
+    reasoning_details: Vec<Value>,
+    calls: Vec<Call>,
+    finish_reason: Option<String>,
+    usage: Usage,
+}
+
+#[derive(Default)]
+struct Call {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    extra: Option<Value>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, chunks: &mut Vec<Chunk>) -> Result<(), Fault> {
+        if data.trim() == "[DONE]" {
+            self.finish_reason.get_or_insert_default();
+            chunks.extend(self.end().map(Chunk::Done));
+            return Ok(());
+        }
+        let event: Value = parse(data)?;
+        let (choice, usage) = (&event["choices"][0], &event["usage"]);
+        if let Some(error) = [&event["error"], &choice["error"]].into_iter().find(|error| !error.is_null()) {
+            return Err(faults::of_event(error));
+        }
+        if usage.is_object() {
+            self.usage.input = count(&usage["prompt_tokens"]);
+            self.usage.cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
+            self.usage.output = count(&usage["completion_tokens"]);
+            self.usage.reasoning = count(&usage["completion_tokens_details"]["reasoning_tokens"]);
+        }
+        self.delta(&choice["delta"], chunks);
+        match text(&choice["finish_reason"]) {
+            "" => {}
+            "error" => return Err(Fault::new(FaultKind::Transient, "the provider ended the response with an error")),
+            reason => self.finish_reason = Some(reason.into()),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> Option<Response> {
+        let truncated = matches!(self.finish_reason.as_deref()?, "length" | "content_filter");
+        let whole = std::mem::take(self);
+        let mut stored: Map<_, _> = whole.reasoning_field.map(|field| (field.into(), whole.reasoning.as_str().into())).into_iter().collect();
+        stored.extend((!whole.reasoning_details.is_empty()).then(|| ("reasoning_details".into(), whole.reasoning_details.into())));
+        let reasoning = (!stored.is_empty()).then(|| part(Said::Reasoning(whole.reasoning), Some(&stored.into())));
+        let words = (!whole.text.is_empty()).then(|| Said::Text(whole.text).into());
+        let calls = whole.calls.into_iter().map(|call| part(Said::Call(ToolCall::new(call.id, call.name, call.arguments)), call.extra.as_ref()));
+        let mut response = Response::new(reasoning.into_iter().chain(words).chain(calls));
+        (response.usage, response.truncated) = (whole.usage, truncated);
+        Some(response)
+    }
+}
+
+impl Stream {
+    fn delta(&mut self, delta: &Value, chunks: &mut Vec<Chunk>) {
+        if let Some(field) = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty()) {
+            self.reasoning_field = Some(field);
+            self.reasoning += text(&delta[field]);
+            chunks.push(Chunk::Reasoning(text(&delta[field]).into()));
+        }
+        for words in ["content", "refusal"].map(|field| text(&delta[field])).into_iter().filter(|words| !words.is_empty()) {
+            self.text += words;
+            chunks.push(Chunk::Text(words.into()));
+        }
+        list(&delta["reasoning_details"]).iter().filter_map(Value::as_object).for_each(|detail| self.reasoning_detail(detail));
+        list(&delta["tool_calls"]).iter().for_each(|piece| self.call_piece(piece));
+    }
+
+    /// OpenRouter streams a signed block in pieces, and wants it back whole.
+    fn reasoning_detail(&mut self, detail: &Map<String, Value>) {
+        let continues = |last: &&mut Value| ["type", "index"].iter().all(|key| last.get(key) == detail.get(*key)) && !detail.contains_key("data");
+        let Some(last) = self.reasoning_details.last_mut().filter(continues) else { return self.reasoning_details.push(detail.clone().into()) };
+        for (key, value) in detail.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+            match &mut last[key] {
+                Value::String(so_far) if key == "text" || key == "summary" => *so_far += text(value),
+                other => *other = value.clone(),
+            }
+        }
+    }
+
+    /// Indexes and ids can each be missing or repeated, so a piece starts a new call only when it
+    /// cannot belong to the last one with its index.
+    fn call_piece(&mut self, piece: &Value) {
+        let (index, id, name) = (piece["index"].as_u64(), text(&piece["id"]), text(&piece["function"]["name"]));
+        let arguments = arguments_text(&piece["function"]["arguments"]);
+        let belongs = |call: &Call| {
+            let other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
+            let is_whole = || serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
+            let starts_anew = !name.is_empty() && !call.name.is_empty() && (name != call.name || (!arguments.is_empty() || call.id != id) && is_whole());
+            !other_id && !starts_anew
+        };
+        let at = self.calls.iter().rposition(|call| index.is_none() || call.index == index).filter(|at| belongs(&self.calls[*at]));
+        let at = at.unwrap_or_else(|| {
+            self.calls.push(Call { index, ..Call::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[at];
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)].into_iter().filter(|(_, value)| !value.is_empty()) {
+            *field = value.into();
+        }
+        call.arguments += &arguments;
+        call.extra = piece.get("extra_content").filter(|extra| extra.is_object()).cloned().or(call.extra.take());
+    }
+}

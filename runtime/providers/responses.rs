@@ -1,0 +1,125 @@
+//! OpenAI's Responses API, with nothing stored at the provider.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list, parse, part, pieces, text, verbatim};
+use crate::{Chunk, Content, Entry, Fault, Part, Request, Response, Said, ToolCall};
+
+pub(super) fn body(request: &Request, provider: &Provider) -> Value {
+    // Left out, `strict` would be on, and make every optional argument required.
+    let tool = |tool: &crate::ToolSpec| json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false });
+    let mut body = json!({
+        "model": request.model.name,
+        "instructions": request.instructions,
+        "reasoning": request.effort.as_ref().map(|effort| json!({ "effort": effort, "summary": "auto" })),
+        "text": request.output_schema.as_ref().map(|schema| json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": true } })),
+        "max_output_tokens": provider.max_output_tokens,
+        "include": ["reasoning.encrypted_content"],
+        "prompt_cache_key": request.thread,
+        "store": false,
+        "stream": true,
+    });
+    body["tools"] = request.tools.iter().map(tool).collect();
+    body["input"] = request.entries.iter().flat_map(|entry| items(request, entry)).collect();
+    body
+}
+
+fn content(request: &Request, content: &[Content]) -> Value {
+    let piece = |piece| match piece {
+        Piece::Text(text) => json!({ "type": "input_text", "text": text }),
+        Piece::Image(mime, data) => json!({ "type": "input_image", "image_url": format!("data:{mime};base64,{data}"), "detail": "auto" }),
+    };
+    pieces(request, content).map(piece).collect()
+}
+
+fn items(request: &Request, entry: &Entry) -> Vec<Value> {
+    match entry {
+        Entry::Result { call, content: result, .. } => {
+            let output = if has_image(result) { content(request, result) } else { Content::text_of(result).into() };
+            vec![json!({ "type": "function_call_output", "call_id": call, "output": output })]
+        }
+        Entry::Assistant { parts, .. } => parts.iter().filter_map(|part| output_item(&part.said, verbatim(request, entry, part))).collect(),
+        _ => vec![json!({ "type": "message", "role": "user", "content": content(request, entry.content()) })],
+    }
+}
+
+fn output_item(said: &Said, stored: Option<Value>) -> Option<Value> {
+    match said {
+        Said::Text(text) => stored.or_else(|| Some(json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }))),
+        Said::Call(call) => {
+            let mut item = stored.unwrap_or_else(|| json!({ "type": "function_call" }));
+            item["call_id"] = call.id.as_str().into();
+            item["name"] = call.name.as_str().into();
+            item["arguments"] = arguments_object(&call.arguments).to_string().into();
+            Some(item)
+        }
+        _ => stored,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Stream {
+    parts: Vec<Part>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Cow<'a, str>,
+    delta: Value,
+    item: Value,
+    response: Value,
+    error: Value,
+    summary_index: u64,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, chunks: &mut Vec<Chunk>) -> Result<(), Fault> {
+        if data == "[DONE]" {
+            return Ok(());
+        }
+        let event: Event<'_> = parse(data)?;
+        match (event.kind.strip_prefix("response.").unwrap_or(&event.kind), event.delta) {
+            _ if !event.error.is_null() => return Err(faults::of_event(&event.error)),
+            ("output_text.delta" | "refusal.delta", Value::String(delta)) => chunks.push(Chunk::Text(delta)),
+            ("reasoning_summary_text.delta" | "reasoning_text.delta", Value::String(delta)) => chunks.push(Chunk::Reasoning(delta)),
+            ("reasoning_summary_part.added", _) if event.summary_index > 0 => chunks.push(Chunk::Reasoning("\n\n".into())),
+            ("output_item.done", _) => self.parts.extend(part_of(event.item)),
+            (end @ ("completed" | "incomplete"), _) => chunks.push(Chunk::Done(self.finish(&event.response, end == "incomplete"))),
+            ("failed", _) => return Err(faults::of_event(&event.response["error"])),
+            ("error", _) => return Err(faults::of_event(&parse(data)?)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn finish(&mut self, whole: &Value, truncated: bool) -> Response {
+        if self.parts.is_empty() {
+            self.parts.extend(list(&whole["output"]).iter().cloned().filter_map(part_of));
+        }
+        let (mut response, usage) = (Response::new(std::mem::take(&mut self.parts)), &whole["usage"]);
+        response.usage.input = count(&usage["input_tokens"]);
+        response.usage.cached = count(&usage["input_tokens_details"]["cached_tokens"]);
+        response.usage.output = count(&usage["output_tokens"]);
+        response.usage.reasoning = count(&usage["output_tokens_details"]["reasoning_tokens"]);
+        response.truncated = truncated;
+        response
+    }
+}
+
+fn part_of(item: Value) -> Option<Part> {
+    let texts = |field: &str| list(&item[field]).iter().map(|piece| piece["text"].as_str().unwrap_or(text(&piece["refusal"]))).collect::<Vec<_>>();
+    let said = match text(&item["type"]) {
+        "message" => Said::Text(texts("content").concat()),
+        "reasoning" => Said::Reasoning([texts("summary"), texts("content")].concat().join("\n\n")),
+        "function_call" => Said::Call(ToolCall::new(text(&item["call_id"]), text(&item["name"]), arguments_text(&item["arguments"]))),
+        _ => return None,
+    };
+    Some(part(said, Some(&item)))
+}
