@@ -1,1 +1,16 @@
-fn main() {}
+//! The daemon and its front ends. All of them are hosts of the public API, or clients of the daemon.
+
+mod acp;
+mod app_server;
+mod cli;
+mod client;
+mod config;
+mod daemon;
+mod gate;
+mod home;
+mod web;
+
+fn main() -> std::process::ExitCode {
+    selvedge::sandbox_hook();
+    cli::main()
+}

@@ -122,8 +122,8 @@ pub async fn serve(server: Arc<Server>, socket: WebSocket) {
 
 impl Connection {
     fn take(&self, bytes: &[u8], in_flight: usize) -> BoxFuture<'_, ()> {
-        let too_large = || RpcError::new(RpcError::REFUSED, format!("a message holds up to {MAX_FRAME_BYTES} bytes"));
-        let frame = Frame::parse(bytes).map(|frame| (frame, (bytes.len() > MAX_FRAME_BYTES).then(too_large)));
+        
+        let frame = Frame::parse(bytes).map(|frame| (frame, (bytes.len() > MAX_FRAME_BYTES).then(RpcError::too_large)));
         async move {
             match frame {
                 Err(error) => self.respond(&Value::Null, Err(error)).await,

@@ -9,7 +9,7 @@ mod settings;
 pub mod wire;
 
 use std::{
-    path::Path,
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Instant,
 };
@@ -20,7 +20,7 @@ use selvedge::{Builder, McpServers, Providers, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use self::{client_tools::ClientTools, search::Search};
-use crate::config::{Config, Watched};
+use crate::{config::{Config, Watched}, home::Home};
 
 pub struct Server {
     pub runtime: Runtime,
@@ -28,26 +28,28 @@ pub struct Server {
     pub stopping: CancellationToken,
     started: Instant,
     config: Mutex<Watched>,
+    /// The daemon's sockets outside its home.
+    sockets: Mutex<Vec<PathBuf>>,
     providers: Providers,
     mcp: McpServers,
     client_tools: ClientTools,
     search: Search,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Server {
-    pub async fn open(home: &Path, metrics: PrometheusHandle) -> selvedge::Result<Self> {
-        let watched = Watched::open(home.join("config.toml")).map_err(selvedge::Error::Invalid)?;
+    pub async fn open(home: &Home, metrics: PrometheusHandle) -> selvedge::Result<Self> {
+        let watched = Watched::open(home.config()).map_err(selvedge::Error::Invalid)?;
         let (providers, mcp, client_tools) = (Providers::default(), McpServers::default(), ClientTools::default());
         providers.set(watched.config.model_providers.clone());
         mcp.set(None, watched.config.mcp_servers.clone());
-        let builder = Builder::new(home).model(providers.clone()).toolbox(client_tools.clone()).toolbox(mcp.clone());
+        let builder = Builder::new(&home.0).model(providers.clone()).toolbox(client_tools.clone()).toolbox(mcp.clone());
         let runtime = builder.guardrails(watched.config.guardrails()).build().await?;
         let (search, config) = (Search::new(runtime.clone()), Mutex::new(watched));
-        Ok(Self { runtime, metrics, stopping: CancellationToken::new(), started: Instant::now(), config, providers, mcp, client_tools, search })
+        Ok(Self { runtime, metrics, stopping: CancellationToken::new(), started: Instant::now(), config, sockets: Mutex::default(), providers, mcp, client_tools, search })
     }
 
     /// The configuration in force, after taking in any change to its file.
@@ -56,9 +58,23 @@ impl Server {
         if watched.refresh() {
             self.providers.set(watched.config.model_providers.clone());
             self.mcp.set(None, watched.config.mcp_servers.clone());
-            self.runtime.set_guardrails(watched.config.guardrails());
+            self.guard(&watched.config);
         }
         watched.config.clone()
+    }
+
+    /// Keeps commands away from `socket`, through which they could approve themselves.
+    pub fn hide(&self, socket: PathBuf) {
+        if !socket.starts_with(self.runtime.home()) {
+            lock(&self.sockets).push(socket);
+            self.guard(&self.config());
+        }
+    }
+
+    fn guard(&self, config: &Config) {
+        let mut guardrails = config.guardrails();
+        guardrails.hidden.extend(lock(&self.sockets).clone());
+        self.runtime.set_guardrails(guardrails);
     }
 
     fn config_error(&self) -> Option<String> {

@@ -30,6 +30,10 @@ impl RpcError {
     /// Codex's code for "try again".
     pub const OVERLOADED: i64 = -32001;
 
+    pub fn too_large() -> Self {
+        Self::new(Self::REFUSED, format!("a message holds up to {} bytes", super::MAX_FRAME_BYTES))
+    }
+
     pub fn new(code: i64, message: impl ToString) -> Self {
         Self { code, message: message.to_string() }
     }

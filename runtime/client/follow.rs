@@ -1,0 +1,154 @@
+//! One thread's events, without a gap or a repeat, across any number of reconnections.
+
+use std::collections::{HashMap, VecDeque};
+
+use anyhow::{Result, bail};
+use selvedge::{AskId, ItemId, ThreadId, TurnId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Client;
+use crate::app_server::wire::{Approval, Item, Thread, Turn};
+
+pub struct Follower {
+    pub client: Client,
+    pub thread: ThreadId,
+    /// The connection on which the thread was last resumed.
+    generation: u64,
+    seq: u64,
+    /// How many bytes of each open item have been passed on.
+    streamed: HashMap<ItemId, usize>,
+    ready: VecDeque<Event>,
+}
+
+pub struct Event {
+    pub turn: Option<TurnId>,
+    pub update: Update,
+    /// The notification as it came.
+    pub raw: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
+pub enum Update {
+    #[serde(rename = "turn/started")]
+    TurnStarted {},
+    #[serde(rename = "turn/completed")]
+    TurnEnded { turn: Turn },
+    #[serde(rename = "item/started")]
+    ItemStarted { item: Item },
+    #[serde(rename = "item/completed")]
+    ItemEnded { item: Item },
+    #[serde(rename = "item/agentMessage/delta")]
+    Said { item_id: ItemId, delta: String },
+    #[serde(rename = "item/reasoning/summaryTextDelta")]
+    Thought { delta: String },
+    #[serde(rename = "item/commandExecution/outputDelta")]
+    Output { item_id: ItemId, delta: String },
+    #[serde(rename = "approval/requested")]
+    Asked(Approval),
+    #[serde(rename = "approval/resolved")]
+    Resolved { approval_id: AskId },
+    #[serde(rename = "turn/plan/updated")]
+    Planned { plan: Vec<PlanStep> },
+    #[serde(rename = "turn/diff/updated")]
+    Diffed { diff: String, skipped: Vec<String> },
+    #[serde(rename = "warning")]
+    Warned { message: String },
+    #[serde(rename = "error")]
+    Retrying { error: Value },
+    #[serde(skip)]
+    Disconnected,
+    #[serde(skip)]
+    Reconnected,
+    #[serde(skip)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub struct PlanStep {
+    pub step: String,
+    pub status: String,
+}
+
+impl From<Update> for Event {
+    fn from(update: Update) -> Self {
+        Self { turn: None, update, raw: Value::Null }
+    }
+}
+
+impl Follower {
+    /// Follows from now on; what waits for an answer comes first. Also returns the thread as it is now.
+    pub async fn new(mut client: Client, thread: ThreadId, mut params: Value) -> Result<(Self, Thread)> {
+        (params["threadId"], params["excludeTurns"]) = (json!(thread), true.into());
+        // Whatever an earlier subscription sent is not part of this one.
+        client.call("thread/unsubscribe", json!({ "threadId": thread })).await?;
+        client.inbox.clear();
+        let reply = client.call("thread/resume", params).await?;
+        let (described, seq) = (Thread::deserialize(&reply["thread"])?, u64::deserialize(&reply["lastSeq"])?);
+        let waiting = |approval: &Approval| Event { raw: json!({ "method": "approval/requested", "params": approval }), ..Update::Asked(approval.clone()).into() };
+        let ready = described.pending_approvals.iter().map(waiting).collect();
+        Ok((Self { generation: client.generation, client, thread, seq, streamed: HashMap::new(), ready }, described))
+    }
+
+    /// The position of the last event that was passed on.
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// The items of `turn`, or of the whole thread, up to that position.
+    pub async fn items(&mut self, turn: Option<TurnId>) -> Result<Vec<Item>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            item: Item,
+        }
+        let params = json!({ "threadId": self.thread, "turnId": turn, "asOf": self.seq });
+        Ok(self.client.list::<Entry>("thread/items/list", params, usize::MAX).await?.into_iter().map(|entry| entry.item).collect())
+    }
+
+    /// Nothing is lost if this is cancelled.
+    pub async fn next(&mut self) -> Result<Event> {
+        loop {
+            if let Some(event) = self.ready.pop_front() {
+                return Ok(event);
+            }
+            if self.generation != self.client.generation || self.client.socket.is_none() {
+                self.client.inbox.clear();
+                self.client.call("thread/resume", json!({ "threadId": self.thread, "afterSeq": self.seq })).await?;
+                self.generation = self.client.generation;
+                return Ok(Update::Reconnected.into());
+            }
+            let frame = match self.client.inbox.pop_front() {
+                Some(frame) => frame,
+                None => match self.client.read().await {
+                    Some(frame) => frame,
+                    None => return Ok(Update::Disconnected.into()),
+                },
+            };
+            match (frame.id, frame.method) {
+                (None, Some(method)) if method == "thread/deleted" => bail!("the thread has been deleted"),
+                (None, Some(method)) => self.take(method, frame.params),
+                _ => {}
+            }
+        }
+    }
+
+    fn take(&mut self, method: String, mut params: Value) {
+        match params["seq"].as_u64() {
+            Some(seq) if seq <= self.seq => return,
+            seq => self.seq = seq.unwrap_or(self.seq),
+        }
+        if let (Ok(item), Some(offset), Some(text)) = (ItemId::deserialize(&params["itemId"]), params["offset"].as_u64(), params["delta"].as_str()) {
+            let seen = self.streamed.entry(item).or_default();
+            let (repeated, end) = (seen.saturating_sub(offset as usize), offset as usize + text.len());
+            let Some(fresh) = text.get(repeated..).filter(|fresh| !fresh.is_empty()).map(String::from) else { return };
+            (params["offset"], params["delta"], *seen) = ((end - fresh.len()).into(), fresh.into(), end);
+        }
+        let (turn, raw) = (TurnId::deserialize(&params["turnId"]).ok(), json!({ "method": method, "params": params }));
+        let update = Update::deserialize(&raw).unwrap_or(Update::Other);
+        if let Update::ItemEnded { item } = &update {
+            self.streamed.remove(&item.id);
+        }
+        self.ready.push_back(Event { turn, update, raw });
+    }
+}
