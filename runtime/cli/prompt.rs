@@ -1,0 +1,83 @@
+//! Asking the person at the terminal.
+
+use std::{
+    collections::BTreeMap,
+    fs::{File, OpenOptions},
+    io::{self, IsTerminal, Read},
+    os::unix::fs::OpenOptionsExt,
+};
+
+use nix::{fcntl::OFlag, sys::termios::{FlushArg, tcflush}};
+use selvedge::{Answer, Question};
+use tokio::io::{Interest, unix::AsyncFd};
+
+use super::text::brief;
+use crate::app_server::wire::Approval;
+
+/// The terminal, read without blocking, so that a prompt can be withdrawn when another client answers.
+pub struct Keyboard(AsyncFd<File>);
+
+impl Keyboard {
+    pub fn open() -> Option<Self> {
+        let terminal = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open("/dev/tty").ok();
+        AsyncFd::with_interest(terminal.filter(|_| io::stderr().is_terminal())?, Interest::READABLE).ok().map(Self)
+    }
+
+    /// What was typed before a prompt must not answer it.
+    pub fn discard(&self) {
+        let _best_effort = tcflush(self.0.get_ref(), FlushArg::TCIFLUSH);
+    }
+
+    /// `None` at the end of input.
+    pub async fn line(&self) -> Option<String> {
+        let mut line = [0; 4096];
+        let read = self.0.async_io(Interest::READABLE, |mut file| file.read(&mut line)).await.ok().filter(|read| *read > 0)?;
+        Some(String::from_utf8_lossy(&line[..read]).trim().into())
+    }
+}
+
+/// An approval that is being answered, a line at a time.
+pub struct Prompt {
+    pub approval: Approval,
+    replies: Vec<String>,
+}
+
+/// One reply for each question. A number picks that option.
+pub fn replies(questions: &[Question], typed: &[String]) -> Answer {
+    let reply = |(question, typed): (&Question, &String)| {
+        let option = typed.parse::<usize>().ok().and_then(|number| question.options.get(number.checked_sub(1)?));
+        (question.id.clone(), vec![option.map_or(typed, |option| &option.label).clone()])
+    };
+    Answer::Replies(questions.iter().zip(typed).map(reply).collect::<BTreeMap<_, _>>())
+}
+
+impl Prompt {
+    pub fn new(approval: Approval) -> Self {
+        Self { approval, replies: Vec::new() }
+    }
+
+    pub fn text(&self) -> String {
+        match (self.approval.questions.len(), &self.approval.prefix) {
+            (0, None) => "  Allow? [y]es, [n]o, [s]ession, [c]ancel the turn: ".into(),
+            (0, Some(prefix)) => format!("  Allow? [y]es, [n]o, [s]ession, [a]lways `{}`, [c]ancel the turn: ", brief(&prefix.join(" "), 4096)),
+            (1, _) => "  Your answer: ".into(),
+            (all, _) => format!("  Your answer, {} of {all}: ", self.replies.len() + 1),
+        }
+    }
+
+    /// `None` means that it asks again.
+    pub fn take(&mut self, line: String) -> Option<Answer> {
+        if !self.approval.questions.is_empty() {
+            self.replies.extend(Some(line).filter(|line| !line.is_empty()));
+            return (self.replies.len() >= self.approval.questions.len()).then(|| replies(&self.approval.questions, &self.replies));
+        }
+        match line.to_lowercase().as_str() {
+            "y" | "yes" => Some(Answer::Accept),
+            "n" | "no" => Some(Answer::Decline),
+            "s" | "session" => Some(Answer::AcceptForSession),
+            "a" | "always" => self.approval.prefix.clone().map(Answer::AcceptPrefix),
+            "c" | "cancel" => Some(Answer::Cancel),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Following a turn to its end, with the user's answers and Ctrl-C.
+
+use std::{collections::VecDeque, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use futures::future::OptionFuture;
+use selvedge::TurnId;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{args::Format, prompt::{Keyboard, Prompt}, say_json, screen::Screen, text::{safe, short}};
+use crate::{app_server::wire::{Turn, TurnStatus}, client::{Follower, Update}};
+
+const QUIET: Duration = Duration::from_millis(150);
+pub const INTERRUPTED: u8 = 130;
+
+pub struct Watch<'a> {
+    follower: &'a mut Follower,
+    format: Format,
+    screen: Screen,
+    keyboard: Option<Keyboard>,
+    /// The first is on the screen.
+    prompts: VecDeque<Prompt>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(follower: &'a mut Follower, format: Format) -> Self {
+        Self { follower, format, screen: Screen::new(), keyboard: Keyboard::open(), prompts: VecDeque::new() }
+    }
+
+    /// Shows what `turn` did before the follower began, and then the rest.
+    pub async fn join(mut self, turn: Turn) -> Result<ExitCode> {
+        for item in self.follower.items(Some(turn.id)).await? {
+            if !self.format.json {
+                self.screen.recall(&item)?;
+                continue;
+            }
+            let method = if item.status.as_deref() == Some("inProgress") { "item/started" } else { "item/completed" };
+            say_json(&json!({ "method": method, "params": { "threadId": self.follower.thread, "turnId": turn.id, "item": item } }))?;
+        }
+        match turn.status {
+            TurnStatus::InProgress => self.follow(turn.id).await,
+            _ if self.format.json => say_json(&json!({ "method": "turn/completed", "params": { "threadId": self.follower.thread, "turn": turn } })).and_then(|()| self.conclude(&turn)),
+            _ => self.conclude(&turn),
+        }
+    }
+
+    pub async fn follow(mut self, turn: TurnId) -> Result<ExitCode> {
+        let (mut ctrl_c, mut interrupted) = (signal(SignalKind::interrupt())?, false);
+        loop {
+            let asking = self.keyboard.as_ref().filter(|_| !self.prompts.is_empty());
+            let may_spin = asking.is_none() && !self.format.json;
+            tokio::select! {
+                event = self.follower.next() => {
+                    let event = event?;
+                    if self.format.json && !event.raw.is_null() { say_json(&event.raw)? } else { self.screen.show(&event.update)? }
+                    match event.update {
+                        Update::TurnEnded { turn: ended } if ended.id == turn => return self.conclude(&ended),
+                        update => self.track(update),
+                    }
+                }
+                Some(line) = OptionFuture::from(asking.map(Keyboard::line)) => self.take(line).await?,
+                _ = ctrl_c.recv() => {
+                    if std::mem::replace(&mut interrupted, true) {
+                        return Ok(INTERRUPTED.into());
+                    }
+                    self.screen.line(self.screen.ink.on(" Interrupting; Ctrl-C again only leaves.").dim());
+                    tokio::select! {
+                        // It is refused if the turn has just ended by itself.
+                        _ = self.follower.client.call("turn/interrupt", json!({ "threadId": self.follower.thread, "turnId": turn })) => {}
+                        _ = ctrl_c.recv() => return Ok(INTERRUPTED.into()),
+                    }
+                }
+                () = tokio::time::sleep(QUIET), if may_spin => self.screen.spin(),
+            }
+        }
+    }
+
+    fn track(&mut self, update: Update) {
+        let first = self.prompts.front().map(|prompt| prompt.approval.approval_id);
+        match update {
+            Update::Asked(approval) if self.keyboard.is_none() => {
+                let (id, flag) = (short(approval.approval_id), " --answer TEXT".repeat(approval.questions.len()));
+                self.screen.line(format!("{}\n  Waiting. Answer with `selvedge approve {id}{flag}` or `selvedge deny {id}`.", self.screen.ink.approval(&approval)));
+            }
+            Update::Asked(approval) => self.prompts.push_back(Prompt::new(*approval)),
+            Update::Resolved { approval_id } => self.prompts.retain(|prompt| prompt.approval.approval_id != approval_id),
+            _ => {}
+        }
+        if first != self.prompts.front().map(|prompt| prompt.approval.approval_id) {
+            first.inspect(|_| self.screen.line(self.screen.ink.on("  Settled elsewhere.").dim()));
+            self.pose();
+        }
+    }
+
+    fn pose(&mut self) {
+        if let (Some(prompt), Some(keyboard)) = (self.prompts.front(), &self.keyboard) {
+            keyboard.discard();
+            self.screen.begin(format!("{}\n{}", self.screen.ink.approval(&prompt.approval), prompt.text()));
+        }
+    }
+
+    async fn take(&mut self, line: Option<String>) -> Result<()> {
+        let (Some(line), Some(prompt)) = (line, self.prompts.front_mut()) else {
+            self.keyboard = None;
+            std::mem::take(&mut self.prompts).into_iter().for_each(|prompt| self.track(Update::Asked(Box::new(prompt.approval))));
+            return Ok(());
+        };
+        self.screen.entered();
+        match prompt.take(line) {
+            Some(answer) => {
+                self.follower.client.answer(&prompt.approval, answer).await?;
+                self.prompts.pop_front();
+                self.pose();
+            }
+            None => self.screen.begin(prompt.text()),
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, turn: &Turn) -> Result<ExitCode> {
+        self.screen.finish()?;
+        let (status, words) = match (&turn.error, turn.status) {
+            (Some(error), _) => (if error.is_budget() { 4 } else { 3 }, format!("The turn failed: {}", safe(&error.message))),
+            (None, TurnStatus::Interrupted) => (INTERRUPTED, "The turn was interrupted.".into()),
+            _ => return Ok(ExitCode::SUCCESS),
+        };
+        self.screen.line(self.screen.ink.on(words).red());
+        Ok(status.into())
+    }
+}
