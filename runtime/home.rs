@@ -37,6 +37,10 @@ impl Home {
         self.0.join("app.sock")
     }
 
+    pub fn search_index(&self) -> PathBuf {
+        self.0.join("search")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.0.join("logs")
     }

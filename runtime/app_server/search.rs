@@ -40,14 +40,13 @@ pub struct Search {
 
 struct Open {
     index: Index,
-
     turn: Field,
     text: Field,
 }
 
 impl Search {
-    pub fn new(runtime: Runtime) -> Self {
-        Self { folder: runtime.home().join("search"), runtime, alone: Arc::default() }
+    pub fn new(runtime: Runtime, folder: PathBuf) -> Self {
+        Self { folder, runtime, alone: Arc::default() }
     }
 
     fn open(&self) -> Result<Open> {

@@ -60,8 +60,8 @@ pub enum Command {
     },
     /// Send a thread a message, without waiting; it joins the running turn
     Send {
-        #[command(flatten)]
-        named: Named,
+        /// A name or a piece of an id; . is the latest thread of this folder
+        thread: String,
         #[command(flatten)]
         message: Message,
         /// Let the running turn end first

@@ -60,7 +60,7 @@ async fn dispatch(cli: Cli, serves: bool) -> Result<ExitCode> {
         Command::Doctor => return doctor::run(&home, &mut client).await,
         Command::Daemon(command) => return daemon::run(&home, &mut client, command).await,
         Command::Chat(choice) => converse::chat(&home, &config, client, choice).await,
-        Command::Send { named, message, queue } => converse::send(&mut client, &named.thread, message, queue).await,
+        Command::Send { thread, message, queue } => converse::send(&mut client, &thread, message, queue).await,
         Command::Ls { archived, limit, format } => threads::list(&mut client, archived, limit, format).await,
         Command::Show(named) => threads::show(&mut client, &named.thread).await,
         Command::Interrupt { named, tree } => threads::interrupt(&mut client, &named.thread, tree).await,

@@ -46,7 +46,7 @@ pub enum Update {
     #[serde(rename = "item/commandExecution/outputDelta")]
     Output { item_id: ItemId, delta: String },
     #[serde(rename = "approval/requested")]
-    Asked(Approval),
+    Asked(Box<Approval>),
     #[serde(rename = "approval/resolved")]
     Resolved { approval_id: AskId },
     #[serde(rename = "turn/plan/updated")]
@@ -86,7 +86,7 @@ impl Follower {
         client.inbox.clear();
         let reply = client.call("thread/resume", params).await?;
         let (described, seq) = (Thread::deserialize(&reply["thread"])?, u64::deserialize(&reply["lastSeq"])?);
-        let waiting = |approval: &Approval| Event { raw: json!({ "method": "approval/requested", "params": approval }), ..Update::Asked(approval.clone()).into() };
+        let waiting = |approval: &Approval| Event { raw: json!({ "method": "approval/requested", "params": approval }), ..Update::Asked(Box::new(approval.clone())).into() };
         let ready = described.pending_approvals.iter().map(waiting).collect();
         Ok((Self { generation: client.generation, client, thread, seq, streamed: HashMap::new(), ready }, described))
     }

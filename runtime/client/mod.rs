@@ -6,7 +6,7 @@ pub mod stdio;
 use std::{collections::VecDeque, time::{Duration, Instant}};
 
 use anyhow::{Context, Result, bail};
-pub use follow::{Event, Follower, Update};
+pub use follow::{Event, Follower, PlanStep, Update};
 use futures::{SinkExt, StreamExt};
 use selvedge::{Answer, ThreadId};
 use serde::de::DeserializeOwned;
@@ -154,7 +154,11 @@ impl Client {
         self.get("thread/read", json!({ "threadId": id }), "thread").await
     }
 
-    pub async fn closed(&mut self) {
+    /// Sends a request once, and waits for the daemon to hang up.
+    pub async fn last_word(&mut self, method: &str) {
+        if let Some(socket) = &mut self.socket {
+            drop(socket.send(Message::text(json!({ "id": 0, "method": method }).to_string())).await);
+        }
         while self.read().await.is_some() {}
     }
 }

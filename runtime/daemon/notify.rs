@@ -25,7 +25,7 @@ fn describe(server: &Server, notice: Notice) -> Option<Value> {
     let (kind, message) = match notice.kind {
         NoticeKind::Asked(ask) => {
             let approval = wire::Approval::of(*ask, info.id);
-            ("approval-requested", format!("Waiting for you: {}", approval.command.unwrap_or(approval.reason)))
+            ("approval-requested", format!("Waiting for you: {}", approval.title()))
         }
         NoticeKind::TurnEnded(end) if !notice.followed => ("agent-turn-complete", format!("The turn ended: {end}")),
         _ => return None,

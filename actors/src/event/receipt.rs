@@ -143,3 +143,18 @@ pub enum Outcome {
     /// It may or may not have taken effect, and was not tried again.
     Unknown,
 }
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Refused => "refused by a rule",
+            Self::Declined => "declined by a person",
+            Self::SandboxFailed => "the sandbox could not be set up",
+            Self::TimedOut => "timed out",
+            Self::Interrupted => "interrupted",
+            Self::Unknown => "outcome unknown",
+        })
+    }
+}

@@ -91,7 +91,7 @@ pub async fn search(client: &Connection, params: ThreadSearch) -> Outcome {
 }
 
 pub async fn turns(client: &Connection, params: TurnsList) -> Outcome {
-    turns_page(&client.thread(params.thread_id)?.0, &params.turns, None)
+    turns_page(&client.thread(params.thread_id)?.0, &params.turns, params.as_of)
 }
 
 pub async fn items(client: &Connection, params: ItemsList) -> Outcome {

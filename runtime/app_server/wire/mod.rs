@@ -6,6 +6,7 @@ mod item;
 pub mod notification;
 pub mod params;
 mod thread;
+mod words;
 
 pub use approval::{Approval, Verdict as ApprovalVerdict, answer_of};
 pub use item::{Body, Change, Input, Item, Receipt};

@@ -74,7 +74,8 @@ params! {
     ThreadName { thread_id: ThreadId, name: String }
     ThreadRevert { thread_id: ThreadId, before_turn_id: TurnId, restore_files: Option<bool> }
     TurnsPage { #[serde(flatten)] page: Page, items_view: Option<String> }
-    TurnsList { thread_id: ThreadId, #[serde(flatten)] turns: TurnsPage }
+    /// `asOf` is an extension: the turns as they were at that `seq`.
+    TurnsList { thread_id: ThreadId, as_of: Option<u64>, #[serde(flatten)] turns: TurnsPage }
     /// `asOf` is an extension: the items as they were at that `seq`.
     ItemsList { thread_id: ThreadId, turn_id: Option<TurnId>, as_of: Option<u64>, #[serde(flatten)] page: Page }
     PagedOfThread { thread_id: ThreadId, #[serde(flatten)] page: Page }
