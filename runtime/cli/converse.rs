@@ -4,20 +4,14 @@ use std::{io::{self, IsTerminal, Read}, process::ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustyline::error::ReadlineError;
-use selvedge::{ThreadId, TurnId};
-use serde_json::{Map, Value, json};
+use selvedge::ThreadId;
+use serde_json::{Value, json};
 
 use super::{args::{Choice, Format, Message, Run}, names, note, render::Ink, say, say_json, text::{count, safe, short}, watch::Watch};
 use crate::{
     app_server::{MAX_FRAME_BYTES, wire::{Status, Thread, Turn, TurnStatus}},
-    client::{Client, Follower},
-    config,
-    home::Home,
+    client::{Client, Follower, fresh_key},
 };
-
-fn fresh_key() -> String {
-    uuid::Uuid::new_v4().to_string()
-}
 
 fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
@@ -45,22 +39,14 @@ impl Message {
 }
 
 /// Finds or makes the thread, and follows it.
-async fn open(home: &Home, config: &Map<String, Value>, mut client: Client, choice: Choice, key: Option<String>) -> Result<Follower> {
+async fn open(mut client: Client, choice: Choice, key: Option<String>) -> Result<Follower> {
     let cwd = choice.cd.as_deref().map(std::path::absolute).transpose()?;
     let mut params = Value::from(choice.authority.overrides());
     (params["cwd"], params["model"]) = (cwd.as_deref().map(|cwd| cwd.to_string_lossy()).into(), choice.model.clone().into());
     let id = match &choice.thread {
         Some(name) => names::thread(&mut client, name).await?,
         None if choice.latest => names::latest(&mut client, cwd).await?,
-        None => {
-            if choice.model.is_none() && !config.contains_key("model") && config::load(&home.config()).is_ok_and(|file| file.model.is_none()) {
-                // A daemon that started now would lack the key that the user is about to export.
-                ensure!(config::model_for_key().is_some() || home.dial().await.is_ok(), config::NO_MODEL);
-                params["model"] = config::model_for_key().into();
-            }
-            params["idempotencyKey"] = key.unwrap_or_else(fresh_key).into();
-            client.get::<Thread>("thread/start", params.take(), "thread").await?.id
-        }
+        None => client.start_thread(params.take(), key).await?,
     };
     if let Some(name) = choice.name {
         client.call("thread/name/set", json!({ "threadId": id, "name": name })).await?;
@@ -74,13 +60,6 @@ async fn submit(client: &mut Client, thread: ThreadId, mut message: Value) -> Re
     client.get("turn/start", message, "turn").await
 }
 
-/// The turn as it was when the follower began, if it had begun.
-async fn earlier(follower: &mut Follower, turn: Option<TurnId>) -> Result<Option<Turn>> {
-    let params = json!({ "threadId": follower.thread, "itemsView": "notLoaded", "asOf": follower.seq() });
-    let turns = follower.client.list::<Turn>("thread/turns/list", params, turn.map_or(1, |_| usize::MAX)).await?;
-    Ok(turns.into_iter().find(|it| turn.is_none_or(|turn| it.id == turn)))
-}
-
 async fn mention_background(follower: &mut Follower) -> Result<()> {
     let agents = follower.client.list::<Thread>("thread/list", json!({ "ancestorThreadId": follower.thread }), usize::MAX).await?;
     let working = agents.iter().filter(|agent| matches!(agent.status, Status::Active { .. })).count();
@@ -90,17 +69,17 @@ async fn mention_background(follower: &mut Follower) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(home: &Home, config: &Map<String, Value>, client: Client, run: Run) -> Result<ExitCode> {
+pub async fn run(client: Client, run: Run) -> Result<ExitCode> {
     ensure!(!run.choice.latest || run.message.idempotency_key.is_none(), "the latest thread can change between two runs; with --idempotency-key, use --thread");
     let message = run.message.params()?;
-    let mut follower = open(home, config, client, run.choice, run.message.idempotency_key).await?;
+    let mut follower = open(client, run.choice, run.message.idempotency_key).await?;
     let (thread, turn) = (follower.thread, submit(&mut follower.client, follower.thread, message).await?);
     if run.detach {
         note(format_args!("Working in the background; watch with `selvedge attach {}`", short(thread)));
         return if run.format.json { say_json(&json!({ "threadId": thread, "turnId": turn.id })) } else { say(thread) }.map(|()| ExitCode::SUCCESS);
     }
     note(Ink::stderr().on(format!("thread {}", short(thread))).dim());
-    let status = match earlier(&mut follower, Some(turn.id)).await? {
+    let status = match follower.turn(Some(turn.id)).await? {
         Some(turn) => Watch::new(&mut follower, run.format).join(turn).await?,
         None => Watch::new(&mut follower, run.format).follow(turn.id).await?,
     };
@@ -116,7 +95,7 @@ pub async fn attach(mut client: Client, name: &str, format: Format) -> Result<Ex
     if let Status::SystemError { message } = thread.status {
         bail!(message);
     }
-    let turn = earlier(&mut follower, None).await?.context("the thread has had no turn yet; start one with `selvedge send`")?;
+    let turn = follower.turn(None).await?.context("the thread has had no turn yet; start one with `selvedge send`")?;
     let status = Watch::new(&mut follower, format).join(turn).await?;
     mention_background(&mut follower).await.map(|()| status)
 }
@@ -130,10 +109,10 @@ pub async fn send(client: &mut Client, name: &str, message: Message, queue: bool
     Ok(())
 }
 
-pub async fn chat(home: &Home, config: &Map<String, Value>, client: Client, choice: Choice) -> Result<()> {
-    let mut follower = open(home, config, client, choice, None).await?;
+pub async fn chat(client: Client, choice: Choice) -> Result<()> {
+    let mut follower = open(client, choice, None).await?;
     note(Ink::stderr().on(format!("thread {}; Ctrl-C interrupts a turn, and Ctrl-D leaves", short(follower.thread))).dim());
-    if let Some(turn) = earlier(&mut follower, None).await?.filter(|turn| turn.status == TurnStatus::InProgress) {
+    if let Some(turn) = follower.turn(None).await?.filter(|turn| turn.status == TurnStatus::InProgress) {
         Watch::new(&mut follower, Format::default()).join(turn).await?;
     }
     let mut editor = rustyline::DefaultEditor::new()?;

@@ -9,7 +9,7 @@ use tokio::process::{Child, Command};
 
 use super::{receipts, render::Ink, say, text::{brief, count}};
 use crate::{
-    app_server::wire::{Body, Input, Receipt, Thread, TurnStatus},
+    app_server::wire::{Body, Input, Receipt, TurnStatus},
     client::{Client, Event, Follower, Update},
     daemon::control,
     home::{self, Home},
@@ -40,7 +40,7 @@ fn step(text: impl std::fmt::Display) -> Result<()> {
 fn show(event: &Event) -> Result<()> {
     let ink = Ink::stdout();
     let text = match &event.update {
-        Update::TurnStarted {} => "the turn starts".into(),
+        Update::TurnStarted { .. } => "the turn starts".into(),
         Update::TurnEnded { turn } => format!("the turn ends: {}", super::shown(&json!(turn.status))),
         Update::ItemStarted { item } if item.status.is_some() => ink.heading(item).unwrap_or_default(),
         Update::ItemEnded { item } => match &item.body {
@@ -75,7 +75,7 @@ pub async fn run() -> Result<()> {
     let mut daemon = start_daemon(&home).await?;
     step(format_args!("1. A daemon (pid {}) takes a task that must not run twice", daemon.id().unwrap_or_default()))?;
     let mut client = Client::new(&home, Map::new());
-    let thread = client.get::<Thread>("thread/start", json!({ "cwd": workspace }), "thread").await?.id;
+    let thread = client.start_thread(json!({ "cwd": workspace }), None).await?;
     let (mut follower, _) = Follower::new(client, thread, Value::Null).await?;
     follower.client.call("turn/start", json!({ "threadId": thread, "input": [{ "type": "text", "text": "Deploy, please." }] })).await?;
     let midway = show_until(&mut follower, |it| matches!(it, Update::TurnEnded { .. }) || matches!(it, Update::Output { delta, .. } if delta.contains("test"))).await?;

@@ -55,11 +55,11 @@ async fn dispatch(cli: Cli, serves: bool) -> Result<ExitCode> {
     ensure!(config.is_empty() || !of_daemon, "--config is for one client's threads; the daemon's settings go in {}", home.config().display());
     let mut client = Client::new(&home, config.clone());
     match cli.command {
-        Command::Run(run) => return converse::run(&home, &config, client, run).await,
+        Command::Run(run) => return converse::run(client, run).await,
         Command::Attach { named, format } => return converse::attach(client, &named.thread, format).await,
         Command::Doctor => return doctor::run(&home, &mut client).await,
         Command::Daemon(command) => return daemon::run(&home, &mut client, command).await,
-        Command::Chat(choice) => converse::chat(&home, &config, client, choice).await,
+        Command::Chat(choice) => converse::chat(client, choice).await,
         Command::Send { thread, message, queue } => converse::send(&mut client, &thread, message, queue).await,
         Command::Ls { archived, limit, format } => threads::list(&mut client, archived, limit, format).await,
         Command::Show(named) => threads::show(&mut client, &named.thread).await,

@@ -32,7 +32,7 @@ pub struct Event {
 #[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
 pub enum Update {
     #[serde(rename = "turn/started")]
-    TurnStarted {},
+    TurnStarted { turn: Turn },
     #[serde(rename = "turn/completed")]
     TurnEnded { turn: Turn },
     #[serde(rename = "item/started")]
@@ -104,6 +104,13 @@ impl Follower {
         }
         let params = json!({ "threadId": self.thread, "turnId": turn, "asOf": self.seq });
         Ok(self.client.list::<Entry>("thread/items/list", params, usize::MAX).await?.into_iter().map(|entry| entry.item).collect())
+    }
+
+    /// This turn, or else the latest, as it was at that position, if it had begun.
+    pub async fn turn(&mut self, id: Option<TurnId>) -> Result<Option<Turn>> {
+        let params = json!({ "threadId": self.thread, "itemsView": "notLoaded", "asOf": self.seq });
+        let turns = self.client.list::<Turn>("thread/turns/list", params, id.map_or(1, |_| usize::MAX)).await?;
+        Ok(turns.into_iter().find(|turn| id.is_none_or(|id| turn.id == id)))
     }
 
     /// Nothing is lost if this is cancelled.

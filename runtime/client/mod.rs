@@ -3,9 +3,9 @@
 mod follow;
 pub mod stdio;
 
-use std::{collections::VecDeque, time::{Duration, Instant}};
+use std::{collections::VecDeque, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 pub use follow::{Event, Follower, PlanStep, Update};
 use futures::{SinkExt, StreamExt};
 use selvedge::{Answer, ThreadId};
@@ -14,12 +14,10 @@ use serde_json::{Map, Value, json};
 use tokio::net::UnixStream;
 use tokio_tungstenite::{WebSocketStream, tungstenite::{Message, protocol::WebSocketConfig}};
 
-use crate::{app_server::wire::{Approval, ApprovalVerdict, Frame, RpcError}, daemon::control, home::Home};
+use crate::{app_server::wire::{Approval, ApprovalVerdict, Frame, RpcError, Thread}, config, daemon::control, home::Home};
 
 pub type Socket = WebSocketStream<UnixStream>;
 
-/// Whoever supervises a crashed daemon has this long to start it before a client does.
-const GRACE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(50);
 const MAX_ATTEMPTS: usize = 8;
 
@@ -39,6 +37,10 @@ pub fn context(config: Map<String, Value>) -> Value {
     json!({ "cwd": std::env::current_dir().ok(), "path": std::env::var("PATH").ok(), "config": config })
 }
 
+pub fn fresh_key() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
 pub async fn handshake(stream: UnixStream, context: &Value) -> Result<Socket> {
     let unlimited = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
     let (mut socket, _) = tokio_tungstenite::client_async_with_config("ws://localhost/", stream, Some(unlimited)).await.context("the daemon refused the connection")?;
@@ -52,22 +54,10 @@ impl Client {
         Self { home: home.clone(), context: context(config), socket: None, generation: 0, last_id: 0, inbox: VecDeque::new(), config_error: None }
     }
 
-    /// After a stop this waits for the user to start the daemon. After a crash, which leaves the socket's file, it starts one.
-    async fn redial(&self) -> Result<UnixStream> {
-        let began = Instant::now();
-        while self.generation > 0 && (began.elapsed() < GRACE || !self.home.socket().exists()) {
-            if let Ok(stream) = self.home.dial().await {
-                return Ok(stream);
-            }
-            tokio::time::sleep(PAUSE).await;
-        }
-        control::dial_or_start(&self.home, &[]).await
-    }
-
     async fn connect(&mut self) -> Result<()> {
         let mut failure = anyhow::anyhow!("the daemon closed the connection");
         for _ in 0..MAX_ATTEMPTS {
-            let stream = self.redial().await?;
+            let stream = if self.generation == 0 { control::dial_or_start(&self.home, &[]).await? } else { control::redial(&self.home).await? };
             match self.greet(stream).await {
                 Ok(socket) => {
                     (self.socket, self.generation) = (Some(socket), self.generation + 1);
@@ -150,7 +140,18 @@ impl Client {
         self.get("approval/answer", params, "taken").await
     }
 
-    pub async fn thread(&mut self, id: ThreadId) -> Result<crate::app_server::wire::Thread> {
+    /// With no model set anywhere, a key in this client's environment selects one.
+    pub async fn start_thread(&mut self, mut params: Value, key: Option<String>) -> Result<ThreadId> {
+        if params["model"].is_null() && self.context["config"]["model"].is_null() && config::load(&self.home.config()).is_ok_and(|file| file.model.is_none()) {
+            // A daemon that started now would lack the key that the user is about to export.
+            ensure!(config::model_for_key().is_some() || self.home.dial().await.is_ok(), config::NO_MODEL);
+            params["model"] = config::model_for_key().into();
+        }
+        params["idempotencyKey"] = key.unwrap_or_else(fresh_key).into();
+        Ok(self.get::<Thread>("thread/start", params, "thread").await?.id)
+    }
+
+    pub async fn thread(&mut self, id: ThreadId) -> Result<Thread> {
         self.get("thread/read", json!({ "threadId": id }), "thread").await
     }
 

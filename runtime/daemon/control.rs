@@ -4,7 +4,7 @@ use std::{
     fs::File,
     io::{Read, Seek},
     process::Stdio,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail};
@@ -13,6 +13,8 @@ use tokio::{net::UnixStream, process::Command};
 use super::Address;
 use crate::home::{self, Home};
 
+/// Whoever supervises a crashed daemon has this long to start it before a client does.
+const GRACE: Duration = Duration::from_secs(2);
 const STARTUP: Duration = Duration::from_secs(120);
 
 /// Connects to the home's daemon, and starts one if there is none. Of racing starts, one wins and the rest end.
@@ -37,6 +39,19 @@ pub async fn dial_or_start(home: &Home, addresses: &[Address]) -> Result<UnixStr
         }
     };
     tokio::time::timeout(STARTUP, waiting).await.context("the daemon is still starting; see `selvedge daemon logs`")?
+}
+
+/// Connects again. After a stop this waits for the user to start the daemon; after a crash, which
+/// leaves the socket's file, it starts one.
+pub async fn redial(home: &Home) -> Result<UnixStream> {
+    let began = Instant::now();
+    while began.elapsed() < GRACE || !home.socket().exists() {
+        if let Ok(stream) = home.dial().await {
+            return Ok(stream);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    dial_or_start(home, &[]).await
 }
 
 /// This program's path. After an upgrade in place, that is the new program.

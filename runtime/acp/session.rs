@@ -1,0 +1,185 @@
+//! One thread, as the editor sees it.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use agent_client_protocol::{
+    Responder,
+    v1::schema::{
+        ContentBlock, ContentChunk, PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason,
+    },
+};
+use anyhow::Result;
+use selvedge::{Answer, AskId, ItemId, TurnId};
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{refusal, translate};
+use crate::{
+    app_server::wire::{Approval, Body, Input, Item, Turn, TurnStatus},
+    client::{Follower, Update, fresh_key},
+};
+
+pub type Editor = agent_client_protocol::v1::ConnectionTo<agent_client_protocol::Client>;
+
+pub enum Order {
+    Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
+    Cancel,
+    Answer(Box<Approval>, Answer),
+}
+
+pub struct Session {
+    id: SessionId,
+    editor: Editor,
+    follower: Follower,
+    cwd: PathBuf,
+    orders: mpsc::WeakSender<Order>,
+    prompts: Vec<(TurnId, Responder<PromptResponse>)>,
+    /// The keys of messages that the editor sent, and so shows already.
+    own_messages: Vec<String>,
+    said: HashMap<ItemId, usize>,
+    asking: HashMap<AskId, AbortOnDropHandle<()>>,
+    /// The protocol's core has no questions, so one ends the prompt, and the next prompt answers it.
+    question: Option<Approval>,
+    turn: Option<TurnId>,
+}
+
+fn chunk(text: impl Into<String>) -> ContentChunk {
+    ContentChunk::new(text.into().into())
+}
+
+impl Session {
+    pub fn new(id: SessionId, editor: Editor, follower: Follower, cwd: PathBuf, orders: mpsc::WeakSender<Order>) -> Self {
+        Self { id, editor, follower, cwd, orders, prompts: Vec::new(), own_messages: Vec::new(), said: HashMap::new(), asking: HashMap::new(), question: None, turn: None }
+    }
+
+    fn tell(&self, update: SessionUpdate) -> Result<()> {
+        Ok(self.editor.send_notification(SessionNotification::new(self.id.clone(), update))?)
+    }
+
+    pub async fn replay(&mut self) -> Result<()> {
+        for item in self.follower.items(None).await?.iter().filter(|item| !item.abandoned) {
+            match item.status {
+                Some(_) => self.tell(SessionUpdate::ToolCall(translate::call(item, &self.cwd)))?,
+                None => self.ended(item)?,
+            }
+        }
+        let latest = self.follower.turn(None).await?;
+        self.turn = latest.filter(|turn| turn.status == TurnStatus::InProgress).map(|turn| turn.id);
+        Ok(())
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
+        let failure = loop {
+            let step = tokio::select! {
+                event = self.follower.next() => event.and_then(|event| self.show(event.update)),
+                order = orders.recv() => match order {
+                    Some(order) => self.obey(order).await,
+                    None => Err(anyhow::anyhow!("the session was loaded again")),
+                },
+            };
+            if let Err(error) = step {
+                break refusal(error);
+            }
+        };
+        self.prompts.into_iter().for_each(|(_, responder)| drop(responder.respond_with_error(failure.clone())));
+    }
+
+    async fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Prompt(blocks, responder) => match self.submit(blocks).await {
+                Ok(turn) => self.prompts.push((turn, responder)),
+                Err(error) => responder.respond_with_error(refusal(error))?,
+            },
+            // It is refused if the turn has just ended by itself.
+            Order::Cancel => drop(self.follower.client.call("turn/interrupt", json!({ "threadId": self.follower.thread })).await),
+            Order::Answer(approval, answer) => drop(self.follower.client.answer(&approval, answer).await?),
+        }
+        Ok(())
+    }
+
+    async fn submit(&mut self, blocks: Vec<ContentBlock>) -> Result<TurnId> {
+        let input = blocks.into_iter().map(translate::input).collect::<Result<Vec<_>>>()?;
+        if let Some(asked) = self.question.take() {
+            let replies = asked.questions.iter().map(|question| (question.id.clone(), vec![Input::text_of(&input)]));
+            if let (true, Some(turn)) = (self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await?, self.turn) {
+                return Ok(turn);
+            }
+        }
+        let key = fresh_key();
+        let turn: Turn = self.follower.client.get("turn/start", json!({ "threadId": self.follower.thread, "input": input, "clientUserMessageId": key }), "turn").await?;
+        self.own_messages.push(key);
+        Ok(turn.id)
+    }
+
+    fn show(&mut self, update: Update) -> Result<()> {
+        match update {
+            Update::TurnStarted { turn } => self.turn = Some(turn.id),
+            Update::TurnEnded { turn } => self.conclude(&turn)?,
+            Update::Said { item_id, delta } => {
+                *self.said.entry(item_id).or_default() += delta.len();
+                self.tell(SessionUpdate::AgentMessageChunk(chunk(delta)))?;
+            }
+            Update::Thought { delta } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(delta)))?,
+            Update::ItemStarted { item } if item.status.is_some() => self.tell(SessionUpdate::ToolCall(translate::call(&item, &self.cwd)))?,
+            Update::ItemEnded { item } => self.ended(&item)?,
+            Update::Planned { plan } => self.tell(SessionUpdate::Plan(translate::plan(plan)))?,
+            Update::Asked(approval) if approval.questions.is_empty() => self.ask(approval),
+            Update::Asked(approval) => {
+                self.tell(SessionUpdate::AgentMessageChunk(chunk(translate::questions(&approval))))?;
+                self.question = Some(*approval);
+                self.prompts.drain(..).try_for_each(|(_, responder)| responder.respond(PromptResponse::new(StopReason::EndTurn)))?;
+            }
+            Update::Resolved { approval_id } => {
+                self.asking.remove(&approval_id);
+                self.question.take_if(|asked| asked.approval_id == approval_id);
+            }
+            Update::Warned { message } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(message + "\n")))?,
+            Update::Retrying { error } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(format!("{}\n", error["message"].as_str().unwrap_or_default()))))?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn ended(&mut self, item: &Item) -> Result<()> {
+        match &item.body {
+            Body::UserMessage { client_id: Some(key), .. } if self.own_messages.contains(key) => Ok(()),
+            Body::UserMessage { content, .. } => self.tell(SessionUpdate::UserMessageChunk(chunk(Input::text_of(content)))),
+            Body::AgentMessage { text } => {
+                let unsaid = text.get(self.said.remove(&item.id).unwrap_or(0)..).filter(|text| !text.is_empty());
+                let rest = if item.abandoned { Some("\n\n(cut short)\n\n") } else { unsaid };
+                rest.map_or(Ok(()), |text| self.tell(SessionUpdate::AgentMessageChunk(chunk(text))))
+            }
+            _ if item.status.is_some() => self.tell(SessionUpdate::ToolCallUpdate(translate::call(item, &self.cwd).into())),
+            _ => Ok(()),
+        }
+    }
+
+    fn ask(&mut self, approval: Box<Approval>) {
+        let (choices, options): (Vec<_>, _) = translate::options(&approval).into_iter().unzip();
+        let request = RequestPermissionRequest::new(self.id.clone(), translate::proposal(&approval, &self.cwd), options);
+        let (id, reply, orders) = (approval.approval_id, self.editor.send_request(request).block_task(), self.orders.clone());
+        // Without a choice it goes on waiting, for any other client.
+        let waiting = async move {
+            if let Ok(RequestPermissionOutcome::Selected(chosen)) = reply.await.map(|reply| reply.outcome)
+                && let Some((_, answer)) = choices.into_iter().find(|(id, _)| **id == *chosen.option_id.0)
+                && let Some(orders) = orders.upgrade()
+            {
+                drop(orders.send(Order::Answer(approval, answer)).await);
+            }
+        };
+        self.asking.insert(id, AbortOnDropHandle::new(tokio::spawn(waiting)));
+    }
+
+    fn conclude(&mut self, turn: &Turn) -> Result<()> {
+        let reason = match (&turn.error, turn.status) {
+            (Some(error), _) if error.is_budget() => Ok(StopReason::MaxTurnRequests),
+            (Some(error), _) => Err(refusal(anyhow::Error::msg(error.message.clone()))),
+            (None, TurnStatus::Interrupted) => Ok(StopReason::Cancelled),
+            _ => Ok(StopReason::EndTurn),
+        };
+        self.turn = None;
+        let mut waiting = self.prompts.extract_if(.., |(id, _)| *id == turn.id);
+        Ok(waiting.try_for_each(|(_, responder)| responder.respond_with_result(reason.clone().map(PromptResponse::new)))?)
+    }
+}
