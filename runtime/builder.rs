@@ -2,7 +2,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use selvedge_actors::Parts;
 
-use crate::{Answer, Ask, Decision, Guardrails, Model, Proposal, Providers, Result, Runtime, Tool, Toolbox, tool::HostTools};
+use crate::{
+    Answer, Ask, Decision, Guardrails, Model, Proposal, Providers, Result, Runtime, Tool, Toolbox,
+    tool::HostTools,
+};
 
 /// Puts a [`Runtime`] together.
 #[must_use]
@@ -15,7 +18,15 @@ impl Builder {
     /// A runtime that keeps everything in the folder `home`, and reaches models through the preset [`Providers`].
     pub fn new(home: impl Into<PathBuf>) -> Self {
         let (model, guardrails) = (Arc::new(Providers::default()), Guardrails::default());
-        let parts = Parts { home: home.into(), helper: None, model, toolboxes: Vec::new(), policy: None, approver: None, guardrails };
+        let parts = Parts {
+            home: home.into(),
+            helper: None,
+            model,
+            toolboxes: Vec::new(),
+            policy: None,
+            approver: None,
+            guardrails,
+        };
         Self { parts, tools: Vec::new() }
     }
 
@@ -48,7 +59,10 @@ impl Builder {
     }
 
     /// Adds `policy` to the rules; the strictest wins. It must be quick and have no effects.
-    pub fn policy(mut self, policy: impl Fn(&Proposal<'_>) -> Option<Decision> + Send + Sync + 'static) -> Self {
+    pub fn policy(
+        mut self,
+        policy: impl Fn(&Proposal<'_>) -> Option<Decision> + Send + Sync + 'static,
+    ) -> Self {
         self.parts.policy = Some(Arc::new(policy));
         self
     }

@@ -20,13 +20,20 @@ pub struct Home(pub PathBuf);
 impl Home {
     pub fn find() -> Result<Self> {
         let named = env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let path = named.or_else(|| Some(dirs::data_dir()?.join("selvedge"))).context("there is no home folder; set SELVEDGE_HOME")?;
+        let path = named
+            .or_else(|| Some(dirs::data_dir()?.join("selvedge")))
+            .context("there is no home folder; set SELVEDGE_HOME")?;
         Ok(Self(std::path::absolute(path)?))
     }
 
     pub fn create(&self) -> Result<()> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(self.logs());
-        made.with_context(|| format!("{} cannot be used as the home; set SELVEDGE_HOME to another folder", self.0.display()))
+        made.with_context(|| {
+            format!(
+                "{} cannot be used as the home; set SELVEDGE_HOME to another folder",
+                self.0.display()
+            )
+        })
     }
 
     pub fn config(&self) -> PathBuf {
@@ -57,12 +64,19 @@ impl Home {
         let mut fresh = tempfile::NamedTempFile::new_in(&self.0)?;
         writeln!(fresh, "{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())?;
         match fresh.persist_noclobber(&path) {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => return Err(failure.into()),
+            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+                return Err(failure.into());
+            }
             _ => {}
         }
         let token = fs::read_to_string(&path)?.trim_start_matches('\u{feff}').trim().to_string();
-        let plain = token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        ensure!(plain && token.len() >= MIN_TOKEN_BYTES, "{} must hold {MIN_TOKEN_BYTES} or more letters and digits; delete it to get a new token", path.display());
+        let plain =
+            token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        ensure!(
+            plain && token.len() >= MIN_TOKEN_BYTES,
+            "{} must hold {MIN_TOKEN_BYTES} or more letters and digits; delete it to get a new token",
+            path.display()
+        );
         Ok(token)
     }
 }
@@ -70,6 +84,8 @@ impl Home {
 /// A name for `socket` that fits the 107 bytes of a socket address. It holds while the file is open.
 pub fn shortened(socket: &Path) -> io::Result<(File, PathBuf)> {
     let folder = File::open(socket.parent().ok_or(ErrorKind::InvalidInput)?)?;
-    let through_descriptor = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(socket.file_name().unwrap_or_default());
+    let through_descriptor = Path::new("/proc/self/fd")
+        .join(folder.as_raw_fd().to_string())
+        .join(socket.file_name().unwrap_or_default());
     Ok((folder, if socket.as_os_str().len() < 108 { socket.into() } else { through_descriptor }))
 }

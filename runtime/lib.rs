@@ -17,13 +17,15 @@ pub use providers::decode_events;
 pub use providers::{Provider, Providers, WireApi};
 pub use scripted::ScriptedModel;
 pub use selvedge_actors::{
-    Caller, Chunk, Delta, DeltaKind, Error, Event, Fault, Fork, Guardrails, Happening, Held, Invocation, Message, Model,
-    NewThread, Notice, NoticeKind, Page, Paging, Placement, Pruned, Query, Reply, Request, Response, Result, Role, Runtime,
-    Status, Subscription, Terminal, Thread, ThreadInfo, ToolSpec, Toolbox, TurnInfo, Verified,
+    Caller, Chunk, Delta, DeltaKind, Error, Event, Fault, Fork, Guardrails, Happening, Held,
+    Invocation, Message, Model, NewThread, Notice, NoticeKind, Page, Paging, Placement, Pruned,
+    Query, Reply, Request, Response, Result, Role, Runtime, Status, Subscription, Terminal, Thread,
+    ThreadInfo, ToolSpec, Toolbox, TurnInfo, Verified,
     event::{
-        Answer, ApprovalPolicy, Ask, AskId, Body, Budget, ChangeKind, Choice, Content, Decider, Diff, Effect, Entry, FaultKind,
-        FileDiff, Image, Item, ItemId, Lineage, ModelName, Outcome, OutputId, Part, Plan, Progress, Question, Receipt, Recovery,
-        Retry, Said, SandboxMode, Settings, Step, Subject, Submission, ThreadId, TokenUsage, ToolCall, ToolSource, TurnEnd,
+        Answer, ApprovalPolicy, Ask, AskId, Body, Budget, ChangeKind, Choice, Content, Decider,
+        Diff, Effect, Entry, FaultKind, FileDiff, Image, Item, ItemId, Lineage, ModelName, Outcome,
+        OutputId, Part, Plan, Progress, Question, Receipt, Recovery, Retry, Said, SandboxMode,
+        Settings, Step, Subject, Submission, ThreadId, TokenUsage, ToolCall, ToolSource, TurnEnd,
         TurnId, Usage, Verdict,
     },
     governor::{Decision, Proposal, Rule, Ruling},

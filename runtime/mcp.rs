@@ -14,20 +14,26 @@ use futures::future::{BoxFuture, join_all};
 use rmcp::{
     RoleClient, ServiceError, ServiceExt,
     service::RunningService,
-    transport::{StreamableHttpClientTransport, TokioChildProcess, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        StreamableHttpClientTransport, TokioChildProcess,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use crate::{Invocation, Message, Recovery, Reply, Settings, ThreadId, ToolSource, ToolSpec, Toolbox};
+use crate::{
+    Invocation, Message, Recovery, Reply, Settings, ThreadId, ToolSource, ToolSpec, Toolbox,
+};
 
 const DEFAULT_STARTUP_SECONDS: u64 = 20;
 const DEFAULT_CALL_SECONDS: u64 = 300;
 const IDLE_BEFORE_REAPING: Duration = Duration::from_secs(600);
 /// So that a server which hangs costs its timeout once, not once for every waiting thread.
 const FAILURE_MEMORY: Duration = Duration::from_secs(2);
-const INHERITED_ENV: [&str; 8] = ["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"];
+const INHERITED_ENV: [&str; 8] =
+    ["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"];
 
 /// How to reach an MCP server: by `command` or by `url`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -89,14 +95,23 @@ impl McpServers {
             Some(thread) => drop(table.by_thread.insert(thread, servers)),
             None => table.common = servers,
         }
-        let in_use = |server: &McpServer| table.by_thread.values().chain([&table.common]).flat_map(BTreeMap::values).any(|it| it == server);
+        let in_use = |server: &McpServer| {
+            table
+                .by_thread
+                .values()
+                .chain([&table.common])
+                .flat_map(BTreeMap::values)
+                .any(|it| it == server)
+        };
         table.links.retain(|server, _| in_use(server));
     }
 
     fn servers(&self, thread: ThreadId) -> BTreeMap<String, McpServer> {
         let table = self.table();
         let all = table.common.iter().chain(table.by_thread.get(&thread).into_iter().flatten());
-        all.filter(|(_, server)| server.enabled != Some(false)).map(|(name, server)| (name.clone(), server.clone())).collect()
+        all.filter(|(_, server)| server.enabled != Some(false))
+            .map(|(name, server)| (name.clone(), server.clone()))
+            .collect()
     }
 
     async fn session(&self, server: &McpServer) -> Result<Session, String> {
@@ -116,9 +131,17 @@ impl McpServers {
     }
 
     async fn session_for(&self, call: &Invocation) -> Result<(McpServer, Session, String), String> {
-        let ToolSource::Mcp(name, tool) = &call.source else { return Err("it is no MCP tool".into()) };
-        let server = self.servers(call.caller.thread).remove(name).ok_or_else(|| format!("the MCP server {name} is no longer configured"))?;
-        let session = self.session(&server).await.map_err(|cause| format!("the MCP server {name} is not available: {cause}"))?;
+        let ToolSource::Mcp(name, tool) = &call.source else {
+            return Err("it is no MCP tool".into());
+        };
+        let server = self
+            .servers(call.caller.thread)
+            .remove(name)
+            .ok_or_else(|| format!("the MCP server {name} is no longer configured"))?;
+        let session = self
+            .session(&server)
+            .await
+            .map_err(|cause| format!("the MCP server {name} is not available: {cause}"))?;
         Ok((server, session, tool.clone()))
     }
 
@@ -131,16 +154,24 @@ impl McpServers {
             let hints = tool.annotations.unwrap_or_default();
             let mut schema = (*tool.input_schema).clone();
             schema.entry("properties").or_insert(json!({}));
-            let mut spec = ToolSpec::new(ToolSpec::plain_name(&format!("mcp__{name}__{}", tool.name)), tool.description.unwrap_or_default(), schema.into());
+            let mut spec = ToolSpec::new(
+                ToolSpec::plain_name(&format!("mcp__{name}__{}", tool.name)),
+                tool.description.unwrap_or_default(),
+                schema.into(),
+            );
             spec.source = ToolSource::Mcp(name.clone(), tool.name.into());
-            if server.trust_hints && (hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true)) {
+            if server.trust_hints
+                && (hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true))
+            {
                 spec.recovery = Recovery::Retry;
             }
             Ok(spec)
         };
         match listed.await {
             Ok(tools) => tools.into_iter().map(spec).collect(),
-            Err(cause) => vec![Err(format!("the MCP server {name} is not available, so its tools are not offered: {cause}"))],
+            Err(cause) => vec![Err(format!(
+                "the MCP server {name} is not available, so its tools are not offered: {cause}"
+            ))],
         }
     }
 
@@ -151,24 +182,35 @@ impl McpServers {
         let seconds = server.tool_timeout_sec.unwrap_or(DEFAULT_CALL_SECONDS);
         match timeout(Duration::from_secs(seconds), session.call_tool(params)).await {
             Ok(Ok(result)) => Ok(reply(&json!(result))),
-            Ok(Err(ServiceError::McpError(error))) => Ok(Reply::Failed(error.message.as_ref().into())),
+            Ok(Err(ServiceError::McpError(error))) => {
+                Ok(Reply::Failed(error.message.as_ref().into()))
+            }
             Ok(Err(error)) => {
                 let link = self.table().links.get(&server).cloned();
                 if let Some(link) = link {
-                    link.lock().await.take_if(|(current, _)| current.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &session)));
+                    link.lock().await.take_if(|(current, _)| {
+                        current.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &session))
+                    });
                 }
                 Err(format!("contact with the MCP server was lost ({error})"))
             }
-            Err(_) => Ok(Reply::Unknown(format!("the MCP server did not answer within {seconds} seconds"))),
+            Err(_) => Ok(Reply::Unknown(format!(
+                "the MCP server did not answer within {seconds} seconds"
+            ))),
         }
     }
 }
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-async fn within_startup<T>(server: &McpServer, work: impl Future<Output = Result<T, Failure>>) -> Result<T, String> {
+async fn within_startup<T>(
+    server: &McpServer,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, String> {
     let seconds = server.startup_timeout_sec.unwrap_or(DEFAULT_STARTUP_SECONDS);
-    let outcome = timeout(Duration::from_secs(seconds), work).await.map_err(|_| format!("it did not answer within {seconds} seconds"))?;
+    let outcome = timeout(Duration::from_secs(seconds), work)
+        .await
+        .map_err(|_| format!("it did not answer within {seconds} seconds"))?;
     outcome.map_err(|error| error.to_string())
 }
 
@@ -176,12 +218,21 @@ async fn connect(server: &McpServer) -> Result<RunningService<RoleClient, ()>, F
     match (&server.command, &server.url) {
         (Some(program), None) => {
             let mut command = tokio::process::Command::new(program);
-            let passed = INHERITED_ENV.into_iter().chain(server.env_vars.iter().map(String::as_str));
-            command.args(&server.args).env_clear().envs(passed.filter_map(|name| Some((name, env::var_os(name)?)))).envs(&server.env).kill_on_drop(true);
+            let passed =
+                INHERITED_ENV.into_iter().chain(server.env_vars.iter().map(String::as_str));
+            command
+                .args(&server.args)
+                .env_clear()
+                .envs(passed.filter_map(|name| Some((name, env::var_os(name)?))))
+                .envs(&server.env)
+                .kill_on_drop(true);
             if let Some(cwd) = &server.cwd {
                 command.current_dir(cwd);
             }
-            Ok(().serve(TokioChildProcess::builder(command).stderr(Stdio::null()).spawn()?.0).await?)
+            Ok(
+                ().serve(TokioChildProcess::builder(command).stderr(Stdio::null()).spawn()?.0)
+                    .await?,
+            )
         }
         (None, Some(url)) => {
             crate::providers::prepare_tls();
@@ -190,7 +241,8 @@ async fn connect(server: &McpServer) -> Result<RunningService<RoleClient, ()>, F
                 config.custom_headers.insert(name.parse()?, value.parse()?);
             }
             if let Some(name) = &server.bearer_token_env_var {
-                config = config.auth_header(env::var(name).map_err(|_| format!("{name} is not set"))?);
+                config =
+                    config.auth_header(env::var(name).map_err(|_| format!("{name} is not set"))?);
             }
             Ok(().serve(StreamableHttpClientTransport::from_config(config)).await?)
         }
@@ -203,7 +255,10 @@ async fn reap(link: Weak<Link>) {
         sleep(IDLE_BEFORE_REAPING / 10).await;
         let Some(link) = link.upgrade() else { return };
         let mut state = link.lock().await;
-        state.take_if(|(session, used)| used.elapsed() > IDLE_BEFORE_REAPING && session.as_ref().ok().is_none_or(|it| Arc::strong_count(it) == 1));
+        state.take_if(|(session, used)| {
+            used.elapsed() > IDLE_BEFORE_REAPING
+                && session.as_ref().ok().is_none_or(|it| Arc::strong_count(it) == 1)
+        });
         if state.is_none() {
             return;
         }
@@ -213,11 +268,18 @@ async fn reap(link: Weak<Link>) {
 fn reply(result: &Value) -> Reply {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
     let mut message = blocks.iter().fold(Message::default(), |message, block| {
-        let picture = block["data"].as_str().filter(|_| block["type"] == "image").and_then(|data| BASE64_STANDARD.decode(data).ok());
+        let picture = block["data"]
+            .as_str()
+            .filter(|_| block["type"] == "image")
+            .and_then(|data| BASE64_STANDARD.decode(data).ok());
         match (block["text"].as_str().or(block["resource"]["text"].as_str()), picture) {
             (Some(text), _) => message.text(text),
             (_, Some(bytes)) => message.image(bytes),
-            _ => message.text(format!("[{} {}]", block["type"].as_str().unwrap_or_default(), block["uri"].as_str().unwrap_or("that cannot be shown"))),
+            _ => message.text(format!(
+                "[{} {}]",
+                block["type"].as_str().unwrap_or_default(),
+                block["uri"].as_str().unwrap_or("that cannot be shown")
+            )),
         }
     });
     if blocks.is_empty() && !result["structuredContent"].is_null() {
@@ -231,8 +293,18 @@ impl Toolbox for McpServers {
         matches!(source, ToolSource::Mcp(..))
     }
 
-    fn offers<'a>(&'a self, thread: ThreadId, _: &'a Settings) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>> {
-        Box::pin(async move { join_all(self.servers(thread).into_iter().map(|(name, server)| self.tools(name, server))).await.concat() })
+    fn offers<'a>(
+        &'a self,
+        thread: ThreadId,
+        _: &'a Settings,
+    ) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>> {
+        Box::pin(async move {
+            join_all(
+                self.servers(thread).into_iter().map(|(name, server)| self.tools(name, server)),
+            )
+            .await
+            .concat()
+        })
     }
 
     fn ready<'a>(&'a self, call: &'a Invocation) -> BoxFuture<'a, Result<(), String>> {

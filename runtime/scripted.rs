@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use futures::{StreamExt, stream::{self, BoxStream}};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use serde_json::{Value, json};
 
 use crate::{Chunk, Entry, Fault, Model, Request, Response, Said, ToolCall};
@@ -17,14 +20,21 @@ impl ScriptedModel {
     pub fn new(steps: impl IntoIterator<Item = Said>) -> Self {
         let steps: Vec<_> = steps.into_iter().collect();
         Self::from_fn(move |request| {
-            let since_user = request.entries.iter().rev().take_while(|entry| !matches!(***entry, Entry::User(_)));
-            let taken = since_user.filter(|entry| matches!(***entry, Entry::Assistant { .. })).count();
+            let since_user = request
+                .entries
+                .iter()
+                .rev()
+                .take_while(|entry| !matches!(***entry, Entry::User(_)));
+            let taken =
+                since_user.filter(|entry| matches!(***entry, Entry::Assistant { .. })).count();
             Ok(Response::new([steps.get(taken).cloned().unwrap_or_else(|| Self::say("done"))]))
         })
     }
 
     /// Answers each request as `script` says.
-    pub fn from_fn(script: impl Fn(&Request) -> Result<Response, Fault> + Send + Sync + 'static) -> Self {
+    pub fn from_fn(
+        script: impl Fn(&Request) -> Result<Response, Fault> + Send + Sync + 'static,
+    ) -> Self {
         Self(Arc::new(script))
     }
 

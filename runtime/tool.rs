@@ -1,11 +1,17 @@
 use std::fmt::Display;
 
-use futures::{FutureExt, future::{BoxFuture, ready}};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, ready},
+};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Caller, Error, Invocation, Message, Recovery, Reply, Result, Settings, ThreadId, ToolSource, ToolSpec, Toolbox};
+use crate::{
+    Caller, Error, Invocation, Message, Recovery, Reply, Result, Settings, ThreadId, ToolSource,
+    ToolSpec, Toolbox,
+};
 
 type Handler = dyn Fn(Value, Caller) -> BoxFuture<'static, Reply> + Send + Sync;
 
@@ -17,7 +23,11 @@ pub struct Tool {
 
 impl Tool {
     /// A tool that takes an `A`. The docs of `A`'s fields are shown to the model, and so is an error.
-    pub fn new<A, F, T, E>(name: &str, description: &str, run: impl Fn(A, Caller) -> F + Send + Sync + 'static) -> Self
+    pub fn new<A, F, T, E>(
+        name: &str,
+        description: &str,
+        run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         A: DeserializeOwned + JsonSchema,
         F: Future<Output = std::result::Result<T, E>> + Send + 'static,
@@ -25,7 +35,9 @@ impl Tool {
         E: Display,
     {
         let handler = move |arguments, caller| match serde_json::from_value(arguments) {
-            Ok(arguments) => run(arguments, caller).map(|result| result.map_or_else(failed, |it| Reply::Succeeded(it.into()))).boxed(),
+            Ok(arguments) => run(arguments, caller)
+                .map(|result| result.map_or_else(failed, |it| Reply::Succeeded(it.into())))
+                .boxed(),
             Err(error) => ready(failed(format_args!("Not run: {error}."))).boxed(),
         };
         Self { spec: ToolSpec::of::<A>(name, description), handler: Box::new(handler) }
@@ -48,7 +60,10 @@ pub(crate) struct HostTools(Vec<Tool>);
 impl HostTools {
     pub fn new(tools: Vec<Tool>) -> Result<Self> {
         match tools.iter().find(|tool| ToolSpec::plain_name(&tool.spec.name) != tool.spec.name) {
-            Some(tool) => Err(Error::Invalid(format!("{:?} cannot name a tool; use 1 to 64 letters, digits, _ and -", tool.spec.name))),
+            Some(tool) => Err(Error::Invalid(format!(
+                "{:?} cannot name a tool; use 1 to 64 letters, digits, _ and -",
+                tool.spec.name
+            ))),
             None => Ok(Self(tools)),
         }
     }
@@ -59,7 +74,11 @@ impl Toolbox for HostTools {
         *source == ToolSource::Host && self.0.iter().any(|tool| tool.spec.name == name)
     }
 
-    fn offers<'a>(&'a self, _: ThreadId, _: &'a Settings) -> BoxFuture<'a, Vec<std::result::Result<ToolSpec, String>>> {
+    fn offers<'a>(
+        &'a self,
+        _: ThreadId,
+        _: &'a Settings,
+    ) -> BoxFuture<'a, Vec<std::result::Result<ToolSpec, String>>> {
         ready(self.0.iter().map(|tool| Ok(tool.spec.clone())).collect()).boxed()
     }
 

@@ -41,8 +41,14 @@ impl ToolSpec {
 
     /// The nearest thing to `name` that every provider takes as a tool's name.
     pub fn plain_name(name: &str) -> String {
-        let plain = name.trim().chars().take(64).map(|it| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' });
-        Some(plain.collect::<String>()).filter(|name| !name.is_empty()).unwrap_or_else(|| "unnamed".into())
+        let plain = name
+            .trim()
+            .chars()
+            .take(64)
+            .map(|it| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' });
+        Some(plain.collect::<String>())
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| "unnamed".into())
     }
 
     /// A host's tool whose arguments are an `Arguments`.

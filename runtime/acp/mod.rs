@@ -3,13 +3,18 @@
 mod session;
 mod translate;
 
-use std::{collections::HashMap, sync::{Arc, Mutex}};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use agent_client_protocol::{
     Agent, Error, Stdio, on_receive_notification, on_receive_request,
+    schema::ProtocolVersion,
     v1::schema::{
-        AgentCapabilities, CancelNotification, Implementation, InitializeRequest, InitializeResponse, LoadSessionRequest, LoadSessionResponse,
-        McpCapabilities, McpServer, NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, ProtocolVersion, SessionId,
+        AgentCapabilities, CancelNotification, Implementation, InitializeRequest,
+        InitializeResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
+        NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, SessionId,
     },
 };
 use anyhow::Result;
@@ -18,7 +23,11 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use self::session::{Editor, Order, Session};
-use crate::{app_server::lock, client::{Client, Follower}, home::Home};
+use crate::{
+    app_server::lock,
+    client::{Client, Follower},
+    home::Home,
+};
 
 const MAX_UNREAD_ORDERS: usize = 64;
 
@@ -35,23 +44,36 @@ fn refusal(error: anyhow::Error) -> Error {
 pub async fn serve(home: Home, config: Map<String, Value>) -> Result<()> {
     let sessions = Arc::new(Sessions { home, config, open: Mutex::default() });
     let [making, loading, prompting, cancelling] = [(); 4].map(|()| sessions.clone());
-    let agent = Agent.v1().name("selvedge")
-        .on_receive_request(async |_: InitializeRequest, responder, _| responder.respond(greeting()), on_receive_request!())
+    let agent = Agent
+        .v1()
+        .name("selvedge")
         .on_receive_request(
-            async move |request: NewSessionRequest, responder, editor| responder.respond_with_result(making.make(request, editor).await.map_err(refusal)),
+            async |_: InitializeRequest, responder, _| responder.respond(greeting()),
             on_receive_request!(),
         )
         .on_receive_request(
-            async move |request: LoadSessionRequest, responder, editor| responder.respond_with_result(loading.load(request, editor).await.map_err(refusal)),
+            async move |request: NewSessionRequest, responder, editor| {
+                responder.respond_with_result(making.make(request, editor).await.map_err(refusal))
+            },
             on_receive_request!(),
         )
         .on_receive_request(
-            async move |request: PromptRequest, responder, _| match prompting.room(&request.session_id) {
+            async move |request: LoadSessionRequest, responder, editor| {
+                responder.respond_with_result(loading.load(request, editor).await.map_err(refusal))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request: PromptRequest, responder, _| match prompting
+                .room(&request.session_id)
+            {
                 Some(room) => {
                     room.send(Order::Prompt(request.prompt, responder));
                     Ok(())
                 }
-                None => responder.respond_with_error(refusal(anyhow::anyhow!("the session is not open, or is busy; load it again"))),
+                None => responder.respond_with_error(refusal(anyhow::anyhow!(
+                    "the session is not open, or is busy; load it again"
+                ))),
             },
             on_receive_request!(),
         )
@@ -67,8 +89,13 @@ pub async fn serve(home: Home, config: Map<String, Value>) -> Result<()> {
 
 fn greeting() -> InitializeResponse {
     let prompts = PromptCapabilities::new().image(true).embedded_context(true);
-    let capabilities = AgentCapabilities::new().load_session(true).prompt_capabilities(prompts).mcp_capabilities(McpCapabilities::new().http(true));
-    InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(capabilities).agent_info(Implementation::new("selvedge", env!("CARGO_PKG_VERSION")))
+    let capabilities = AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(prompts)
+        .mcp_capabilities(McpCapabilities::new().http(true));
+    InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .agent_info(Implementation::new("selvedge", env!("CARGO_PKG_VERSION")))
 }
 
 impl Sessions {
@@ -76,7 +103,10 @@ impl Sessions {
     fn client(&self, servers: Vec<McpServer>) -> Result<Client> {
         let mut config = self.config.clone();
         if !servers.is_empty() {
-            config.insert("mcp_servers".into(), servers.into_iter().map(translate::server).collect::<Result<Map<_, _>>>()?.into());
+            config.insert(
+                "mcp_servers".into(),
+                servers.into_iter().map(translate::server).collect::<Result<Map<_, _>>>()?.into(),
+            );
         }
         Ok(Client::new(&self.home, config))
     }
@@ -91,14 +121,22 @@ impl Sessions {
         self.open(client, thread, editor).await.map(NewSessionResponse::new)
     }
 
-    async fn load(&self, request: LoadSessionRequest, editor: Editor) -> Result<LoadSessionResponse> {
-        self.open(self.client(request.mcp_servers)?, request.session_id.0.parse()?, editor).await.map(|_| LoadSessionResponse::new())
+    async fn load(
+        &self,
+        request: LoadSessionRequest,
+        editor: Editor,
+    ) -> Result<LoadSessionResponse> {
+        self.open(self.client(request.mcp_servers)?, request.session_id.0.parse()?, editor)
+            .await
+            .map(|_| LoadSessionResponse::new())
     }
 
     async fn open(&self, client: Client, thread: ThreadId, editor: Editor) -> Result<SessionId> {
-        let (id, (orders, inbox)) = (SessionId::new(thread.to_string()), mpsc::channel(MAX_UNREAD_ORDERS));
+        let (id, (orders, inbox)) =
+            (SessionId::new(thread.to_string()), mpsc::channel(MAX_UNREAD_ORDERS));
         let (follower, described) = Follower::new(client, thread, Value::Null).await?;
-        let mut session = Session::new(id.clone(), editor, follower, described.cwd, orders.downgrade());
+        let mut session =
+            Session::new(id.clone(), editor, follower, described.cwd, orders.downgrade());
         session.replay().await?;
         tokio::spawn(session.run(inbox));
         lock(&self.open).insert(id.clone(), orders);

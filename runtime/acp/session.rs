@@ -3,9 +3,10 @@
 use std::{collections::HashMap, path::PathBuf};
 
 use agent_client_protocol::{
-    Responder,
+    v1::Responder,
     v1::schema::{
-        ContentBlock, ContentChunk, PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason,
+        ContentBlock, ContentChunk, PromptResponse, RequestPermissionOutcome,
+        RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason,
     },
 };
 use anyhow::Result;
@@ -49,8 +50,26 @@ fn chunk(text: impl Into<String>) -> ContentChunk {
 }
 
 impl Session {
-    pub fn new(id: SessionId, editor: Editor, follower: Follower, cwd: PathBuf, orders: mpsc::WeakSender<Order>) -> Self {
-        Self { id, editor, follower, cwd, orders, prompts: Vec::new(), own_messages: Vec::new(), said: HashMap::new(), asking: HashMap::new(), question: None, turn: None }
+    pub fn new(
+        id: SessionId,
+        editor: Editor,
+        follower: Follower,
+        cwd: PathBuf,
+        orders: mpsc::WeakSender<Order>,
+    ) -> Self {
+        Self {
+            id,
+            editor,
+            follower,
+            cwd,
+            orders,
+            prompts: Vec::new(),
+            own_messages: Vec::new(),
+            said: HashMap::new(),
+            asking: HashMap::new(),
+            question: None,
+            turn: None,
+        }
     }
 
     fn tell(&self, update: SessionUpdate) -> Result<()> {
@@ -82,7 +101,9 @@ impl Session {
                 break refusal(error);
             }
         };
-        self.prompts.into_iter().for_each(|(_, responder)| drop(responder.respond_with_error(failure.clone())));
+        self.prompts
+            .into_iter()
+            .for_each(|(_, responder)| drop(responder.respond_with_error(failure.clone())));
     }
 
     async fn obey(&mut self, order: Order) -> Result<()> {
@@ -92,8 +113,15 @@ impl Session {
                 Err(error) => responder.respond_with_error(refusal(error))?,
             },
             // It is refused if the turn has just ended by itself.
-            Order::Cancel => drop(self.follower.client.call("turn/interrupt", json!({ "threadId": self.follower.thread })).await),
-            Order::Answer(approval, answer) => drop(self.follower.client.answer(&approval, answer).await?),
+            Order::Cancel => drop(
+                self.follower
+                    .client
+                    .call("turn/interrupt", json!({ "threadId": self.follower.thread }))
+                    .await,
+            ),
+            Order::Answer(approval, answer) => {
+                _ = self.follower.client.answer(&approval, answer).await?
+            }
         }
         Ok(())
     }
@@ -101,8 +129,14 @@ impl Session {
     async fn submit(&mut self, blocks: Vec<ContentBlock>) -> Result<TurnId> {
         let input = blocks.into_iter().map(translate::input).collect::<Result<Vec<_>>>()?;
         if let Some(asked) = self.question.take() {
-            let replies = asked.questions.iter().map(|question| (question.id.clone(), vec![Input::text_of(&input)]));
-            if let (true, Some(turn)) = (self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await?, self.turn) {
+            let replies = asked
+                .questions
+                .iter()
+                .map(|question| (question.id.clone(), vec![Input::text_of(&input)]));
+            if let (true, Some(turn)) = (
+                self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await?,
+                self.turn,
+            ) {
                 return Ok(turn);
             }
         }
@@ -120,22 +154,34 @@ impl Session {
                 *self.said.entry(item_id).or_default() += delta.len();
                 self.tell(SessionUpdate::AgentMessageChunk(chunk(delta)))?;
             }
-            Update::Thought { delta } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(delta)))?,
-            Update::ItemStarted { item } if item.status.is_some() => self.tell(SessionUpdate::ToolCall(translate::call(&item, &self.cwd)))?,
+            Update::Thought { delta } => {
+                self.tell(SessionUpdate::AgentThoughtChunk(chunk(delta)))?
+            }
+            Update::ItemStarted { item } if item.status.is_some() => {
+                self.tell(SessionUpdate::ToolCall(translate::call(&item, &self.cwd)))?
+            }
             Update::ItemEnded { item } => self.ended(&item)?,
             Update::Planned { plan } => self.tell(SessionUpdate::Plan(translate::plan(plan)))?,
             Update::Asked(approval) if approval.questions.is_empty() => self.ask(approval),
             Update::Asked(approval) => {
-                self.tell(SessionUpdate::AgentMessageChunk(chunk(translate::questions(&approval))))?;
+                self.tell(SessionUpdate::AgentMessageChunk(chunk(translate::questions(
+                    &approval,
+                ))))?;
                 self.question = Some(*approval);
-                self.prompts.drain(..).try_for_each(|(_, responder)| responder.respond(PromptResponse::new(StopReason::EndTurn)))?;
+                self.prompts.drain(..).try_for_each(|(_, responder)| {
+                    responder.respond(PromptResponse::new(StopReason::EndTurn))
+                })?;
             }
             Update::Resolved { approval_id } => {
                 self.asking.remove(&approval_id);
                 self.question.take_if(|asked| asked.approval_id == approval_id);
             }
-            Update::Warned { message } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(message + "\n")))?,
-            Update::Retrying { error } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(format!("{}\n", error["message"].as_str().unwrap_or_default()))))?,
+            Update::Warned { message } => {
+                self.tell(SessionUpdate::AgentThoughtChunk(chunk(message + "\n")))?
+            }
+            Update::Retrying { error } => self.tell(SessionUpdate::AgentThoughtChunk(chunk(
+                format!("{}\n", error["message"].as_str().unwrap_or_default()),
+            )))?,
             _ => {}
         }
         Ok(())
@@ -143,26 +189,44 @@ impl Session {
 
     fn ended(&mut self, item: &Item) -> Result<()> {
         match &item.body {
-            Body::UserMessage { client_id: Some(key), .. } if self.own_messages.contains(key) => Ok(()),
-            Body::UserMessage { content, .. } => self.tell(SessionUpdate::UserMessageChunk(chunk(Input::text_of(content)))),
+            Body::UserMessage { client_id: Some(key), .. } if self.own_messages.contains(key) => {
+                Ok(())
+            }
+            Body::UserMessage { content, .. } => {
+                self.tell(SessionUpdate::UserMessageChunk(chunk(Input::text_of(content))))
+            }
             Body::AgentMessage { text } => {
-                let unsaid = text.get(self.said.remove(&item.id).unwrap_or(0)..).filter(|text| !text.is_empty());
+                let unsaid = text
+                    .get(self.said.remove(&item.id).unwrap_or(0)..)
+                    .filter(|text| !text.is_empty());
                 let rest = if item.abandoned { Some("\n\n(cut short)\n\n") } else { unsaid };
                 rest.map_or(Ok(()), |text| self.tell(SessionUpdate::AgentMessageChunk(chunk(text))))
             }
-            _ if item.status.is_some() => self.tell(SessionUpdate::ToolCallUpdate(translate::call(item, &self.cwd).into())),
+            _ if item.status.is_some() => {
+                self.tell(SessionUpdate::ToolCallUpdate(translate::call(item, &self.cwd).into()))
+            }
             _ => Ok(()),
         }
     }
 
     fn ask(&mut self, approval: Box<Approval>) {
         let (choices, options): (Vec<_>, _) = translate::options(&approval).into_iter().unzip();
-        let request = RequestPermissionRequest::new(self.id.clone(), translate::proposal(&approval, &self.cwd), options);
-        let (id, reply, orders) = (approval.approval_id, self.editor.send_request(request).block_task(), self.orders.clone());
+        let request = RequestPermissionRequest::new(
+            self.id.clone(),
+            translate::proposal(&approval, &self.cwd),
+            options,
+        );
+        let (id, reply, orders) = (
+            approval.approval_id,
+            self.editor.send_request(request).block_task(),
+            self.orders.clone(),
+        );
         // Without a choice it goes on waiting, for any other client.
         let waiting = async move {
-            if let Ok(RequestPermissionOutcome::Selected(chosen)) = reply.await.map(|reply| reply.outcome)
-                && let Some((_, answer)) = choices.into_iter().find(|(id, _)| **id == *chosen.option_id.0)
+            if let Ok(RequestPermissionOutcome::Selected(chosen)) =
+                reply.await.map(|reply| reply.outcome)
+                && let Some((_, answer)) =
+                    choices.into_iter().find(|(id, _)| **id == *chosen.option_id.0)
                 && let Some(orders) = orders.upgrade()
             {
                 drop(orders.send(Order::Answer(approval, answer)).await);
@@ -180,6 +244,8 @@ impl Session {
         };
         self.turn = None;
         let mut waiting = self.prompts.extract_if(.., |(id, _)| *id == turn.id);
-        Ok(waiting.try_for_each(|(_, responder)| responder.respond_with_result(reason.clone().map(PromptResponse::new)))?)
+        Ok(waiting.try_for_each(|(_, responder)| {
+            responder.respond_with_result(reason.clone().map(PromptResponse::new))
+        })?)
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use selvedge::{Invocation, Message, Recovery, Reply, Settings, ThreadId, ToolSource, ToolSpec, Toolbox};
+use selvedge::{
+    Invocation, Message, Recovery, Reply, Settings, ThreadId, ToolSource, ToolSpec, Toolbox,
+};
 use serde_json::json;
 use tokio::sync::{oneshot, watch};
 
@@ -30,14 +32,27 @@ impl ClientTools {
         }
         let (clients, outbox) = (self.0.clone(), outbox.clone());
         Finally(move || {
-            clients.send_modify(|clients| drop(clients.iter().position(|it| it.0 == thread && Arc::ptr_eq(&it.1, &outbox)).map(|at| clients.remove(at))));
+            clients.send_modify(|clients| {
+                drop(
+                    clients
+                        .iter()
+                        .position(|it| it.0 == thread && Arc::ptr_eq(&it.1, &outbox))
+                        .map(|at| clients.remove(at)),
+                )
+            });
         })
     }
 
     async fn client(&self, thread: ThreadId) -> Option<Arc<Outbox>> {
-        let latest = |clients: &Vec<(ThreadId, Arc<Outbox>)>| clients.iter().rfind(|it| it.0 == thread && it.1.is_open()).map(|it| it.1.clone());
+        let latest = |clients: &Vec<(ThreadId, Arc<Outbox>)>| {
+            clients.iter().rfind(|it| it.0 == thread && it.1.is_open()).map(|it| it.1.clone())
+        };
         let mut found = None;
-        self.0.subscribe().wait_for(|clients| latest(clients).map(|client| found = Some(client)).is_some()).await.ok()?;
+        self.0
+            .subscribe()
+            .wait_for(|clients| latest(clients).map(|client| found = Some(client)).is_some())
+            .await
+            .ok()?;
         found
     }
 
@@ -45,13 +60,16 @@ impl ClientTools {
     async fn attempt(&self, call: &Invocation) -> Option<Frame> {
         let ToolSource::Client(namespace, tool) = &call.source else { return None };
         let (client, caller) = (self.client(call.caller.thread).await?, call.caller);
-        let (id, (reply, response)) = (format!("call:{}", caller.idempotency_key), oneshot::channel());
+        let (id, (reply, response)) =
+            (format!("call:{}", caller.idempotency_key), oneshot::channel());
         lock(&client.calls).insert(id.clone(), reply);
         let _forget = Finally(|| drop(lock(&client.calls).remove(&id)));
         let params = json!({
             "threadId": caller.thread, "turnId": caller.turn, "callId": caller.idempotency_key, "namespace": namespace, "tool": tool, "arguments": call.arguments,
         });
-        client.send(json!({ "id": id, "method": "item/tool/call", "params": params }).to_string()).await;
+        client
+            .send(json!({ "id": id, "method": "item/tool/call", "params": params }).to_string())
+            .await;
         tokio::select! { biased; response = response => response.ok(), () = client.closed() => None }
     }
 }
@@ -61,12 +79,18 @@ fn reply(response: Frame) -> Reply {
         return Reply::Failed(error.message.into());
     }
     let items = response.result["contentItems"].as_array().into_iter().flatten();
-    let message = items.fold(Message::default(), |message, item| match item["imageUrl"].as_str().map(picture_in) {
-        Some(Ok(bytes)) => message.image(bytes),
-        Some(Err(cause)) => message.text(cause),
-        None => message.text(item["text"].as_str().unwrap_or_default()),
+    let message = items.fold(Message::default(), |message, item| {
+        match item["imageUrl"].as_str().map(picture_in) {
+            Some(Ok(bytes)) => message.image(bytes),
+            Some(Err(cause)) => message.text(cause),
+            None => message.text(item["text"].as_str().unwrap_or_default()),
+        }
     });
-    if response.result["success"] == false { Reply::Failed(message) } else { Reply::Succeeded(message) }
+    if response.result["success"] == false {
+        Reply::Failed(message)
+    } else {
+        Reply::Succeeded(message)
+    }
 }
 
 impl Toolbox for ClientTools {
@@ -74,12 +98,21 @@ impl Toolbox for ClientTools {
         matches!(source, ToolSource::Client(..))
     }
 
-    fn offers<'a>(&'a self, _: ThreadId, settings: &'a Settings) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>> {
+    fn offers<'a>(
+        &'a self,
+        _: ThreadId,
+        settings: &'a Settings,
+    ) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>> {
         Box::pin(async { settings.client_tools.iter().cloned().map(Ok).collect() })
     }
 
     fn ready<'a>(&'a self, call: &'a Invocation) -> BoxFuture<'a, Result<(), String>> {
-        Box::pin(async { self.client(call.caller.thread).await.map(drop).ok_or_else(|| "the server is stopping".into()) })
+        Box::pin(async {
+            self.client(call.caller.thread)
+                .await
+                .map(drop)
+                .ok_or_else(|| "the server is stopping".into())
+        })
     }
 
     fn call(&self, call: Invocation) -> BoxFuture<'_, Reply> {
@@ -88,7 +121,11 @@ impl Toolbox for ClientTools {
                 match self.attempt(&call).await {
                     Some(response) => return reply(response),
                     None if call.recovery == Recovery::Retry => {}
-                    None => return Reply::Unknown("the client that was carrying it out disconnected".into()),
+                    None => {
+                        return Reply::Unknown(
+                            "the client that was carrying it out disconnected".into(),
+                        );
+                    }
                 }
             }
         })

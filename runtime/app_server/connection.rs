@@ -67,8 +67,12 @@ impl Outbox {
     }
 
     pub async fn notify(&self, method: &str, params: Value) -> bool {
-        let unwanted = self.capabilities.get().and_then(|it| it.as_ref()?.opt_out_notification_methods.as_ref());
-        unwanted.is_some_and(|methods| methods.iter().any(|it| it == method)) || self.send(format!(r#"{{"method":"{method}","params":{params}}}"#)).await
+        let unwanted = self
+            .capabilities
+            .get()
+            .and_then(|it| it.as_ref()?.opt_out_notification_methods.as_ref());
+        unwanted.is_some_and(|methods| methods.iter().any(|it| it == method))
+            || self.send(format!(r#"{{"method":"{method}","params":{params}}}"#)).await
     }
 
     pub fn is_open(&self) -> bool {
@@ -82,13 +86,18 @@ impl Outbox {
 
 pub async fn serve(server: Arc<Server>, socket: WebSocket) {
     let (frames, mut unsent) = mpsc::channel(MAX_UNSENT_FRAMES);
-    let outbox = Arc::new(Outbox { frames, capabilities: OnceLock::new(), calls: Mutex::default() });
-    let connection = Connection { server, outbox, context: OnceLock::new(), followed: Mutex::default() };
+    let outbox =
+        Arc::new(Outbox { frames, capabilities: OnceLock::new(), calls: Mutex::default() });
+    let connection =
+        Connection { server, outbox, context: OnceLock::new(), followed: Mutex::default() };
     let (mut sink, mut source) = socket.split();
     let writing = async {
         let mut batch = Vec::new();
         while unsent.recv_many(&mut batch, MAX_UNSENT_FRAMES).await > 0 {
-            sink.send_all(&mut futures::stream::iter(batch.drain(..).map(|frame| Ok(Message::text(frame))))).await?;
+            sink.send_all(&mut futures::stream::iter(
+                batch.drain(..).map(|frame| Ok(Message::text(frame))),
+            ))
+            .await?;
         }
         Ok::<_, axum::Error>(())
     };
@@ -114,7 +123,13 @@ pub async fn serve(server: Arc<Server>, socket: WebSocket) {
     drop(unsent);
     if let Some((failure, mut in_flight)) = left {
         if let Some(error) = failure {
-            drop(sink.send(Message::text(wire::response(&Value::Null, Err(RpcError::new(RpcError::REFUSED, error))))).await);
+            drop(
+                sink.send(Message::text(wire::response(
+                    &Value::Null,
+                    Err(RpcError::new(RpcError::REFUSED, error)),
+                )))
+                .await,
+            );
         }
         while in_flight.next().await.is_some() {}
     }
@@ -122,17 +137,29 @@ pub async fn serve(server: Arc<Server>, socket: WebSocket) {
 
 impl Connection {
     fn take(&self, bytes: &[u8], in_flight: usize) -> BoxFuture<'_, ()> {
-        
-        let frame = Frame::parse(bytes).map(|frame| (frame, (bytes.len() > MAX_FRAME_BYTES).then(RpcError::too_large)));
+        let frame = Frame::parse(bytes)
+            .map(|frame| (frame, (bytes.len() > MAX_FRAME_BYTES).then(RpcError::too_large)));
         async move {
             match frame {
                 Err(error) => self.respond(&Value::Null, Err(error)).await,
-                Ok((Frame { id, .. }, Some(error))) => self.respond(&id.unwrap_or_default(), Err(error)).await,
-                Ok((Frame { id: Some(id), method: Some(_), .. }, _)) if in_flight >= MAX_IN_FLIGHT => {
-                    self.respond(&id, Err(RpcError::new(RpcError::OVERLOADED, "Server overloaded; retry later."))).await;
+                Ok((Frame { id, .. }, Some(error))) => {
+                    self.respond(&id.unwrap_or_default(), Err(error)).await
                 }
-                Ok((Frame { id: Some(id), method: Some(method), params, .. }, _)) => self.respond(&id, methods::call(self, &method, params).await).await,
-                Ok((Frame { method: Some(method), params, .. }, _)) if method == "client/context" => {
+                Ok((Frame { id: Some(id), method: Some(_), .. }, _))
+                    if in_flight >= MAX_IN_FLIGHT =>
+                {
+                    self.respond(
+                        &id,
+                        Err(RpcError::new(RpcError::OVERLOADED, "Server overloaded; retry later.")),
+                    )
+                    .await;
+                }
+                Ok((Frame { id: Some(id), method: Some(method), params, .. }, _)) => {
+                    self.respond(&id, methods::call(self, &method, params).await).await
+                }
+                Ok((Frame { method: Some(method), params, .. }, _))
+                    if method == "client/context" =>
+                {
                     if let Ok(context) = serde_json::from_value(params) {
                         drop(self.context.set(context));
                     }
@@ -144,7 +171,10 @@ impl Connection {
     }
 
     async fn respond(&self, id: &Value, outcome: Result<Reply, RpcError>) {
-        let (outcome, _held_back, then) = outcome.map_or_else(|error| (Err(error), None, None), |it| (Ok(it.result), it.held_back, it.then));
+        let (outcome, _held_back, then) = outcome.map_or_else(
+            |error| (Err(error), None, None),
+            |it| (Ok(it.result), it.held_back, it.then),
+        );
         self.outbox.send(wire::response(id, outcome)).await;
         if let Some((method, params)) = then {
             self.outbox.notify(method, params).await;
@@ -155,14 +185,19 @@ impl Connection {
         let Some(id) = &frame.id else { return };
         let Some((thread, ask)) = Approval::named_by(id) else {
             let waiting = id.as_str().and_then(|id| lock(&self.outbox.calls).remove(id));
-            return waiting.into_iter().zip([frame]).for_each(|(waiting, frame)| drop(waiting.send(frame)));
+            return waiting
+                .into_iter()
+                .zip([frame])
+                .for_each(|(waiting, frame)| drop(waiting.send(frame)));
         };
         // A client that cannot answer leaves the matter to others.
         if frame.error.is_some() {
             return;
         }
         let answered = async {
-            let answer = wire::answer_of(wire::ApprovalVerdict::deserialize(&frame.result).unwrap_or_default())?;
+            let answer = wire::answer_of(
+                wire::ApprovalVerdict::deserialize(&frame.result).unwrap_or_default(),
+            )?;
             Ok::<_, RpcError>(self.server.runtime.thread(thread).answer(ask, answer).await?)
         };
         if let Err(error) = answered.await {
@@ -171,15 +206,31 @@ impl Connection {
     }
 
     /// Sends `events` to the client, in place of any earlier subscription to the thread.
-    pub async fn follow(&self, thread: &Thread, events: Subscription) -> Result<HeldBack, RpcError> {
+    pub async fn follow(
+        &self,
+        thread: &Thread,
+        events: Subscription,
+    ) -> Result<HeldBack, RpcError> {
         let gate = Arc::new(RwLock::new(()));
         let held_back = gate.clone().read_owned().await;
         let mut followed = lock(&self.followed);
         if followed.len() >= MAX_FOLLOWED {
-            return Err(format!("one connection follows up to {MAX_FOLLOWED} threads; unsubscribe from some").into());
+            return Err(format!(
+                "one connection follows up to {MAX_FOLLOWED} threads; unsubscribe from some"
+            )
+            .into());
         }
-        let pump = follow::pump(self.server.clone(), self.outbox.clone(), thread.clone(), events, gate.clone());
-        followed.insert(thread.id(), Followed { _pump: AbortOnDropHandle::new(tokio::spawn(pump)), gate });
+        let pump = follow::pump(
+            self.server.clone(),
+            self.outbox.clone(),
+            thread.clone(),
+            events,
+            gate.clone(),
+        );
+        followed.insert(
+            thread.id(),
+            Followed { _pump: AbortOnDropHandle::new(tokio::spawn(pump)), gate },
+        );
         Ok(held_back)
     }
 

@@ -12,7 +12,13 @@ use super::{
 };
 
 /// Turns one thread's events into frames for one client.
-pub async fn pump(server: Arc<Server>, outbox: Arc<Outbox>, thread: Thread, mut events: Subscription, gate: Arc<RwLock<()>>) {
+pub async fn pump(
+    server: Arc<Server>,
+    outbox: Arc<Outbox>,
+    thread: Thread,
+    mut events: Subscription,
+    gate: Arc<RwLock<()>>,
+) {
     let notify = async |method, mut params: Value| {
         params["threadId"] = json!(thread.id());
         outbox.notify(method, params).await
@@ -24,18 +30,28 @@ pub async fn pump(server: Arc<Server>, outbox: Arc<Outbox>, thread: Thread, mut 
     while let Some(event) = events.next().await.filter(|_| outbox.is_open()) {
         match event {
             Ok(Event::Recorded { seq, at, turn, what, .. }) => {
-                let unnumbered = matches!(what, Happening::Asked(_) | Happening::Resolved(..)).then(|| what.clone()).filter(|_| live);
+                let unnumbered = matches!(what, Happening::Asked(_) | Happening::Resolved(..))
+                    .then(|| what.clone())
+                    .filter(|_| live);
                 if what == Happening::TurnStarted {
                     turn_began = Some(at);
                     drop(gate.write().await);
                 }
-                if let Some((method, mut params)) = notification::of_record(what, at, turn, turn_began, &thread) {
+                if let Some((method, mut params)) =
+                    notification::of_record(what, at, turn, turn_began, &thread)
+                {
                     params["seq"] = seq.into();
                     notify(method, params).await;
                 }
                 match unnumbered {
                     Some(Happening::Asked(asked)) => ask(*asked).await,
-                    Some(Happening::Resolved(id, _)) => notify("serverRequest/resolved", json!({ "requestId": Approval::request_id(thread.id(), id) })).await,
+                    Some(Happening::Resolved(id, _)) => {
+                        notify(
+                            "serverRequest/resolved",
+                            json!({ "requestId": Approval::request_id(thread.id(), id) }),
+                        )
+                        .await
+                    }
                     _ => true,
                 };
             }
@@ -57,7 +73,13 @@ pub async fn pump(server: Arc<Server>, outbox: Arc<Outbox>, thread: Thread, mut 
             }
             Err(Error::NoSuchThread(_)) => _ = notify("thread/deleted", json!({})).await,
             Ok(_) | Err(Error::Closed) => {}
-            Err(error) => _ = notify("warning", json!({ "message": format!("the thread can no longer be followed: {error}") })).await,
+            Err(error) => {
+                _ = notify(
+                    "warning",
+                    json!({ "message": format!("the thread can no longer be followed: {error}") }),
+                )
+                .await
+            }
         }
     }
 }

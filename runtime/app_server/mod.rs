@@ -20,7 +20,10 @@ use selvedge::{Builder, McpServers, Providers, Runtime, ScriptedModel};
 use tokio_util::sync::CancellationToken;
 
 use self::{client_tools::ClientTools, search::Search};
-use crate::{config::{Config, Watched}, home::Home};
+use crate::{
+    config::{Config, Watched},
+    home::Home,
+};
 
 pub struct Server {
     pub runtime: Runtime,
@@ -41,15 +44,40 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Server {
-    pub async fn open(home: &Home, metrics: PrometheusHandle, script: Option<ScriptedModel>) -> selvedge::Result<Self> {
+    pub async fn open(
+        home: &Home,
+        metrics: PrometheusHandle,
+        script: Option<ScriptedModel>,
+    ) -> selvedge::Result<Self> {
         let watched = Watched::open(home.config()).map_err(selvedge::Error::Invalid)?;
-        let (providers, mcp, client_tools) = (Providers::default(), McpServers::default(), ClientTools::default());
+        let (providers, mcp, client_tools) =
+            (Providers::default(), McpServers::default(), ClientTools::default());
         providers.set(watched.config.model_providers.clone());
         mcp.set(None, watched.config.mcp_servers.clone());
-        let builder = Builder::new(&home.0).model(providers.clone()).toolbox(client_tools.clone()).toolbox(mcp.clone());
-        let runtime = script.into_iter().fold(builder, Builder::model).guardrails(watched.config.guardrails()).build().await?;
-        let (search, config) = (Search::new(runtime.clone(), home.search_index()), Mutex::new(watched));
-        Ok(Self { runtime, metrics, stopping: CancellationToken::new(), started: Instant::now(), config, sockets: Mutex::default(), providers, mcp, client_tools, search })
+        let builder = Builder::new(&home.0)
+            .model(providers.clone())
+            .toolbox(client_tools.clone())
+            .toolbox(mcp.clone());
+        let runtime = script
+            .into_iter()
+            .fold(builder, Builder::model)
+            .guardrails(watched.config.guardrails())
+            .build()
+            .await?;
+        let (search, config) =
+            (Search::new(runtime.clone(), home.search_index()), Mutex::new(watched));
+        Ok(Self {
+            runtime,
+            metrics,
+            stopping: CancellationToken::new(),
+            started: Instant::now(),
+            config,
+            sockets: Mutex::default(),
+            providers,
+            mcp,
+            client_tools,
+            search,
+        })
     }
 
     /// The configuration in force, after taking in any change to its file.

@@ -8,7 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::{
     connection::Connection,
-    wire::{Input, params::{DynamicTool, Overrides, Said, SandboxPolicy}},
+    wire::{
+        Input,
+        params::{DynamicTool, Overrides, Said, SandboxPolicy},
+    },
 };
 
 /// More than a picture may have, so that the runtime refuses one that is too large.
@@ -22,10 +25,22 @@ pub struct Resolved {
 
 impl Connection {
     /// `current`, or else the settings of a new thread, with the request's overrides.
-    pub fn resolve(&self, current: Option<&Settings>, overrides: &Overrides) -> Result<Resolved, String> {
+    pub fn resolve(
+        &self,
+        current: Option<&Settings>,
+        overrides: &Overrides,
+    ) -> Result<Resolved, String> {
         let (context, base) = (self.context.get(), self.server.config());
-        let here = context.and_then(|it| it.cwd.clone()).or_else(|| std::env::current_dir().ok()).unwrap_or_default();
-        let own: Map<_, _> = context.and_then(|it| it.config.clone()).into_iter().chain(overrides.config.clone()).flatten().collect();
+        let here = context
+            .and_then(|it| it.cwd.clone())
+            .or_else(|| std::env::current_dir().ok())
+            .unwrap_or_default();
+        let own: Map<_, _> = context
+            .and_then(|it| it.config.clone())
+            .into_iter()
+            .chain(overrides.config.clone())
+            .flatten()
+            .collect();
         let config = if own.is_empty() { base.clone() } else { base.with(&own)?.into() };
         let mut settings = match current {
             Some(current) if own.is_empty() => current.clone(),
@@ -38,23 +53,49 @@ impl Connection {
         settings.cwd = overrides.cwd.as_ref().map_or(settings.cwd, |cwd| here.join(cwd));
         let named = overrides.model.as_ref().filter(|name| **name != settings.model.name);
         settings.model = match (&overrides.model_provider, named) {
-            (Some(provider), _) => base.model_named(&format!("{provider}/{}", named.unwrap_or(&settings.model.name)), None)?,
+            (Some(provider), _) => base.model_named(
+                &format!("{provider}/{}", named.unwrap_or(&settings.model.name)),
+                None,
+            )?,
             (None, Some(name)) => base.model_named(name, Some(&settings.model.provider))?,
             (None, None) => settings.model,
         };
         settings.effort = overrides.effort.clone().or(settings.effort);
         settings.approval = overrides.approval_policy.unwrap_or(settings.approval);
-        settings.sandbox = overrides.permissions.as_deref().map(profile).transpose()?.or(overrides.sandbox).unwrap_or(settings.sandbox);
+        settings.sandbox = overrides
+            .permissions
+            .as_deref()
+            .map(profile)
+            .transpose()?
+            .or(overrides.sandbox)
+            .unwrap_or(settings.sandbox);
         settings.instructions = overrides.base_instructions.clone().or(settings.instructions);
-        settings.extra_instructions = overrides.developer_instructions.clone().or(settings.extra_instructions);
-        settings.client_tools = overrides.dynamic_tools.as_ref().map_or(settings.client_tools, |tools| client_tools(None, tools));
-        overrides.sandbox_policy.iter().try_for_each(|policy| apply_policy(policy, &mut settings))?;
-        Ok(Resolved { settings, servers: own.keys().any(|key| key.starts_with("mcp_servers")).then(|| config.mcp_servers.clone()) })
+        settings.extra_instructions =
+            overrides.developer_instructions.clone().or(settings.extra_instructions);
+        settings.client_tools = overrides
+            .dynamic_tools
+            .as_ref()
+            .map_or(settings.client_tools, |tools| client_tools(None, tools));
+        overrides
+            .sandbox_policy
+            .iter()
+            .try_for_each(|policy| apply_policy(policy, &mut settings))?;
+        Ok(Resolved {
+            settings,
+            servers: own
+                .keys()
+                .any(|key| key.starts_with("mcp_servers"))
+                .then(|| config.mcp_servers.clone()),
+        })
     }
 }
 
 /// `current`, with those fields of `configured` that the keys of `own` speak of.
-fn overlay(current: &Settings, configured: &Settings, own: &Map<String, Value>) -> Result<Settings, String> {
+fn overlay(
+    current: &Settings,
+    configured: &Settings,
+    own: &Map<String, Value>,
+) -> Result<Settings, String> {
     const FIELDS: [(&str, &[&str]); 13] = [
         ("model", &["model"]),
         ("model_provider", &["model"]),
@@ -71,8 +112,11 @@ fn overlay(current: &Settings, configured: &Settings, own: &Map<String, Value>) 
         ("budget", &["turn_budget", "thread_budget"]),
     ];
     let (mut settings, configured) = (json!(current), json!(configured));
-    let touched = FIELDS.iter().filter(|(key, _)| own.keys().any(|it| it.split('.').next() == Some(key)));
-    touched.flat_map(|(_, fields)| *fields).for_each(|field| settings[field] = configured[field].clone());
+    let touched =
+        FIELDS.iter().filter(|(key, _)| own.keys().any(|it| it.split('.').next() == Some(key)));
+    touched
+        .flat_map(|(_, fields)| *fields)
+        .for_each(|field| settings[field] = configured[field].clone());
     serde_json::from_value(settings).map_err(|error| error.to_string())
 }
 
@@ -81,7 +125,9 @@ fn profile(name: &str) -> Result<SandboxMode, String> {
         ":read-only" => Ok(SandboxMode::ReadOnly),
         ":workspace" => Ok(SandboxMode::WorkspaceWrite),
         ":danger-full-access" => Ok(SandboxMode::DangerFullAccess),
-        _ => Err(format!("there is no permission profile {name:?}; use :read-only, :workspace or :danger-full-access")),
+        _ => Err(format!(
+            "there is no permission profile {name:?}; use :read-only, :workspace or :danger-full-access"
+        )),
     }
 }
 
@@ -90,7 +136,11 @@ fn apply_policy(policy: &SandboxPolicy, settings: &mut Settings) -> Result<(), S
         "readOnly" => SandboxMode::ReadOnly,
         "workspaceWrite" => SandboxMode::WorkspaceWrite,
         "dangerFullAccess" | "externalSandbox" => SandboxMode::DangerFullAccess,
-        other => return Err(format!("there is no sandbox policy {other:?}; use readOnly, workspaceWrite or dangerFullAccess")),
+        other => {
+            return Err(format!(
+                "there is no sandbox policy {other:?}; use readOnly, workspaceWrite or dangerFullAccess"
+            ));
+        }
     };
     settings.network = policy.network_access == Some(Value::Bool(true));
     settings.writable_roots = policy.writable_roots.clone().unwrap_or_default();
@@ -100,31 +150,45 @@ fn apply_policy(policy: &SandboxPolicy, settings: &mut Settings) -> Result<(), S
 
 fn client_tools(namespace: Option<&str>, tools: &[DynamicTool]) -> Vec<ToolSpec> {
     let specs = |tool: &DynamicTool| {
-        let Some(schema) = &tool.input_schema else { return client_tools(Some(&tool.name), tool.tools.as_deref().unwrap_or_default()) };
-        let name = namespace.map_or(tool.name.clone(), |namespace| format!("{namespace}__{}", tool.name));
-        let mut spec = ToolSpec::new(ToolSpec::plain_name(&name), &tool.description, schema.clone());
+        let Some(schema) = &tool.input_schema else {
+            return client_tools(Some(&tool.name), tool.tools.as_deref().unwrap_or_default());
+        };
+        let name =
+            namespace.map_or(tool.name.clone(), |namespace| format!("{namespace}__{}", tool.name));
+        let mut spec =
+            ToolSpec::new(ToolSpec::plain_name(&name), &tool.description, schema.clone());
         spec.source = ToolSource::Client(namespace.map(Into::into), tool.name.clone());
-        spec.recovery = if tool.idempotent == Some(true) { Recovery::Retry } else { Recovery::Unknown };
+        spec.recovery =
+            if tool.idempotent == Some(true) { Recovery::Retry } else { Recovery::Unknown };
         vec![spec]
     };
     tools.iter().flat_map(specs).collect()
 }
 
 pub fn picture_in(url: &str) -> Result<Vec<u8>, String> {
-    let data = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")).ok_or("a picture's URL must be a base64 data: URL")?;
+    let data = url
+        .strip_prefix("data:")
+        .and_then(|rest| rest.split_once(";base64,"))
+        .ok_or("a picture's URL must be a base64 data: URL")?;
     BASE64_STANDARD.decode(data.1).map_err(|error| format!("a picture's base64 is broken: {error}"))
 }
 
 fn picture_at(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let file = if path.is_file() { File::open(path) } else { Err(std::io::Error::other("it is not a file")) };
-    file.and_then(|file| file.take(MAX_READ_BYTES).read_to_end(&mut bytes)).map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
+    let file = if path.is_file() {
+        File::open(path)
+    } else {
+        Err(std::io::Error::other("it is not a file"))
+    };
+    file.and_then(|file| file.take(MAX_READ_BYTES).read_to_end(&mut bytes))
+        .map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
     Ok(bytes)
 }
 
 impl Said {
     pub fn message(self, cwd: &Path) -> Result<Message, String> {
-        let message = Message::default().idempotency_key(self.client_user_message_id.unwrap_or_default());
+        let message =
+            Message::default().idempotency_key(self.client_user_message_id.unwrap_or_default());
         self.input.into_iter().try_fold(message, |message, input| match input {
             Input::Text { text } => Ok(message.text(text)),
             Input::Mention { name, path } => Ok(message.text(format!("[{name}]({path})"))),

@@ -228,7 +228,10 @@ pub struct Authority {
 impl Authority {
     pub fn overrides(&self) -> Map<String, Value> {
         let lower = |value: &Option<String>| value.as_deref().map(str::to_lowercase).into();
-        Map::from_iter([("sandbox".into(), lower(&self.sandbox)), ("approvalPolicy".into(), lower(&self.ask_for_approval))])
+        Map::from_iter([
+            ("sandbox".into(), lower(&self.sandbox)),
+            ("approvalPolicy".into(), lower(&self.ask_for_approval)),
+        ])
     }
 }
 

@@ -1,22 +1,41 @@
 //! `run`, `chat`, `send` and `attach`.
 
-use std::{io::{self, IsTerminal, Read}, process::ExitCode};
+use std::{
+    io::{self, IsTerminal, Read},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustyline::error::ReadlineError;
 use selvedge::ThreadId;
 use serde_json::{Value, json};
 
-use super::{args::{Choice, Format, Message, Run}, names, note, render::Ink, say, say_json, text::{count, safe, short}, watch::Watch};
+use super::{
+    args::{Choice, Format, Message, Run},
+    names, note,
+    render::Ink,
+    say, say_json,
+    text::{count, safe, short},
+    watch::Watch,
+};
 use crate::{
-    app_server::{MAX_FRAME_BYTES, wire::{Status, Thread, Turn, TurnStatus}},
+    app_server::{
+        MAX_FRAME_BYTES,
+        wire::{Status, Thread, Turn, TurnStatus},
+    },
     client::{Client, Follower, fresh_key},
 };
 
 fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
-    io::stdin().take(MAX_FRAME_BYTES as u64).read_to_end(&mut bytes).context("stdin cannot be read")?;
-    ensure!(bytes.len() < MAX_FRAME_BYTES, "the prompt is too long; put it in a file, and name the file");
+    io::stdin()
+        .take(MAX_FRAME_BYTES as u64)
+        .read_to_end(&mut bytes)
+        .context("stdin cannot be read")?;
+    ensure!(
+        bytes.len() < MAX_FRAME_BYTES,
+        "the prompt is too long; put it in a file, and name the file"
+    );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "the prompt on stdin is not UTF-8; convert it with iconv");
     Ok(text.replace("\r\n", "\n"))
@@ -26,15 +45,22 @@ impl Message {
     /// Always with a key, so that the request can be sent again after a lost connection.
     fn params(&self) -> Result<Value> {
         let words: Vec<_> = self.prompt.iter().filter(|word| *word != "-").cloned().collect();
-        let piped = words.len() < self.prompt.len() || words.is_empty() && !io::stdin().is_terminal();
-        let text = format!("{}\n\n{}", words.join(" "), if piped { read_stdin()? } else { String::new() });
+        let piped =
+            words.len() < self.prompt.len() || words.is_empty() && !io::stdin().is_terminal();
+        let text =
+            format!("{}\n\n{}", words.join(" "), if piped { read_stdin()? } else { String::new() });
         ensure!(!text.trim().is_empty(), "the prompt is empty; give it as an argument or on stdin");
-        ensure!(self.idempotency_key.as_deref() != Some(""), "the idempotency key is empty; is a variable unset?");
+        ensure!(
+            self.idempotency_key.as_deref() != Some(""),
+            "the idempotency key is empty; is a variable unset?"
+        );
         let mut input = vec![json!({ "type": "text", "text": text.trim() })];
         for image in &self.image {
             input.push(json!({ "type": "localImage", "path": std::path::absolute(image)?.to_str().context("a picture's path is not UTF-8; rename it")? }));
         }
-        Ok(json!({ "input": input, "clientUserMessageId": self.idempotency_key.clone().unwrap_or_else(fresh_key) }))
+        Ok(
+            json!({ "input": input, "clientUserMessageId": self.idempotency_key.clone().unwrap_or_else(fresh_key) }),
+        )
     }
 }
 
@@ -42,7 +68,8 @@ impl Message {
 async fn open(mut client: Client, choice: Choice, key: Option<String>) -> Result<Follower> {
     let cwd = choice.cd.as_deref().map(std::path::absolute).transpose()?;
     let mut params = Value::from(choice.authority.overrides());
-    (params["cwd"], params["model"]) = (cwd.as_deref().map(|cwd| cwd.to_string_lossy()).into(), choice.model.clone().into());
+    (params["cwd"], params["model"]) =
+        (cwd.as_deref().map(|cwd| cwd.to_string_lossy()).into(), choice.model.clone().into());
     let id = match &choice.thread {
         Some(name) => names::thread(&mut client, name).await?,
         None if choice.latest => names::latest(&mut client, cwd).await?,
@@ -51,7 +78,9 @@ async fn open(mut client: Client, choice: Choice, key: Option<String>) -> Result
     if let Some(name) = choice.name {
         client.call("thread/name/set", json!({ "threadId": id, "name": name })).await?;
     }
-    client.config_error.iter().for_each(|error| note(format_args!("warning: the last good configuration is in force: {}", safe(error))));
+    client.config_error.iter().for_each(|error| {
+        note(format_args!("warning: the last good configuration is in force: {}", safe(error)))
+    });
     Ok(Follower::new(client, id, params).await?.0)
 }
 
@@ -61,22 +90,46 @@ async fn submit(client: &mut Client, thread: ThreadId, mut message: Value) -> Re
 }
 
 async fn mention_background(follower: &mut Follower) -> Result<()> {
-    let agents = follower.client.list::<Thread>("thread/list", json!({ "ancestorThreadId": follower.thread }), usize::MAX).await?;
-    let working = agents.iter().filter(|agent| matches!(agent.status, Status::Active { .. })).count();
+    let agents = follower
+        .client
+        .list::<Thread>("thread/list", json!({ "ancestorThreadId": follower.thread }), usize::MAX)
+        .await?;
+    let working =
+        agents.iter().filter(|agent| matches!(agent.status, Status::Active { .. })).count();
     if working > 0 {
-        note(Ink::stderr().on(format!("{} still working; see `selvedge agents {}`", count(working, "sub-agent"), short(follower.thread))).dim());
+        note(
+            Ink::stderr()
+                .on(format!(
+                    "{} still working; see `selvedge agents {}`",
+                    count(working, "sub-agent"),
+                    short(follower.thread)
+                ))
+                .dim(),
+        );
     }
     Ok(())
 }
 
 pub async fn run(client: Client, run: Run) -> Result<ExitCode> {
-    ensure!(!run.choice.latest || run.message.idempotency_key.is_none(), "the latest thread can change between two runs; with --idempotency-key, use --thread");
+    ensure!(
+        !run.choice.latest || run.message.idempotency_key.is_none(),
+        "the latest thread can change between two runs; with --idempotency-key, use --thread"
+    );
     let message = run.message.params()?;
     let mut follower = open(client, run.choice, run.message.idempotency_key).await?;
-    let (thread, turn) = (follower.thread, submit(&mut follower.client, follower.thread, message).await?);
+    let (thread, turn) =
+        (follower.thread, submit(&mut follower.client, follower.thread, message).await?);
     if run.detach {
-        note(format_args!("Working in the background; watch with `selvedge attach {}`", short(thread)));
-        return if run.format.json { say_json(&json!({ "threadId": thread, "turnId": turn.id })) } else { say(thread) }.map(|()| ExitCode::SUCCESS);
+        note(format_args!(
+            "Working in the background; watch with `selvedge attach {}`",
+            short(thread)
+        ));
+        return if run.format.json {
+            say_json(&json!({ "threadId": thread, "turnId": turn.id }))
+        } else {
+            say(thread)
+        }
+        .map(|()| ExitCode::SUCCESS);
     }
     note(Ink::stderr().on(format!("thread {}", short(thread))).dim());
     let status = match follower.turn(Some(turn.id)).await? {
@@ -95,7 +148,10 @@ pub async fn attach(mut client: Client, name: &str, format: Format) -> Result<Ex
     if let Status::SystemError { message } = thread.status {
         bail!(message);
     }
-    let turn = follower.turn(None).await?.context("the thread has had no turn yet; start one with `selvedge send`")?;
+    let turn = follower
+        .turn(None)
+        .await?
+        .context("the thread has had no turn yet; start one with `selvedge send`")?;
     let status = Watch::new(&mut follower, format).join(turn).await?;
     mention_background(&mut follower).await.map(|()| status)
 }
@@ -111,8 +167,17 @@ pub async fn send(client: &mut Client, name: &str, message: Message, queue: bool
 
 pub async fn chat(client: Client, choice: Choice) -> Result<()> {
     let mut follower = open(client, choice, None).await?;
-    note(Ink::stderr().on(format!("thread {}; Ctrl-C interrupts a turn, and Ctrl-D leaves", short(follower.thread))).dim());
-    if let Some(turn) = follower.turn(None).await?.filter(|turn| turn.status == TurnStatus::InProgress) {
+    note(
+        Ink::stderr()
+            .on(format!(
+                "thread {}; Ctrl-C interrupts a turn, and Ctrl-D leaves",
+                short(follower.thread)
+            ))
+            .dim(),
+    );
+    if let Some(turn) =
+        follower.turn(None).await?.filter(|turn| turn.status == TurnStatus::InProgress)
+    {
         Watch::new(&mut follower, Format::default()).join(turn).await?;
     }
     let mut editor = rustyline::DefaultEditor::new()?;

@@ -7,7 +7,12 @@ use selvedge::ScriptedModel;
 use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
-use super::{receipts, render::Ink, say, text::{brief, count}};
+use super::{
+    receipts,
+    render::Ink,
+    say,
+    text::{brief, count},
+};
 use crate::{
     app_server::wire::{Body, Input, Receipt, TurnStatus},
     client::{Client, Event, Follower, Update},
@@ -16,7 +21,8 @@ use crate::{
 };
 
 const DEPLOY: &str = "echo run >> runs.txt; for step in build test upload migrate switch; do echo $step; sleep 0.5; done";
-const CONFIG: &str = "model = \"scripted/demo\"\n[model_providers.scripted]\nbase_url = \"http://unused.invalid\"\n";
+const CONFIG: &str =
+    "model = \"scripted/demo\"\n[model_providers.scripted]\nbase_url = \"http://unused.invalid\"\n";
 const DOWNTIME: Duration = Duration::from_millis(1100);
 
 pub fn model() -> ScriptedModel {
@@ -25,7 +31,12 @@ pub fn model() -> ScriptedModel {
 
 async fn start_daemon(home: &Home) -> Result<Child> {
     let mut command = Command::new(control::program()?);
-    let mut daemon = command.args(["demo", "--daemon"]).env(home::VARIABLE, &home.0).stdin(Stdio::null()).kill_on_drop(true).spawn()?;
+    let mut daemon = command
+        .args(["demo", "--daemon"])
+        .env(home::VARIABLE, &home.0)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
     while home.dial().await.is_err() {
         ensure!(daemon.try_wait()?.is_none(), "the demo's daemon did not start");
         tokio::time::sleep(Duration::from_millis(5)).await;
@@ -41,17 +52,28 @@ fn show(event: &Event) -> Result<()> {
     let ink = Ink::stdout();
     let text = match &event.update {
         Update::TurnStarted { .. } => "the turn starts".into(),
-        Update::TurnEnded { turn } => format!("the turn ends: {}", super::shown(&json!(turn.status))),
-        Update::ItemStarted { item } if item.status.is_some() => ink.heading(item).unwrap_or_default(),
+        Update::TurnEnded { turn } => {
+            format!("the turn ends: {}", super::shown(&json!(turn.status)))
+        }
+        Update::ItemStarted { item } if item.status.is_some() => {
+            ink.heading(item).unwrap_or_default()
+        }
         Update::ItemEnded { item } => match &item.body {
             Body::UserMessage { content, .. } => format!("user: {}", Input::text_of(content)),
             Body::AgentMessage { text } => format!("agent: {text}"),
             _ => ink.ending(item).unwrap_or_default(),
         },
-        Update::Output { delta, .. } => return delta.lines().try_for_each(|line| say(ink.on(format!("           │ {}", brief(line, 200))).dim())),
+        Update::Output { delta, .. } => {
+            return delta.lines().try_for_each(|line| {
+                say(ink.on(format!("           │ {}", brief(line, 200))).dim())
+            });
+        }
         _ => return Ok(()),
     };
-    say(format_args!("  {} {text}", ink.on(format!("seq {:>2}", event.raw["params"]["seq"].to_string())).dim()))
+    say(format_args!(
+        "  {} {text}",
+        ink.on(format!("seq {:>2}", event.raw["params"]["seq"].to_string())).dim()
+    ))
 }
 
 /// Shows events up to the first that is `last`.
@@ -70,16 +92,34 @@ pub async fn run() -> Result<()> {
     let (home, workspace) = (Home(scratch.path().join("home")), scratch.path().join("work"));
     home.create()?;
     fs::create_dir(&workspace).and_then(|()| fs::write(home.config(), CONFIG))?;
-    say("The daemon, the store and the sandbox are real, in a temporary home. The model is scripted.")?;
+    say(
+        "The daemon, the store and the sandbox are real, in a temporary home. The model is scripted.",
+    )?;
 
     let mut daemon = start_daemon(&home).await?;
-    step(format_args!("1. A daemon (pid {}) takes a task that must not run twice", daemon.id().unwrap_or_default()))?;
+    step(format_args!(
+        "1. A daemon (pid {}) takes a task that must not run twice",
+        daemon.id().unwrap_or_default()
+    ))?;
     let mut client = Client::new(&home, Map::new());
     let thread = client.start_thread(json!({ "cwd": workspace }), None).await?;
     let (mut follower, _) = Follower::new(client, thread, Value::Null).await?;
-    follower.client.call("turn/start", json!({ "threadId": thread, "input": [{ "type": "text", "text": "Deploy, please." }] })).await?;
-    let midway = show_until(&mut follower, |it| matches!(it, Update::TurnEnded { .. }) || matches!(it, Update::Output { delta, .. } if delta.contains("test"))).await?;
-    ensure!(matches!(midway, Update::Output { .. }), "the command did not run; `selvedge doctor` says what this machine lacks");
+    follower
+        .client
+        .call(
+            "turn/start",
+            json!({ "threadId": thread, "input": [{ "type": "text", "text": "Deploy, please." }] }),
+        )
+        .await?;
+    let midway = show_until(&mut follower, |it| {
+        matches!(it, Update::TurnEnded { .. })
+            || matches!(it, Update::Output { delta, .. } if delta.contains("test"))
+    })
+    .await?;
+    ensure!(
+        matches!(midway, Update::Output { .. }),
+        "the command did not run; `selvedge doctor` says what this machine lacks"
+    );
 
     step("2. kill -9, in the middle of the command")?;
     daemon.kill().await?;
@@ -87,16 +127,31 @@ pub async fn run() -> Result<()> {
     tokio::time::sleep(DOWNTIME).await;
 
     daemon = start_daemon(&home).await?;
-    step(format_args!("3. A new daemon (pid {}) takes over, and the client asks for all after seq {}", daemon.id().unwrap_or_default(), follower.seq()))?;
-    let end = show_until(&mut follower, |update| matches!(update, Update::TurnEnded { .. })).await?;
+    step(format_args!(
+        "3. A new daemon (pid {}) takes over, and the client asks for all after seq {}",
+        daemon.id().unwrap_or_default(),
+        follower.seq()
+    ))?;
+    let end =
+        show_until(&mut follower, |update| matches!(update, Update::TurnEnded { .. })).await?;
 
     step("4. The receipt")?;
-    let receipts = follower.client.list::<Receipt>("thread/receipts/list", json!({ "threadId": thread }), 10).await?;
+    let receipts = follower
+        .client
+        .list::<Receipt>("thread/receipts/list", json!({ "threadId": thread }), 10)
+        .await?;
     receipts.iter().try_for_each(|receipt| say(receipts::render(&Ink::stdout(), receipt)))?;
 
-    let runs = fs::read_to_string(workspace.join("runs.txt")).context("the command left no trace")?.lines().count();
+    let runs = fs::read_to_string(workspace.join("runs.txt"))
+        .context("the command left no trace")?
+        .lines()
+        .count();
     step(format_args!("5. runs.txt in the workspace counts {}", count(runs, "run")))?;
     daemon.kill().await?;
-    ensure!(runs == 1 && matches!(end, Update::TurnEnded { turn } if turn.status == TurnStatus::Completed), "the turn did not survive whole; please report this");
+    ensure!(
+        runs == 1
+            && matches!(end, Update::TurnEnded { turn } if turn.status == TurnStatus::Completed),
+        "the turn did not survive whole; please report this"
+    );
     Ok(())
 }

@@ -24,7 +24,8 @@ impl Report {
     fn line(&mut self, topic: &str, finding: Result<String, String>) -> Result<()> {
         self.failed |= finding.is_err();
         let ink = Ink::stdout();
-        let (mark, text) = finding.map_or_else(|text| (ink.on('✗').red(), text), |text| (ink.on('✓').green(), text));
+        let (mark, text) = finding
+            .map_or_else(|text| (ink.on('✗').red(), text), |text| (ink.on('✓').green(), text));
         say(format_args!("{mark} {topic:8} {}", safe(&text).replace('\n', "\n           ")))
     }
 }
@@ -33,18 +34,32 @@ pub async fn run(home: &Home, client: &mut Client) -> Result<ExitCode> {
     let (mut report, file) = (Report::default(), config::load(&home.config()));
     report.line("home", Ok(home.0.display().to_string()))?;
     let absent = if home.config().exists() { "" } else { " (not there; the defaults hold)" };
-    report.line("config", file.as_ref().map(|_| format!("{}{absent}", home.config().display())).map_err(Clone::clone))?;
+    report.line(
+        "config",
+        file.as_ref().map(|_| format!("{}{absent}", home.config().display())).map_err(Clone::clone),
+    )?;
     if let Ok(config) = &file {
         report.line("model", config.default_model().map(|model| model.to_string()))?;
     }
     let was_running = home.dial().await.is_ok();
     match client.call("server/status", json!({})).await {
         Ok(status) => {
-            let about = if was_running { format!("pid {}, version {}", status["pid"], shown(&status["version"])) } else { "not running; it starts when needed".into() };
-            report.line("daemon", status["trouble"].as_str().map_or(Ok(about), |trouble| Err(trouble.into())))?;
+            let about = if was_running {
+                format!("pid {}, version {}", status["pid"], shown(&status["version"]))
+            } else {
+                "not running; it starts when needed".into()
+            };
+            report.line(
+                "daemon",
+                status["trouble"].as_str().map_or(Ok(about), |trouble| Err(trouble.into())),
+            )?;
             let probe = client.call("server/sandbox", json!({})).await?;
-            let refusal = probe["namespacesRefused"].as_str().map(|cause| format!("\nUser namespaces are refused: {cause}\n{MORE}")).unwrap_or_default();
-            let sandbox = Enforced::deserialize(&probe["enforced"]).map(|enforced| describe(&enforced) + &refusal);
+            let refusal = probe["namespacesRefused"]
+                .as_str()
+                .map(|cause| format!("\nUser namespaces are refused: {cause}\n{MORE}"))
+                .unwrap_or_default();
+            let sandbox = Enforced::deserialize(&probe["enforced"])
+                .map(|enforced| describe(&enforced) + &refusal);
             report.line("sandbox", sandbox.map_err(|_| format!("{}\nSandboxed commands are refused. They need Linux 5.13 or later, with landlock in the `lsm=` boot option.{refusal}", shown(&probe["error"]))))?;
             // It may lack a key that the user has yet to export.
             if !was_running && status["unfinishedThreads"] == 0 {
@@ -57,7 +72,11 @@ pub async fn run(home: &Home, client: &mut Client) -> Result<ExitCode> {
 }
 
 fn describe(enforced: &Enforced) -> String {
-    let namespaces = if enforced.tier == Tier::Namespaces { "user, mount, PID and network namespaces, " } else { "" };
+    let namespaces = if enforced.tier == Tier::Namespaces {
+        "user, mount, PID and network namespaces, "
+    } else {
+        ""
+    };
     let gaps: String = enforced.gaps.iter().map(|gap| format!("\nNot enforced: {gap}")).collect();
     format!("{namespaces}Landlock {}, seccomp, no capabilities{gaps}", enforced.landlock_abi)
 }

@@ -3,8 +3,16 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{args::ExportFormat, names, say, say_json, text::{brief, safe}, threads::each_turn};
-use crate::{app_server::wire::{Body, Input, Item, Turn}, client::Client};
+use super::{
+    args::ExportFormat,
+    names, say, say_json,
+    text::{brief, safe},
+    threads::each_turn,
+};
+use crate::{
+    app_server::wire::{Body, Input, Item, Turn},
+    client::Client,
+};
 
 pub async fn run(client: &mut Client, name: &str, format: ExportFormat) -> Result<()> {
     let id = names::thread(client, name).await?;
@@ -15,12 +23,20 @@ pub async fn run(client: &mut Client, name: &str, format: ExportFormat) -> Resul
             each_turn(client, id, |mut turn| {
                 let items = std::mem::take(&mut turn.items);
                 say_json(&json!({ "turn": turn }))?;
-                items.iter().try_for_each(|item| say_json(&json!({ "turnId": turn.id, "item": item })))
+                items
+                    .iter()
+                    .try_for_each(|item| say_json(&json!({ "turnId": turn.id, "item": item })))
             })
             .await
         }
         ExportFormat::Markdown => {
-            let about = format!("name: {}\nmodel: {}/{}\nfolder: {}", brief(thread.title(), 200), thread.model_provider, thread.model, thread.cwd.display());
+            let about = format!(
+                "name: {}\nmodel: {}/{}\nfolder: {}",
+                brief(thread.title(), 200),
+                thread.model_provider,
+                thread.model,
+                thread.cwd.display()
+            );
             say(safe(&format!("# Thread {id}\n\n{}", fenced("", &about))))?;
             each_turn(client, id, |turn| say(safe(&markdown(&turn)))).await
         }
@@ -34,23 +50,45 @@ fn fenced(language: &str, text: &str) -> String {
 }
 
 fn markdown(turn: &Turn) -> String {
-    let failure = turn.error.as_ref().map(|error| format!("**The turn failed**\n\n{}", fenced("", &error.message)));
+    let failure = turn
+        .error
+        .as_ref()
+        .map(|error| format!("**The turn failed**\n\n{}", fenced("", &error.message)));
     let blocks = turn.items.iter().filter(|item| !item.abandoned).flat_map(blocks).chain(failure);
-    blocks.fold(format!("\n## Turn {} ({})", turn.id, super::shown(&json!(turn.status))), |text, block| format!("{text}\n\n{block}"))
+    blocks.fold(
+        format!("\n## Turn {} ({})", turn.id, super::shown(&json!(turn.status))),
+        |text, block| format!("{text}\n\n{block}"),
+    )
 }
 
 fn blocks(item: &Item) -> Vec<String> {
     // A quote ends whatever a message leaves open.
-    let quoted = |speaker: &str, text: &str| vec![format!("**{speaker}**"), super::text::behind("> ", &text.replace("\r\n", "\n"))];
+    let quoted = |speaker: &str, text: &str| {
+        vec![format!("**{speaker}**"), super::text::behind("> ", &text.replace("\r\n", "\n"))]
+    };
     let mut blocks = match &item.body {
-        Body::UserMessage { content, origin, .. } => quoted(if origin.is_some() { "Background result" } else { "User" }, &Input::text_of(content)),
+        Body::UserMessage { content, origin, .. } => quoted(
+            if origin.is_some() { "Background result" } else { "User" },
+            &Input::text_of(content),
+        ),
         Body::AgentMessage { text } => quoted("Agent", text),
-        Body::Reasoning { summary, .. } => summary.iter().flat_map(|text| quoted("Reasoning", text)).collect(),
-        Body::FileChange { changes } => changes.iter().map(|change| fenced("diff", &format!("{}\n{}", change.title(), change.hunks()))).collect(),
+        Body::Reasoning { summary, .. } => {
+            summary.iter().flat_map(|text| quoted("Reasoning", text)).collect()
+        }
+        Body::FileChange { changes } => changes
+            .iter()
+            .map(|change| fenced("diff", &format!("{}\n{}", change.title(), change.hunks())))
+            .collect(),
         Body::CommandExecution { .. } => vec![fenced("sh", &item.title())],
         _ => vec![fenced("", &item.title())],
     };
     blocks.extend(item.result().filter(|text| !text.is_empty()).map(|text| fenced("", &text)));
-    blocks.extend(item.receipt.as_ref().map(|receipt| format!("*{}{}*", receipt.outcome, receipt.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default())));
+    blocks.extend(item.receipt.as_ref().map(|receipt| {
+        format!(
+            "*{}{}*",
+            receipt.outcome,
+            receipt.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default()
+        )
+    }));
     blocks
 }

@@ -18,7 +18,12 @@ mod text;
 mod threads;
 mod watch;
 
-use std::{fmt, io::{self, Write}, process::ExitCode, time::Duration};
+use std::{
+    fmt,
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
@@ -26,15 +31,26 @@ use console::style;
 use serde_json::{Map, Value};
 
 use self::args::{Cli, Command, DaemonCommand};
-use crate::{client::{self, Client}, daemon::Address, home::Home};
+use crate::{
+    client::{self, Client},
+    daemon::Address,
+    home::Home,
+};
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let serves = match &cli.command {
         Command::AppServer { listen } => *listen != [Address::Stdio],
-        command => matches!(command, Command::Daemon(DaemonCommand::Run(_)) | Command::Demo { daemon: true }),
+        command => matches!(
+            command,
+            Command::Daemon(DaemonCommand::Run(_)) | Command::Demo { daemon: true }
+        ),
     };
-    let mut builder = if serves { tokio::runtime::Builder::new_multi_thread() } else { tokio::runtime::Builder::new_current_thread() };
+    let mut builder = if serves {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
     let outcome = builder.enable_all().build().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli, serves));
         // A read of stdin cannot be cancelled, and must not hold up the exit.
@@ -42,8 +58,15 @@ pub fn main() -> ExitCode {
         outcome
     });
     outcome.unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            note(format_args!("{} {}", style("error:").red().bold().for_stderr(), text::safe(&format!("{error:#}"))));
+        if error
+            .downcast_ref::<io::Error>()
+            .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        {
+            note(format_args!(
+                "{} {}",
+                style("error:").red().bold().for_stderr(),
+                text::safe(&format!("{error:#}"))
+            ));
         }
         ExitCode::FAILURE
     })
@@ -52,28 +75,54 @@ pub fn main() -> ExitCode {
 async fn dispatch(cli: Cli, serves: bool) -> Result<ExitCode> {
     let (home, config) = (Home::find()?, Map::from_iter(cli.config));
     let of_daemon = serves || matches!(cli.command, Command::Daemon(_) | Command::Store(_));
-    ensure!(config.is_empty() || !of_daemon, "--config is for one client's threads; the daemon's settings go in {}", home.config().display());
+    ensure!(
+        config.is_empty() || !of_daemon,
+        "--config is for one client's threads; the daemon's settings go in {}",
+        home.config().display()
+    );
     let mut client = Client::new(&home, config.clone());
     match cli.command {
         Command::Run(run) => return converse::run(client, run).await,
-        Command::Attach { named, format } => return converse::attach(client, &named.thread, format).await,
+        Command::Attach { named, format } => {
+            return converse::attach(client, &named.thread, format).await;
+        }
         Command::Doctor => return doctor::run(&home, &mut client).await,
         Command::Daemon(command) => return daemon::run(&home, &mut client, command).await,
         Command::Chat(choice) => converse::chat(client, choice).await,
-        Command::Send { thread, message, queue } => converse::send(&mut client, &thread, message, queue).await,
-        Command::Ls { archived, limit, format } => threads::list(&mut client, archived, limit, format).await,
+        Command::Send { thread, message, queue } => {
+            converse::send(&mut client, &thread, message, queue).await
+        }
+        Command::Ls { archived, limit, format } => {
+            threads::list(&mut client, archived, limit, format).await
+        }
         Command::Show(named) => threads::show(&mut client, &named.thread).await,
-        Command::Interrupt { named, tree } => threads::interrupt(&mut client, &named.thread, tree).await,
+        Command::Interrupt { named, tree } => {
+            threads::interrupt(&mut client, &named.thread, tree).await
+        }
         Command::Agents(named) => threads::agents(&mut client, &named.thread).await,
         Command::Diff(of) => threads::diff(&mut client, of).await,
         Command::Undo(of) => threads::undo(&mut client, of).await,
-        Command::Search { words, archived } => threads::search(&mut client, &words.join(" "), archived).await,
+        Command::Search { words, archived } => {
+            threads::search(&mut client, &words.join(" "), archived).await
+        }
         Command::Thread(command) => threads::manage(&mut client, command).await,
         Command::Export { named, format } => export::run(&mut client, &named.thread, format).await,
-        Command::Receipts { named, format } => receipts::list(&mut client, &named.thread, format).await,
+        Command::Receipts { named, format } => {
+            receipts::list(&mut client, &named.thread, format).await
+        }
         Command::Approvals(format) => approvals::list(&mut client, format).await,
-        Command::Approve { which, session, always, answer } => approvals::settle(&mut client, which, |it| approvals::consent(it, session, always, &answer)).await,
-        Command::Deny { which, cancel } => approvals::settle(&mut client, which, |_| Ok(if cancel { selvedge::Answer::Cancel } else { selvedge::Answer::Decline })).await,
+        Command::Approve { which, session, always, answer } => {
+            approvals::settle(&mut client, which, |it| {
+                approvals::consent(it, session, always, &answer)
+            })
+            .await
+        }
+        Command::Deny { which, cancel } => {
+            approvals::settle(&mut client, which, |_| {
+                Ok(if cancel { selvedge::Answer::Cancel } else { selvedge::Answer::Decline })
+            })
+            .await
+        }
         Command::Policy(command) => policy::run(&mut client, command).await,
         Command::Store(command) => store::run(&home, &mut client, command).await,
         Command::Web { port } => crate::web::serve(&home, config, port).await,

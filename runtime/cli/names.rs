@@ -7,14 +7,20 @@ use selvedge::{ThreadId, TurnId};
 use serde_json::json;
 
 use super::text::brief;
-use crate::{app_server::wire::{Thread, Turn}, client::Client};
+use crate::{
+    app_server::wire::{Thread, Turn},
+    client::Client,
+};
 
 const MAX_CANDIDATES: usize = 1000;
 
 pub async fn latest(client: &mut Client, cwd: Option<PathBuf>) -> Result<ThreadId> {
     let params = json!({ "sortKey": "updated_at", "cwd": cwd.map_or_else(std::env::current_dir, Ok)?.to_string_lossy() });
     let found = client.list::<Thread>("thread/list", params, 1).await?;
-    found.first().map(|thread| thread.id).context("no thread has worked in this folder; name one from `selvedge ls`")
+    found
+        .first()
+        .map(|thread| thread.id)
+        .context("no thread has worked in this folder; name one from `selvedge ls`")
 }
 
 /// A whole name wins over a piece of an id.
@@ -27,23 +33,57 @@ pub async fn thread(client: &mut Client, typed: &str) -> Result<ThreadId> {
         _ => {}
     }
     let mut candidates = Vec::new();
-    for (archived, kind) in [(false, "appServer"), (false, "subAgent"), (true, "appServer"), (true, "subAgent")] {
-        candidates.extend(client.list::<Thread>("thread/list", json!({ "searchTerm": wanted, "archived": archived, "sourceKinds": [kind] }), MAX_CANDIDATES).await?);
+    for (archived, kind) in
+        [(false, "appServer"), (false, "subAgent"), (true, "appServer"), (true, "subAgent")]
+    {
+        candidates.extend(
+            client
+                .list::<Thread>(
+                    "thread/list",
+                    json!({ "searchTerm": wanted, "archived": archived, "sourceKinds": [kind] }),
+                    MAX_CANDIDATES,
+                )
+                .await?,
+        );
     }
-    let (named, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|it| it.name.as_ref().is_some_and(|name| name.to_lowercase() == wanted));
-    let found = if named.is_empty() { others.into_iter().filter(|it| it.id.to_string().contains(&wanted)).collect() } else { named };
-    only(found, typed, "thread", "selvedge ls", |it| format!("{}  {}", it.id, brief(it.title(), 60))).map(|thread| thread.id)
+    let (named, others): (Vec<_>, Vec<_>) = candidates
+        .into_iter()
+        .partition(|it| it.name.as_ref().is_some_and(|name| name.to_lowercase() == wanted));
+    let found = if named.is_empty() {
+        others.into_iter().filter(|it| it.id.to_string().contains(&wanted)).collect()
+    } else {
+        named
+    };
+    only(found, typed, "thread", "selvedge ls", |it| {
+        format!("{}  {}", it.id, brief(it.title(), 60))
+    })
+    .map(|thread| thread.id)
 }
 
 pub async fn turn(client: &mut Client, thread: ThreadId, typed: &str) -> Result<TurnId> {
-    let mut turns = client.list::<Turn>("thread/turns/list", json!({ "threadId": thread, "itemsView": "notLoaded" }), usize::MAX).await?;
+    let mut turns = client
+        .list::<Turn>(
+            "thread/turns/list",
+            json!({ "threadId": thread, "itemsView": "notLoaded" }),
+            usize::MAX,
+        )
+        .await?;
     turns.retain(|turn| turn.id.to_string().contains(&typed.to_lowercase()));
     only(turns, typed, "turn", "selvedge show", |turn| turn.id.to_string()).map(|turn| turn.id)
 }
 
-pub fn only<T>(mut found: Vec<T>, typed: &str, noun: &str, listing: &str, describe: impl Fn(&T) -> String) -> Result<T> {
+pub fn only<T>(
+    mut found: Vec<T>,
+    typed: &str,
+    noun: &str,
+    listing: &str,
+    describe: impl Fn(&T) -> String,
+) -> Result<T> {
     if found.len() > 1 {
-        bail!("more than one {noun} fits; give more of its id:{}", found.iter().take(10).map(|it| format!("\n  {}", describe(it))).collect::<String>());
+        bail!(
+            "more than one {noun} fits; give more of its id:{}",
+            found.iter().take(10).map(|it| format!("\n  {}", describe(it))).collect::<String>()
+        );
     }
     found.pop().with_context(|| format!("no {noun} fits {typed:?}; see `{listing}`"))
 }

@@ -1,38 +1,43 @@
 //! Asking the person at the terminal.
 
-use std::{
-    collections::BTreeMap,
-    fs::{File, OpenOptions},
-    io::{self, IsTerminal, Read},
-    os::unix::fs::OpenOptionsExt,
-};
+use std::io::{self, ErrorKind, IsTerminal};
 
-use nix::{fcntl::OFlag, sys::termios::{FlushArg, tcflush}};
+use nix::sys::termios::{FlushArg, tcflush};
 use selvedge::{Answer, Question};
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::net::unix::pipe;
 
 use super::text::brief;
 use crate::app_server::wire::Approval;
 
 /// The terminal, read without blocking, so that a prompt can be withdrawn when another client answers.
-pub struct Keyboard(AsyncFd<File>);
+pub struct Keyboard(pipe::Receiver);
 
 impl Keyboard {
     pub fn open() -> Option<Self> {
-        let terminal = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open("/dev/tty").ok();
-        AsyncFd::with_interest(terminal.filter(|_| io::stderr().is_terminal())?, Interest::READABLE).ok().map(Self)
+        pipe::OpenOptions::new()
+            .unchecked(true)
+            .open_receiver("/dev/tty")
+            .ok()
+            .filter(|_| io::stderr().is_terminal())
+            .map(Self)
     }
 
     /// What was typed before a prompt must not answer it.
     pub fn discard(&self) {
-        let _best_effort = tcflush(self.0.get_ref(), FlushArg::TCIFLUSH);
+        let _best_effort = tcflush(&self.0, FlushArg::TCIFLUSH);
     }
 
     /// `None` at the end of input.
     pub async fn line(&self) -> Option<String> {
         let mut line = [0; 4096];
-        let read = self.0.async_io(Interest::READABLE, |mut file| file.read(&mut line)).await.ok().filter(|read| *read > 0)?;
-        Some(String::from_utf8_lossy(&line[..read]).trim().into())
+        loop {
+            self.0.readable().await.ok()?;
+            match self.0.try_read(&mut line) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => return None,
+                Ok(read) => return Some(String::from_utf8_lossy(&line[..read]).trim().into()),
+            }
+        }
     }
 }
 
@@ -45,10 +50,13 @@ pub struct Prompt {
 /// One reply for each question. A number picks that option.
 pub fn replies(questions: &[Question], typed: &[String]) -> Answer {
     let reply = |(question, typed): (&Question, &String)| {
-        let option = typed.parse::<usize>().ok().and_then(|number| question.options.get(number.checked_sub(1)?));
+        let option = typed
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| question.options.get(number.checked_sub(1)?));
         (question.id.clone(), vec![option.map_or(typed, |option| &option.label).clone()])
     };
-    Answer::Replies(questions.iter().zip(typed).map(reply).collect::<BTreeMap<_, _>>())
+    Answer::Replies(questions.iter().zip(typed).map(reply).collect())
 }
 
 impl Prompt {
@@ -59,7 +67,10 @@ impl Prompt {
     pub fn text(&self) -> String {
         match (self.approval.questions.len(), &self.approval.prefix) {
             (0, None) => "  Allow? [y]es, [n]o, [s]ession, [c]ancel the turn: ".into(),
-            (0, Some(prefix)) => format!("  Allow? [y]es, [n]o, [s]ession, [a]lways `{}`, [c]ancel the turn: ", brief(&prefix.join(" "), 4096)),
+            (0, Some(prefix)) => format!(
+                "  Allow? [y]es, [n]o, [s]ession, [a]lways `{}`, [c]ancel the turn: ",
+                brief(&prefix.join(" "), 4096)
+            ),
             (1, _) => "  Your answer: ".into(),
             (all, _) => format!("  Your answer, {} of {all}: ", self.replies.len() + 1),
         }
@@ -69,7 +80,8 @@ impl Prompt {
     pub fn take(&mut self, line: String) -> Option<Answer> {
         if !self.approval.questions.is_empty() {
             self.replies.extend(Some(line).filter(|line| !line.is_empty()));
-            return (self.replies.len() >= self.approval.questions.len()).then(|| replies(&self.approval.questions, &self.replies));
+            return (self.replies.len() >= self.approval.questions.len())
+                .then(|| replies(&self.approval.questions, &self.replies));
         }
         match line.to_lowercase().as_str() {
             "y" | "yes" => Some(Answer::Accept),

@@ -4,7 +4,10 @@ use console::{Style, StyledObject};
 use selvedge::{Outcome, SandboxMode};
 
 use super::text::{behind, brief, count, safe, short};
-use crate::{app_server::wire::{Approval, Body, Change, Input, Item, Status, Thread}, client::PlanStep};
+use crate::{
+    app_server::wire::{Approval, Body, Change, Input, Item, Status, Thread},
+    client::PlanStep,
+};
 
 /// Styles for one stream, which has colour only if it is a terminal.
 #[derive(Clone)]
@@ -27,9 +30,15 @@ impl Ink {
     pub fn heading(&self, item: &Item) -> Option<String> {
         Some(match &item.body {
             Body::AgentMessage { .. } | Body::Reasoning { .. } => return None,
-            Body::UserMessage { content, origin: None, .. } => self.on(behind("> ", &Input::text_of(content))).bold().to_string(),
-            Body::UserMessage { content, .. } => self.on(behind("↩ ", &Input::text_of(content))).dim().to_string(),
-            Body::CommandExecution { .. } => self.on(behind("$ ", &item.title()).replace("\n$ ", "\n  ┆ ")).cyan().to_string(),
+            Body::UserMessage { content, origin: None, .. } => {
+                self.on(behind("> ", &Input::text_of(content))).bold().to_string()
+            }
+            Body::UserMessage { content, .. } => {
+                self.on(behind("↩ ", &Input::text_of(content))).dim().to_string()
+            }
+            Body::CommandExecution { .. } => {
+                self.on(behind("$ ", &item.title()).replace("\n$ ", "\n  ┆ ")).cyan().to_string()
+            }
             Body::FileChange { changes } => self.changes(changes),
             _ => self.on(format!("• {}", brief(&item.title(), 160))).cyan().to_string(),
         })
@@ -49,12 +58,22 @@ impl Ink {
     /// How a call ended.
     pub fn ending(&self, item: &Item) -> Option<String> {
         let receipt = item.receipt.as_ref()?;
-        Some(format!("  {} {}", self.outcome(receipt.outcome), self.on(brief(&receipt.particulars(), 400)).dim()).trim_end().into())
+        Some(
+            format!(
+                "  {} {}",
+                self.outcome(receipt.outcome),
+                self.on(brief(&receipt.particulars(), 400)).dim()
+            )
+            .trim_end()
+            .into(),
+        )
     }
 
     pub fn diff(&self, gutter: &str, diff: &str) -> String {
         let line = |line: &str| match line.as_bytes() {
-            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'd', ..] => format!("{gutter}{}", self.on(line).bold()),
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'd', ..] => {
+                format!("{gutter}{}", self.on(line).bold())
+            }
             [b'+', ..] => format!("{gutter}{}", self.on(line).green()),
             [b'-', ..] => format!("{gutter}{}", self.on(line).red()),
             [b'@', ..] => format!("{gutter}{}", self.on(line).cyan()),
@@ -64,7 +83,13 @@ impl Ink {
     }
 
     fn changes(&self, changes: &[Change]) -> String {
-        let file = |change: &Change| format!("{}\n{}", self.on(format!("± {}", brief(&change.title(), 4096))).cyan(), self.diff("  │ ", &change.hunks()));
+        let file = |change: &Change| {
+            format!(
+                "{}\n{}",
+                self.on(format!("± {}", brief(&change.title(), 4096))).cyan(),
+                self.diff("  │ ", &change.hunks())
+            )
+        };
         changes.iter().map(file).collect::<Vec<_>>().join("\n")
     }
 
@@ -79,18 +104,56 @@ impl Ink {
 
     /// Ends with the size of the subject, so that a long one cannot scroll its start out of sight unnoticed.
     pub fn approval(&self, approval: &Approval) -> String {
-        let asker = approval.agent_thread_id.map_or(format!("thread {}", short(approval.thread_id)), |agent| format!("sub-agent {}", short(agent)));
-        let heading = self.on(format!("? {} from {asker}: {}", short(approval.approval_id), brief(&approval.reason, 400))).yellow().bold();
-        let reach = if approval.sandbox == SandboxMode::DangerFullAccess { self.on("outside the sandbox".into()).red().bold() } else { self.on(format!("in the {} sandbox", approval.sandbox)) };
+        let asker = approval
+            .agent_thread_id
+            .map_or(format!("thread {}", short(approval.thread_id)), |agent| {
+                format!("sub-agent {}", short(agent))
+            });
+        let heading = self
+            .on(format!(
+                "? {} from {asker}: {}",
+                short(approval.approval_id),
+                brief(&approval.reason, 400)
+            ))
+            .yellow()
+            .bold();
+        let reach = if approval.sandbox == SandboxMode::DangerFullAccess {
+            self.on("outside the sandbox".into()).red().bold()
+        } else {
+            self.on(format!("in the {} sandbox", approval.sandbox))
+        };
         match &approval.command {
             Some(command) => {
-                let place = approval.cwd.as_ref().map(|cwd| format!(", in {}", brief(&cwd.to_string_lossy(), 200))).unwrap_or_default();
-                format!("{heading}\n{}\n  {}, {}, to run {reach}{place}", behind("  ┆ ", command), count(command.lines().count(), "line"), count(command.chars().count(), "character"))
+                let place = approval
+                    .cwd
+                    .as_ref()
+                    .map(|cwd| format!(", in {}", brief(&cwd.to_string_lossy(), 200)))
+                    .unwrap_or_default();
+                format!(
+                    "{heading}\n{}\n  {}, {}, to run {reach}{place}",
+                    behind("  ┆ ", command),
+                    count(command.lines().count(), "line"),
+                    count(command.chars().count(), "character")
+                )
             }
-            None if approval.questions.is_empty() => format!("{heading}\n{}\n  {}, to be changed {reach}", self.changes(&approval.changes), count(approval.changes.len(), "file")),
+            None if approval.questions.is_empty() => format!(
+                "{heading}\n{}\n  {}, to be changed {reach}",
+                self.changes(&approval.changes),
+                count(approval.changes.len(), "file")
+            ),
             None => approval.questions.iter().fold(heading.to_string(), |text, question| {
-                let options = question.options.iter().zip(1..).map(|(it, number)| format!("\n    {number}. {}  {}", brief(&it.label, 200), self.on(brief(&it.description, 200)).dim()));
-                format!("{text}\n{}{}", behind("  ┆ ", &question.question), options.collect::<String>())
+                let options = question.options.iter().zip(1..).map(|(it, number)| {
+                    format!(
+                        "\n    {number}. {}  {}",
+                        brief(&it.label, 200),
+                        self.on(brief(&it.description, 200)).dim()
+                    )
+                });
+                format!(
+                    "{text}\n{}{}",
+                    behind("  ┆ ", &question.question),
+                    options.collect::<String>()
+                )
             }),
         }
     }

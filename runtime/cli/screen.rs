@@ -10,8 +10,14 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use selvedge::ItemId;
 
-use super::{render::Ink, text::{behind, brief, count, safe}};
-use crate::{app_server::wire::{Body, Item}, client::Update};
+use super::{
+    render::Ink,
+    text::{behind, brief, count, safe},
+};
+use crate::{
+    app_server::wire::{Body, Item},
+    client::Update,
+};
 
 const HEAD_LINES: usize = 12;
 const TAIL_LINES: usize = 8;
@@ -45,7 +51,12 @@ pub fn rest_of(output: &str, shown: usize) -> String {
     let (head, rest) = lines.split_at(HEAD_LINES.saturating_sub(shown).min(lines.len()));
     let (skipped, tail) = rest.split_at(rest.len().saturating_sub(TAIL_LINES));
     let gap = (!skipped.is_empty()).then(|| format!("  ⋮ {} more", count(skipped.len(), "line")));
-    head.iter().map(|it| output_line(it)).chain(gap).chain(tail.iter().map(|it| output_line(it))).collect::<Vec<_>>().join("\n")
+    head.iter()
+        .map(|it| output_line(it))
+        .chain(gap)
+        .chain(tail.iter().map(|it| output_line(it)))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn output_line(line: &str) -> String {
@@ -54,13 +65,36 @@ fn output_line(line: &str) -> String {
 
 impl Screen {
     pub fn new() -> Self {
-        let (live, said, outputs) = (io::stdout().is_terminal() && io::stderr().is_terminal(), HashMap::new(), HashMap::new());
-        Self { ink: Ink::stderr(), live, began: Instant::now(), spinner: None, mid_line: false, last_message: None, said, outputs, current: None, diff: None }
+        let (live, said, outputs) = (
+            io::stdout().is_terminal() && io::stderr().is_terminal(),
+            HashMap::new(),
+            HashMap::new(),
+        );
+        Self {
+            ink: Ink::stderr(),
+            live,
+            began: Instant::now(),
+            spinner: None,
+            mid_line: false,
+            last_message: None,
+            said,
+            outputs,
+            current: None,
+            diff: None,
+        }
     }
 
     pub fn spin(&mut self) {
-        if self.spinner.is_none() && !self.mid_line && console::colors_enabled_stderr() && let Ok(style) = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {msg:.dim}") {
-            let spinner = ProgressBar::new_spinner().with_style(style).with_elapsed(self.began.elapsed()).with_message("Ctrl-C interrupts");
+        if self.spinner.is_none()
+            && !self.mid_line
+            && console::colors_enabled_stderr()
+            && let Ok(style) =
+                ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {msg:.dim}")
+        {
+            let spinner = ProgressBar::new_spinner()
+                .with_style(style)
+                .with_elapsed(self.began.elapsed())
+                .with_message("Ctrl-C interrupts");
             spinner.enable_steady_tick(Duration::from_millis(100));
             self.spinner = Some(spinner);
         }
@@ -73,7 +107,10 @@ impl Screen {
     /// Writes on stderr, from the start of a line.
     pub fn begin(&mut self, text: impl std::fmt::Display) {
         self.stop_spinning();
-        let (break_line, held) = (if self.mid_line { "\n" } else { "" }, self.last_message.take().map(|text| text + "\n").unwrap_or_default());
+        let (break_line, held) = (
+            if self.mid_line { "\n" } else { "" },
+            self.last_message.take().map(|text| text + "\n").unwrap_or_default(),
+        );
         let text = text.to_string();
         (self.mid_line, self.current) = (!text.is_empty() && !text.ends_with('\n'), None);
         drop(write!(io::stderr(), "{break_line}{held}{text}"));
@@ -106,12 +143,26 @@ impl Screen {
 
     fn output(&mut self, item: ItemId, text: &str) {
         // Calls may overlap; what is not under its own heading waits for its end.
-        let Some(output) = self.outputs.get_mut(&item).filter(|output| output.shown < HEAD_LINES) else { return };
+        let Some(output) = self.outputs.get_mut(&item).filter(|output| output.shown < HEAD_LINES)
+        else {
+            return;
+        };
         if output.unfinished_line.len() < 1 << 20 {
             output.unfinished_line.push_str(text);
         }
-        let whole = output.unfinished_line.rfind('\n').filter(|_| self.current == Some(item)).map_or(0, |end| end + 1);
-        let lines: Vec<_> = output.unfinished_line.drain(..whole).as_str().lines().take(HEAD_LINES - output.shown).map(output_line).collect();
+        let whole = output
+            .unfinished_line
+            .rfind('\n')
+            .filter(|_| self.current == Some(item))
+            .map_or(0, |end| end + 1);
+        let lines: Vec<_> = output
+            .unfinished_line
+            .drain(..whole)
+            .as_str()
+            .lines()
+            .take(HEAD_LINES - output.shown)
+            .map(output_line)
+            .collect();
         output.shown += lines.len();
         let current = self.current;
         self.dim(lines.join("\n"));
@@ -130,7 +181,10 @@ impl Screen {
         let shown = self.outputs.remove(&item.id).map(|output| output.shown);
         match &item.body {
             Body::AgentMessage { text } => {
-                self.stream(item.id, text.get(self.said.get(&item.id).copied().unwrap_or(0)..).unwrap_or_default())?;
+                self.stream(
+                    item.id,
+                    text.get(self.said.get(&item.id).copied().unwrap_or(0)..).unwrap_or_default(),
+                )?;
                 self.said.remove(&item.id);
                 self.begin("");
                 match (item.abandoned, self.live) {
@@ -139,7 +193,9 @@ impl Screen {
                     _ => {}
                 }
             }
-            _ if shown.is_none() || self.current != Some(item.id) && item.receipt.is_some() => self.ink.heading(item).into_iter().for_each(|heading| self.line(heading)),
+            _ if shown.is_none() || self.current != Some(item.id) && item.receipt.is_some() => {
+                self.ink.heading(item).into_iter().for_each(|heading| self.line(heading))
+            }
             _ => {}
         }
         if let Body::CommandExecution { aggregated_output: Some(output), .. } = &item.body {
@@ -165,7 +221,8 @@ impl Screen {
         let warning = |text: &str| self.ink.on(behind("! ", text)).yellow();
         match update {
             // The user has just typed it.
-            Update::ItemStarted { item } | Update::ItemEnded { item } if matches!(item.body, Body::UserMessage { origin: None, .. }) => {}
+            Update::ItemStarted { item } | Update::ItemEnded { item }
+                if matches!(item.body, Body::UserMessage { origin: None, .. }) => {}
             Update::ItemStarted { item } => self.start(item),
             Update::ItemEnded { item } => self.end(item)?,
             Update::Said { item_id, delta } => self.stream(*item_id, delta)?,
@@ -173,13 +230,26 @@ impl Screen {
             Update::Planned { plan } => self.line(self.ink.plan(plan)),
             Update::Diffed { diff, skipped } => {
                 let files = diff.lines().filter(|line| line.starts_with("diff --git ")).count();
-                let unseen = Some(skipped.len()).filter(|number| *number > 0).map(|number| format!(", {number} skipped")).unwrap_or_default();
-                self.diff = Some(format!("{} changed{unseen}; see `selvedge diff`", count(files, "file")));
+                let unseen = Some(skipped.len())
+                    .filter(|number| *number > 0)
+                    .map(|number| format!(", {number} skipped"))
+                    .unwrap_or_default();
+                self.diff =
+                    Some(format!("{} changed{unseen}; see `selvedge diff`", count(files, "file")));
             }
             Update::Warned { message } => self.line(warning(message)),
-            Update::Retrying { error } => self.line(warning(&brief(error["message"].as_str().unwrap_or_default(), 400))),
+            Update::Retrying { error } => {
+                self.line(warning(&brief(error["message"].as_str().unwrap_or_default(), 400)))
+            }
             Update::Disconnected | Update::Reconnected => {
-                let (current, words) = (self.current, if matches!(update, Update::Reconnected) { "reconnected" } else { "the daemon is gone; waiting for it to come back" });
+                let (current, words) = (
+                    self.current,
+                    if matches!(update, Update::Reconnected) {
+                        "reconnected"
+                    } else {
+                        "the daemon is gone; waiting for it to come back"
+                    },
+                );
                 self.line(warning(words));
                 self.current = current;
             }

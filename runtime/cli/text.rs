@@ -10,7 +10,11 @@ fn is_deceptive(c: char) -> bool {
 
 fn escaped(text: &str, escape: impl Fn(&mut String, char)) -> String {
     text.chars().fold(String::with_capacity(text.len()), |mut out, c| {
-        if is_deceptive(c) { escape(&mut out, c) } else { out.push(c) }
+        if is_deceptive(c) {
+            escape(&mut out, c)
+        } else {
+            out.push(c)
+        }
         out
     })
 }
@@ -22,7 +26,9 @@ pub fn safe(text: &str) -> String {
 
 /// The same JSON, with such characters as escapes.
 pub fn safe_json(json: &str) -> String {
-    escaped(json, |out, c| c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}")))
+    escaped(json, |out, c| {
+        c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}"))
+    })
 }
 
 /// One line of at most `width` columns.

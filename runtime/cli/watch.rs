@@ -8,8 +8,17 @@ use selvedge::TurnId;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{args::Format, prompt::{Keyboard, Prompt}, say_json, screen::Screen, text::{safe, short}};
-use crate::{app_server::wire::{Turn, TurnStatus}, client::{Follower, Update}};
+use super::{
+    args::Format,
+    prompt::{Keyboard, Prompt},
+    say_json,
+    screen::Screen,
+    text::{safe, short},
+};
+use crate::{
+    app_server::wire::{Turn, TurnStatus},
+    client::{Follower, Update},
+};
 
 const QUIET: Duration = Duration::from_millis(150);
 pub const INTERRUPTED: u8 = 130;
@@ -25,7 +34,13 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(follower: &'a mut Follower, format: Format) -> Self {
-        Self { follower, format, screen: Screen::new(), keyboard: Keyboard::open(), prompts: VecDeque::new() }
+        Self {
+            follower,
+            format,
+            screen: Screen::new(),
+            keyboard: Keyboard::open(),
+            prompts: VecDeque::new(),
+        }
     }
 
     /// Shows what `turn` did before the follower began, and then the rest.
@@ -35,8 +50,14 @@ impl<'a> Watch<'a> {
                 self.screen.recall(&item)?;
                 continue;
             }
-            let method = if item.status.as_deref() == Some("inProgress") { "item/started" } else { "item/completed" };
-            say_json(&json!({ "method": method, "params": { "threadId": self.follower.thread, "turnId": turn.id, "item": item } }))?;
+            let method = if item.status.as_deref() == Some("inProgress") {
+                "item/started"
+            } else {
+                "item/completed"
+            };
+            say_json(
+                &json!({ "method": method, "params": { "threadId": self.follower.thread, "turnId": turn.id, "item": item } }),
+            )?;
         }
         match turn.status {
             TurnStatus::InProgress => self.follow(turn.id).await,
@@ -80,11 +101,16 @@ impl<'a> Watch<'a> {
         let first = self.prompts.front().map(|prompt| prompt.approval.approval_id);
         match update {
             Update::Asked(approval) if self.keyboard.is_none() => {
-                let (id, flag) = (short(approval.approval_id), " --answer TEXT".repeat(approval.questions.len()));
+                let (id, flag) = (
+                    short(approval.approval_id),
+                    " --answer TEXT".repeat(approval.questions.len()),
+                );
                 self.screen.line(format!("{}\n  Waiting. Answer with `selvedge approve {id}{flag}` or `selvedge deny {id}`.", self.screen.ink.approval(&approval)));
             }
             Update::Asked(approval) => self.prompts.push_back(Prompt::new(*approval)),
-            Update::Resolved { approval_id } => self.prompts.retain(|prompt| prompt.approval.approval_id != approval_id),
+            Update::Resolved { approval_id } => {
+                self.prompts.retain(|prompt| prompt.approval.approval_id != approval_id)
+            }
             _ => {}
         }
         if first != self.prompts.front().map(|prompt| prompt.approval.approval_id) {
@@ -96,14 +122,20 @@ impl<'a> Watch<'a> {
     fn pose(&mut self) {
         if let (Some(prompt), Some(keyboard)) = (self.prompts.front(), &self.keyboard) {
             keyboard.discard();
-            self.screen.begin(format!("{}\n{}", self.screen.ink.approval(&prompt.approval), prompt.text()));
+            self.screen.begin(format!(
+                "{}\n{}",
+                self.screen.ink.approval(&prompt.approval),
+                prompt.text()
+            ));
         }
     }
 
     async fn take(&mut self, line: Option<String>) -> Result<()> {
         let (Some(line), Some(prompt)) = (line, self.prompts.front_mut()) else {
             self.keyboard = None;
-            std::mem::take(&mut self.prompts).into_iter().for_each(|prompt| self.track(Update::Asked(Box::new(prompt.approval))));
+            std::mem::take(&mut self.prompts)
+                .into_iter()
+                .for_each(|prompt| self.track(Update::Asked(Box::new(prompt.approval))));
             return Ok(());
         };
         self.screen.entered();
@@ -121,7 +153,10 @@ impl<'a> Watch<'a> {
     fn conclude(&mut self, turn: &Turn) -> Result<ExitCode> {
         self.screen.finish()?;
         let (status, words) = match (&turn.error, turn.status) {
-            (Some(error), _) => (if error.is_budget() { 4 } else { 3 }, format!("The turn failed: {}", safe(&error.message))),
+            (Some(error), _) => (
+                if error.is_budget() { 4 } else { 3 },
+                format!("The turn failed: {}", safe(&error.message)),
+            ),
             (None, TurnStatus::Interrupted) => (INTERRUPTED, "The turn was interrupted.".into()),
             _ => return Ok(ExitCode::SUCCESS),
         };

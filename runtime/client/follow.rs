@@ -22,7 +22,6 @@ pub struct Follower {
 }
 
 pub struct Event {
-    pub turn: Option<TurnId>,
     pub update: Update,
     /// The notification as it came.
     pub raw: Value,
@@ -73,22 +72,40 @@ pub struct PlanStep {
 
 impl From<Update> for Event {
     fn from(update: Update) -> Self {
-        Self { turn: None, update, raw: Value::Null }
+        Self { update, raw: Value::Null }
     }
 }
 
 impl Follower {
     /// Follows from now on; what waits for an answer comes first. Also returns the thread as it is now.
-    pub async fn new(mut client: Client, thread: ThreadId, mut params: Value) -> Result<(Self, Thread)> {
+    pub async fn new(
+        mut client: Client,
+        thread: ThreadId,
+        mut params: Value,
+    ) -> Result<(Self, Thread)> {
         (params["threadId"], params["excludeTurns"]) = (json!(thread), true.into());
         // Whatever an earlier subscription sent is not part of this one.
         client.call("thread/unsubscribe", json!({ "threadId": thread })).await?;
         client.inbox.clear();
         let reply = client.call("thread/resume", params).await?;
-        let (described, seq) = (Thread::deserialize(&reply["thread"])?, u64::deserialize(&reply["lastSeq"])?);
-        let waiting = |approval: &Approval| Event { raw: json!({ "method": "approval/requested", "params": approval }), ..Update::Asked(Box::new(approval.clone())).into() };
+        let (described, seq) =
+            (Thread::deserialize(&reply["thread"])?, u64::deserialize(&reply["lastSeq"])?);
+        let waiting = |approval: &Approval| Event {
+            raw: json!({ "method": "approval/requested", "params": approval }),
+            ..Update::Asked(Box::new(approval.clone())).into()
+        };
         let ready = described.pending_approvals.iter().map(waiting).collect();
-        Ok((Self { generation: client.generation, client, thread, seq, streamed: HashMap::new(), ready }, described))
+        Ok((
+            Self {
+                generation: client.generation,
+                client,
+                thread,
+                seq,
+                streamed: HashMap::new(),
+                ready,
+            },
+            described,
+        ))
     }
 
     /// The position of the last event that was passed on.
@@ -103,13 +120,22 @@ impl Follower {
             item: Item,
         }
         let params = json!({ "threadId": self.thread, "turnId": turn, "asOf": self.seq });
-        Ok(self.client.list::<Entry>("thread/items/list", params, usize::MAX).await?.into_iter().map(|entry| entry.item).collect())
+        Ok(self
+            .client
+            .list::<Entry>("thread/items/list", params, usize::MAX)
+            .await?
+            .into_iter()
+            .map(|entry| entry.item)
+            .collect())
     }
 
     /// This turn, or else the latest, as it was at that position, if it had begun.
     pub async fn turn(&mut self, id: Option<TurnId>) -> Result<Option<Turn>> {
         let params = json!({ "threadId": self.thread, "itemsView": "notLoaded", "asOf": self.seq });
-        let turns = self.client.list::<Turn>("thread/turns/list", params, id.map_or(1, |_| usize::MAX)).await?;
+        let turns = self
+            .client
+            .list::<Turn>("thread/turns/list", params, id.map_or(1, |_| usize::MAX))
+            .await?;
         Ok(turns.into_iter().find(|turn| id.is_none_or(|id| turn.id == id)))
     }
 
@@ -121,7 +147,9 @@ impl Follower {
             }
             if self.generation != self.client.generation || self.client.socket.is_none() {
                 self.client.inbox.clear();
-                self.client.call("thread/resume", json!({ "threadId": self.thread, "afterSeq": self.seq })).await?;
+                self.client
+                    .call("thread/resume", json!({ "threadId": self.thread, "afterSeq": self.seq }))
+                    .await?;
                 self.generation = self.client.generation;
                 return Ok(Update::Reconnected.into());
             }
@@ -133,7 +161,9 @@ impl Follower {
                 },
             };
             match (frame.id, frame.method) {
-                (None, Some(method)) if method == "thread/deleted" => bail!("the thread has been deleted"),
+                (None, Some(method)) if method == "thread/deleted" => {
+                    bail!("the thread has been deleted")
+                }
                 (None, Some(method)) => self.take(method, frame.params),
                 _ => {}
             }
@@ -145,17 +175,27 @@ impl Follower {
             Some(seq) if seq <= self.seq => return,
             seq => self.seq = seq.unwrap_or(self.seq),
         }
-        if let (Ok(item), Some(offset), Some(text)) = (ItemId::deserialize(&params["itemId"]), params["offset"].as_u64(), params["delta"].as_str()) {
+        if let (Ok(item), Some(offset), Some(text)) = (
+            ItemId::deserialize(&params["itemId"]),
+            params["offset"].as_u64(),
+            params["delta"].as_str(),
+        ) {
             let seen = self.streamed.entry(item).or_default();
-            let (repeated, end) = (seen.saturating_sub(offset as usize), offset as usize + text.len());
-            let Some(fresh) = text.get(repeated..).filter(|fresh| !fresh.is_empty()).map(String::from) else { return };
-            (params["offset"], params["delta"], *seen) = ((end - fresh.len()).into(), fresh.into(), end);
+            let (repeated, end) =
+                (seen.saturating_sub(offset as usize), offset as usize + text.len());
+            let Some(fresh) =
+                text.get(repeated..).filter(|fresh| !fresh.is_empty()).map(String::from)
+            else {
+                return;
+            };
+            (params["offset"], params["delta"], *seen) =
+                ((end - fresh.len()).into(), fresh.into(), end);
         }
-        let (turn, raw) = (TurnId::deserialize(&params["turnId"]).ok(), json!({ "method": method, "params": params }));
-        let update = Update::deserialize(&raw).unwrap_or(Update::Other);
+        let raw = json!({ "method": method, "params": params });
+let update = Update::deserialize(&raw).unwrap_or(Update::Other);
         if let Update::ItemEnded { item } = &update {
             self.streamed.remove(&item.id);
         }
-        self.ready.push_back(Event { turn, update, raw });
+        self.ready.push_back(Event { update, raw });
     }
 }

@@ -12,9 +12,17 @@ use selvedge::{Answer, ThreadId};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::net::UnixStream;
-use tokio_tungstenite::{WebSocketStream, tungstenite::{Message, protocol::WebSocketConfig}};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{Message, protocol::WebSocketConfig},
+};
 
-use crate::{app_server::wire::{Approval, ApprovalVerdict, Frame, RpcError, Thread}, config, daemon::control, home::Home};
+use crate::{
+    app_server::wire::{Approval, ApprovalVerdict, Frame, RpcError, Thread},
+    config,
+    daemon::control,
+    home::Home,
+};
 
 pub type Socket = WebSocketStream<UnixStream>;
 
@@ -43,21 +51,38 @@ pub fn fresh_key() -> String {
 
 pub async fn handshake(stream: UnixStream, context: &Value) -> Result<Socket> {
     let unlimited = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
-    let (mut socket, _) = tokio_tungstenite::client_async_with_config("ws://localhost/", stream, Some(unlimited)).await.context("the daemon refused the connection")?;
-    socket.send(Message::text(json!({ "method": "client/context", "params": context }).to_string())).await?;
+    let (mut socket, _) =
+        tokio_tungstenite::client_async_with_config("ws://localhost/", stream, Some(unlimited))
+            .await
+            .context("the daemon refused the connection")?;
+    socket
+        .send(Message::text(json!({ "method": "client/context", "params": context }).to_string()))
+        .await?;
     Ok(socket)
 }
 
 impl Client {
     /// Connects, and starts the daemon if there is none, on the first call.
     pub fn new(home: &Home, config: Map<String, Value>) -> Self {
-        Self { home: home.clone(), context: context(config), socket: None, generation: 0, last_id: 0, inbox: VecDeque::new(), config_error: None }
+        Self {
+            home: home.clone(),
+            context: context(config),
+            socket: None,
+            generation: 0,
+            last_id: 0,
+            inbox: VecDeque::new(),
+            config_error: None,
+        }
     }
 
     async fn connect(&mut self) -> Result<()> {
         let mut failure = anyhow::anyhow!("the daemon closed the connection");
         for _ in 0..MAX_ATTEMPTS {
-            let stream = if self.generation == 0 { control::dial_or_start(&self.home, &[]).await? } else { control::redial(&self.home).await? };
+            let stream = if self.generation == 0 {
+                control::dial_or_start(&self.home, &[]).await?
+            } else {
+                control::redial(&self.home).await?
+            };
             match self.greet(stream).await {
                 Ok(socket) => {
                     (self.socket, self.generation) = (Some(socket), self.generation + 1);
@@ -73,8 +98,14 @@ impl Client {
     async fn greet(&mut self, stream: UnixStream) -> Result<Socket> {
         let mut socket = handshake(stream, &self.context).await?;
         let params = json!({ "clientInfo": { "name": "selvedge", "version": env!("CARGO_PKG_VERSION") }, "capabilities": { "dynamicTools": false } });
-        socket.send(Message::text(json!({ "id": 0, "method": "initialize", "params": params }).to_string())).await?;
-        let reply = Frame::parse(&socket.next().await.context("the daemon closed the connection")??.into_data())?;
+        socket
+            .send(Message::text(
+                json!({ "id": 0, "method": "initialize", "params": params }).to_string(),
+            ))
+            .await?;
+        let reply = Frame::parse(
+            &socket.next().await.context("the daemon closed the connection")??.into_data(),
+        )?;
         self.config_error = reply.result["configError"].as_str().map(Into::into);
         Ok(socket)
     }
@@ -97,7 +128,9 @@ impl Client {
                 self.connect().await?;
             }
             self.last_id += 1;
-            let request = Message::text(json!({ "id": self.last_id, "method": method, "params": params }).to_string());
+            let request = Message::text(
+                json!({ "id": self.last_id, "method": method, "params": params }).to_string(),
+            );
             // A failure to send shows again as a failure to read.
             drop(self.socket.as_mut().context("not connected")?.send(request).await);
             while let Some(frame) = self.read().await {
@@ -115,12 +148,22 @@ impl Client {
     }
 
     /// One field of a reply.
-    pub async fn get<T: DeserializeOwned>(&mut self, method: &str, params: Value, field: &str) -> Result<T> {
+    pub async fn get<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        params: Value,
+        field: &str,
+    ) -> Result<T> {
         Ok(serde_json::from_value(self.call(method, params).await?[field].take())?)
     }
 
     /// The first `most` entries of a paged list.
-    pub async fn list<T: DeserializeOwned>(&mut self, method: &str, mut params: Value, most: usize) -> Result<Vec<T>> {
+    pub async fn list<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        mut params: Value,
+        most: usize,
+    ) -> Result<Vec<T>> {
         let mut all = Vec::new();
         loop {
             params["limit"] = (most - all.len()).min(100).into();
@@ -136,15 +179,26 @@ impl Client {
     /// Returns whether this was the first answer.
     pub async fn answer(&mut self, approval: &Approval, answer: Answer) -> Result<bool> {
         let mut params = json!(ApprovalVerdict::from(answer));
-        (params["threadId"], params["approvalId"]) = (json!(approval.thread_id), json!(approval.approval_id));
+        (params["threadId"], params["approvalId"]) =
+            (json!(approval.thread_id), json!(approval.approval_id));
         self.get("approval/answer", params, "taken").await
     }
 
     /// With no model set anywhere, a key in this client's environment selects one.
-    pub async fn start_thread(&mut self, mut params: Value, key: Option<String>) -> Result<ThreadId> {
-        if params["model"].is_null() && self.context["config"]["model"].is_null() && config::load(&self.home.config()).is_ok_and(|file| file.model.is_none()) {
+    pub async fn start_thread(
+        &mut self,
+        mut params: Value,
+        key: Option<String>,
+    ) -> Result<ThreadId> {
+        if params["model"].is_null()
+            && self.context["config"]["model"].is_null()
+            && config::load(&self.home.config()).is_ok_and(|file| file.model.is_none())
+        {
             // A daemon that started now would lack the key that the user is about to export.
-            ensure!(config::model_for_key().is_some() || self.home.dial().await.is_ok(), config::NO_MODEL);
+            ensure!(
+                config::model_for_key().is_some() || self.home.dial().await.is_ok(),
+                config::NO_MODEL
+            );
             params["model"] = config::model_for_key().into();
         }
         params["idempotencyKey"] = key.unwrap_or_else(fresh_key).into();
@@ -158,7 +212,9 @@ impl Client {
     /// Sends a request once, and waits for the daemon to hang up.
     pub async fn last_word(&mut self, method: &str) {
         if let Some(socket) = &mut self.socket {
-            drop(socket.send(Message::text(json!({ "id": 0, "method": method }).to_string())).await);
+            drop(
+                socket.send(Message::text(json!({ "id": 0, "method": method }).to_string())).await,
+            );
         }
         while self.read().await.is_some() {}
     }

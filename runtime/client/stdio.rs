@@ -5,14 +5,27 @@ use std::{collections::HashSet, sync::Mutex};
 use anyhow::{Result, bail};
 use futures::{SinkExt, StreamExt};
 use serde_json::{Map, Value};
-use tokio::{io::{AsyncBufReadExt, AsyncReadExt, BufReader}, sync::{Notify, mpsc}};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    sync::{Notify, mpsc},
+};
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::{app_server::{MAX_FRAME_BYTES, lock, wire::{self, Frame, RpcError}}, daemon::control, home::Home};
+use crate::{
+    app_server::{
+        MAX_FRAME_BYTES, lock,
+        wire::{self, Frame, RpcError},
+    },
+    daemon::control,
+    home::Home,
+};
 
 /// Ends when the input has ended and every request in it has its reply.
 pub async fn relay(home: &Home, config: Map<String, Value>) -> Result<()> {
-    let (mut to_daemon, mut from_daemon) = super::handshake(control::dial_or_start(home, &[]).await?, &super::context(config)).await?.split();
+    let (mut to_daemon, mut from_daemon) =
+        super::handshake(control::dial_or_start(home, &[]).await?, &super::context(config))
+            .await?
+            .split();
     let (unanswered, answered) = (Mutex::new(HashSet::new()), Notify::new());
     let (lines, mut unwritten) = mpsc::channel::<String>(64);
     let up = async {
@@ -34,14 +47,21 @@ pub async fn relay(home: &Home, config: Map<String, Value>) -> Result<()> {
     let down = async {
         while let Some(Ok(Message::Text(text))) = from_daemon.next().await {
             lines.send(text.as_str().into()).await?;
-            if text.starts_with(r#"{"id":"#) && let Ok(Frame { id: Some(id), method: None, .. }) = Frame::parse(text.as_bytes()) {
+            if text.starts_with(r#"{"id":"#)
+                && let Ok(Frame { id: Some(id), method: None, .. }) = Frame::parse(text.as_bytes())
+            {
                 lock(&unanswered).remove(&id);
                 answered.notify_one();
             }
         }
-        bail!("the daemon has gone; its work goes on when it is back, so connect again and resume the thread")
+        bail!(
+            "the daemon has gone; its work goes on when it is back, so connect again and resume the thread"
+        )
     };
-    let writer = tokio::task::spawn_blocking(move || std::iter::from_fn(|| unwritten.blocking_recv()).try_for_each(|line| crate::cli::print(format_args!("{line}\n"))));
+    let writer = tokio::task::spawn_blocking(move || {
+        std::iter::from_fn(|| unwritten.blocking_recv())
+            .try_for_each(|line| crate::cli::print(format_args!("{line}\n")))
+    });
     let outcome = tokio::select! { outcome = up => outcome, outcome = down => outcome };
     drop(lines);
     writer.await??;
@@ -49,7 +69,9 @@ pub async fn relay(home: &Home, config: Map<String, Value>) -> Result<()> {
 }
 
 /// The next line that is not blank. One past the limit is skipped unkept.
-async fn next_line(input: &mut (impl AsyncBufReadExt + Unpin)) -> Result<Option<Result<Vec<u8>, RpcError>>> {
+async fn next_line(
+    input: &mut (impl AsyncBufReadExt + Unpin),
+) -> Result<Option<Result<Vec<u8>, RpcError>>> {
     let mut too_long = false;
     loop {
         let mut line = Vec::new();

@@ -11,7 +11,10 @@ use std::{
 };
 
 pub use parse::{load, override_pair};
-use selvedge::{ApprovalPolicy, Budget, Decision, Guardrails, McpServer, ModelName, Provider, Providers, Role, Rule, SandboxMode, Settings};
+use selvedge::{
+    ApprovalPolicy, Budget, Decision, Guardrails, McpServer, ModelName, Provider, Providers, Role,
+    Rule, SandboxMode, Settings,
+};
 use serde::Deserialize;
 pub use watch::Watched;
 
@@ -118,7 +121,9 @@ impl TryFrom<RuleFields> for RuleEntry {
 
     fn try_from(fields: RuleFields) -> Result<Self, Self::Error> {
         match (fields.prefix.as_deref().map(shlex::split), fields.tool) {
-            (Some(Some(words)), None) if !words.is_empty() => Ok(Self(Rule::prefix(fields.decision, words))),
+            (Some(Some(words)), None) if !words.is_empty() => {
+                Ok(Self(Rule::prefix(fields.decision, words)))
+            }
             (None, Some(tool)) => Ok(Self(Rule::tool(fields.decision, tool))),
             _ => Err("a rule has either a prefix, such as \"git push\", or a tool"),
         }
@@ -126,11 +131,17 @@ impl TryFrom<RuleFields> for RuleEntry {
 }
 
 pub fn model_for_key() -> Option<&'static str> {
-    DEFAULT_MODELS.iter().find(|(key, _)| env::var_os(key).is_some_and(|key| !key.is_empty())).map(|(_, model)| *model)
+    DEFAULT_MODELS
+        .iter()
+        .find(|(key, _)| env::var_os(key).is_some_and(|key| !key.is_empty()))
+        .map(|(_, model)| *model)
 }
 
 fn expand(path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().zip(env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
+    path.strip_prefix("~")
+        .ok()
+        .zip(env::home_dir())
+        .map_or(path.into(), |(rest, home)| home.join(rest))
 }
 
 impl Config {
@@ -144,10 +155,14 @@ impl Config {
     pub fn model_named(&self, text: &str, otherwise: Option<&str>) -> Result<ModelName, String> {
         let (providers, text) = (self.providers(), text.trim());
         let known = |name: &str| providers.keys().find(|it| it.eq_ignore_ascii_case(name));
-        let qualified = text.split_once('/').and_then(|(provider, name)| Some((known(provider)?, name)));
+        let qualified =
+            text.split_once('/').and_then(|(provider, name)| Some((known(provider)?, name)));
         match qualified.or_else(|| Some((known(otherwise?)?, text))) {
             Some((provider, name)) if !name.is_empty() => Ok(ModelName::new(provider, name)),
-            _ => Err(format!("{text:?} names no known provider; write provider/model, with one of {}", Vec::from_iter(providers.into_keys()).join(", "))),
+            _ => Err(format!(
+                "{text:?} names no known provider; write provider/model, with one of {}",
+                Vec::from_iter(providers.into_keys()).join(", ")
+            )),
         }
     }
 
@@ -162,14 +177,19 @@ impl Config {
     pub fn settings(&self, cwd: PathBuf) -> Settings {
         let mut settings = Settings::new(cwd);
         settings.model = self.default_model().unwrap_or_default();
-        settings.fallbacks = self.model_fallbacks.iter().filter_map(|name| self.model_named(name, self.model_provider.as_deref()).ok()).collect();
+        settings.fallbacks = self
+            .model_fallbacks
+            .iter()
+            .filter_map(|name| self.model_named(name, self.model_provider.as_deref()).ok())
+            .collect();
         settings.effort = self.model_reasoning_effort.clone();
         settings.context_window = self.model_context_window.unwrap_or(settings.context_window);
         settings.max_retries = self.model_max_retries.unwrap_or(settings.max_retries);
         settings.approval = self.approval_policy.unwrap_or(settings.approval);
         settings.sandbox = self.sandbox_mode.unwrap_or(settings.sandbox);
         settings.network = self.sandbox_workspace_write.network_access;
-        settings.writable_roots = self.sandbox_workspace_write.writable_roots.iter().map(|root| expand(root)).collect();
+        settings.writable_roots =
+            self.sandbox_workspace_write.writable_roots.iter().map(|root| expand(root)).collect();
         settings.writable_tmp = !self.sandbox_workspace_write.exclude_slash_tmp;
         settings.instructions = self.instructions.clone();
         settings.extra_instructions = self.developer_instructions.clone();
@@ -180,22 +200,27 @@ impl Config {
     }
 
     pub fn guardrails(&self) -> Guardrails {
-        let (mut it, sandbox, agents, providers) = (Guardrails::default(), &self.sandbox, &self.agents, self.providers());
+        let (mut it, sandbox, agents, providers) =
+            (Guardrails::default(), &self.sandbox, &self.agents, self.providers());
         it.rules = self.rules.iter().map(|rule| rule.0.clone()).collect();
         it.hidden.retain(|path| !sandbox.unhide.iter().any(|shown| expand(shown) == *path));
         it.hidden.extend(sandbox.hide.iter().map(|path| expand(path)));
         let keys = providers.values().filter_map(|provider| provider.env_key.clone());
-        let tokens = self.mcp_servers.values().filter_map(|server| server.bearer_token_env_var.clone());
+        let tokens =
+            self.mcp_servers.values().filter_map(|server| server.bearer_token_env_var.clone());
         it.secret_env = keys.chain(tokens).chain(sandbox.secret_env.clone()).collect();
         it.pass_env = sandbox.pass_env.clone();
         it.max_processes = sandbox.max_processes.unwrap_or(it.max_processes);
-        it.max_memory_bytes = sandbox.max_memory_mb.map_or(it.max_memory_bytes, |mb| mb.saturating_mul(1 << 20));
-        it.command_deadline = sandbox.command_timeout_seconds.map_or(it.command_deadline, Duration::from_secs);
+        it.max_memory_bytes =
+            sandbox.max_memory_mb.map_or(it.max_memory_bytes, |mb| mb.saturating_mul(1 << 20));
+        it.command_deadline =
+            sandbox.command_timeout_seconds.map_or(it.command_deadline, Duration::from_secs);
         it.max_depth = agents.max_depth.unwrap_or(it.max_depth);
         it.max_agents = agents.max_total.unwrap_or(it.max_agents);
         it.max_running_agents = agents.max_running.unwrap_or(it.max_running_agents);
         it.max_tree_tokens = agents.max_tokens.unwrap_or(it.max_tree_tokens);
-        it.roles = agents.roles.iter().map(|(name, entry)| (name.clone(), self.role(entry))).collect();
+        it.roles =
+            agents.roles.iter().map(|(name, entry)| (name.clone(), self.role(entry))).collect();
         it.providers = providers.into_keys().collect();
         it.unload_after = self.unload_after_seconds.map_or(it.unload_after, Duration::from_secs);
         it
@@ -203,20 +228,44 @@ impl Config {
 
     fn role(&self, entry: &RoleEntry) -> Role {
         let mut role = Role::default();
-        (role.description, role.instructions) = (entry.description.clone(), entry.instructions.clone());
+        (role.description, role.instructions) =
+            (entry.description.clone(), entry.instructions.clone());
         (role.tools, role.sandbox) = (entry.tools.clone(), entry.sandbox_mode);
-        role.model = entry.model.as_ref().and_then(|name| self.model_named(name, self.model_provider.as_deref()).ok());
+        role.model = entry
+            .model
+            .as_ref()
+            .and_then(|name| self.model_named(name, self.model_provider.as_deref()).ok());
         role
     }
 
     /// What the types alone cannot rule out, as the value at fault and what is wrong.
     fn fault(&self) -> Option<(String, String)> {
-        let others = self.model_fallbacks.iter().chain(self.agents.roles.values().filter_map(|role| role.model.as_ref()));
-        let models = others.map(|name| (name, self.model_named(name, self.model_provider.as_deref()))).chain(self.model.iter().map(|name| (name, self.default_model())));
+        let others = self
+            .model_fallbacks
+            .iter()
+            .chain(self.agents.roles.values().filter_map(|role| role.model.as_ref()));
+        let models = others
+            .map(|name| (name, self.model_named(name, self.model_provider.as_deref())))
+            .chain(self.model.iter().map(|name| (name, self.default_model())));
         let models = models.filter_map(|(name, model)| Some((name.clone(), model.err()?)));
-        let urls = self.model_providers.values().map(|it| &it.base_url).filter(|url| !url.starts_with("http://") && !url.starts_with("https://"));
-        let urls = urls.map(|url| (url.clone(), "the URL must start with http:// or https://".into()));
-        let paths = self.sandbox.hide.iter().chain(&self.sandbox.unhide).filter(|path| expand(path).is_relative());
-        models.chain(urls).chain(paths.map(|path| (path.display().to_string(), "the path must start with / or ~/".into()))).next()
+        let urls = self
+            .model_providers
+            .values()
+            .map(|it| &it.base_url)
+            .filter(|url| !url.starts_with("http://") && !url.starts_with("https://"));
+        let urls =
+            urls.map(|url| (url.clone(), "the URL must start with http:// or https://".into()));
+        let paths = self
+            .sandbox
+            .hide
+            .iter()
+            .chain(&self.sandbox.unhide)
+            .filter(|path| expand(path).is_relative());
+        models
+            .chain(urls)
+            .chain(paths.map(|path| {
+                (path.display().to_string(), "the path must start with / or ~/".into())
+            }))
+            .next()
     }
 }

@@ -25,20 +25,31 @@ pub async fn dial_or_start(home: &Home, addresses: &[Address]) -> Result<UnixStr
     home.create()?;
     let mut complaints = tempfile::tempfile_in(home.logs()).or_else(|_| tempfile::tempfile())?;
     let mut command = Command::new(program()?);
-    command.args(["daemon", "run"]).args(addresses.iter().map(|address| format!("--listen={address}")));
-    command.env(home::VARIABLE, &home.0).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
+    command
+        .args(["daemon", "run"])
+        .args(addresses.iter().map(|address| format!("--listen={address}")));
+    command
+        .env(home::VARIABLE, &home.0)
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(complaints.try_clone()?);
     let mut child = command.spawn().context("the daemon cannot be started")?;
     let waiting = async {
         loop {
             let ended = child.try_wait()?;
             match (home.dial().await, ended) {
                 (Ok(stream), _) => return Ok(stream),
-                (Err(_), Some(status)) => bail!("the daemon did not start ({status}):\n{}", read_back(&mut complaints)?),
+                (Err(_), Some(status)) => {
+                    bail!("the daemon did not start ({status}):\n{}", read_back(&mut complaints)?)
+                }
                 (Err(_), None) => tokio::time::sleep(Duration::from_millis(5)).await,
             }
         }
     };
-    tokio::time::timeout(STARTUP, waiting).await.context("the daemon is still starting; see `selvedge daemon logs`")?
+    tokio::time::timeout(STARTUP, waiting)
+        .await
+        .context("the daemon is still starting; see `selvedge daemon logs`")?
 }
 
 /// Connects again. After a stop this waits for the user to start the daemon; after a crash, which
@@ -57,7 +68,10 @@ pub async fn redial(home: &Home) -> Result<UnixStream> {
 /// This program's path. After an upgrade in place, that is the new program.
 pub fn program() -> Result<std::path::PathBuf> {
     let path = std::env::current_exe()?;
-    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
+    Ok(path
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(path.clone(), Into::into))
 }
 
 fn read_back(file: &mut File) -> Result<String> {

@@ -8,10 +8,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::{Router, extract::WebSocketUpgrade, http::StatusCode, middleware, routing::get, serve::ListenerExt};
-use tokio::{net::{TcpListener, UnixListener, UnixStream}, task::JoinSet};
+use axum::{
+    Router, extract::WebSocketUpgrade, http::StatusCode, middleware, routing::get,
+    serve::ListenerExt,
+};
+use tokio::{
+    net::{TcpListener, UnixListener, UnixStream},
+    task::JoinSet,
+};
 
-use crate::{app_server::{self, Server}, gate, home::{Home, shortened}};
+use crate::{
+    app_server::{self, Server},
+    gate,
+    home::{Home, shortened},
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Address {
@@ -29,7 +39,13 @@ impl FromStr for Address {
             Some(("stdio", "")) => Self::Stdio,
             Some(("unix", "")) => Self::Unix(None),
             Some(("unix", path)) => Self::Unix(Some(std::path::absolute(path)?)),
-            Some(("ws", address)) => Self::WebSocket(address.trim_end_matches('/').replace("localhost", "127.0.0.1").parse().context("write it as ws://IP:PORT")?),
+            Some(("ws", address)) => Self::WebSocket(
+                address
+                    .trim_end_matches('/')
+                    .replace("localhost", "127.0.0.1")
+                    .parse()
+                    .context("write it as ws://IP:PORT")?,
+            ),
             _ => bail!("write stdio://, unix://, unix://PATH or ws://IP:PORT"),
         })
     }
@@ -39,7 +55,9 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stdio => write!(f, "stdio://"),
-            Self::Unix(path) => write!(f, "unix://{}", path.as_deref().unwrap_or(Path::new("")).display()),
+            Self::Unix(path) => {
+                write!(f, "unix://{}", path.as_deref().unwrap_or(Path::new("")).display())
+            }
             Self::WebSocket(address) => write!(f, "ws://{address}"),
         }
     }
@@ -64,9 +82,13 @@ pub async fn bind(home: &Home, addresses: &[Address], server: &Arc<Server>) -> R
     // The home's own socket is the last, so a daemon that answers on it has all its listeners.
     for address in addresses.iter().chain([&Address::Unix(None)]) {
         let bound = match address {
-            Address::Unix(path) => listeners.unix(path.as_ref().unwrap_or(&home.socket()), server).await,
+            Address::Unix(path) => {
+                listeners.unix(path.as_ref().unwrap_or(&home.socket()), server).await
+            }
             Address::WebSocket(address) => listeners.tcp(*address, home, server).await,
-            Address::Stdio => bail!("stdio:// is a client of the daemon, and cannot go with other addresses"),
+            Address::Stdio => {
+                bail!("stdio:// is a client of the daemon, and cannot go with other addresses")
+            }
         };
         bound.with_context(|| format!("cannot listen on {address}"))?;
     }
@@ -77,9 +99,14 @@ fn routes(server: &Arc<Server>) -> (Router, Router) {
     let (talking, measuring, checking) = (server.clone(), server.clone(), server.clone());
     let private = Router::new()
         .route("/metrics", get(async move || measuring.metrics.render()))
-        .fallback(async move |request: WebSocketUpgrade| gate::upgrade(request, |socket| app_server::serve(talking, socket)));
+        .fallback(async move |request: WebSocketUpgrade| {
+            gate::upgrade(request, |socket| app_server::serve(talking, socket))
+        });
     let ready = async move || match checking.runtime.trouble() {
-        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be written; see `selvedge daemon status`\n"),
+        Some(_) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store cannot be written; see `selvedge daemon status`\n",
+        ),
         None => (StatusCode::OK, "ready\n"),
     };
     (private, Router::new().route("/healthz", get(async || "alive\n")).route("/readyz", get(ready)))
@@ -87,13 +114,21 @@ fn routes(server: &Arc<Server>) -> (Router, Router) {
 
 impl Listeners {
     async fn unix(&mut self, path: &Path, server: &Arc<Server>) -> Result<()> {
-        let path = &path.parent().unwrap_or(path).canonicalize()?.join(path.file_name().unwrap_or_default());
+        let path = &path
+            .parent()
+            .unwrap_or(path)
+            .canonicalize()?
+            .join(path.file_name().unwrap_or_default());
         if self.files.contains(path) {
             return Ok(());
         }
         let (_folder, short) = shortened(path)?;
         if let Ok(found) = path.symlink_metadata() {
-            ensure!(found.file_type().is_socket(), "{} is there and is not a socket; move it away", path.display());
+            ensure!(
+                found.file_type().is_socket(),
+                "{} is there and is not a socket; move it away",
+                path.display()
+            );
             ensure!(UnixStream::connect(&short).await.is_err(), "another program listens there");
             fs::remove_file(path)?;
         }
@@ -102,17 +137,28 @@ impl Listeners {
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
         server.hide(path.clone());
         let (private, public) = routes(server);
-        let is_owner = |stream: &UnixStream| stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw());
+        let is_owner = |stream: &UnixStream| {
+            stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
+        };
         self.tasks.spawn(gate::serve(listener, public.merge(private), is_owner));
         Ok(())
     }
 
     async fn tcp(&mut self, address: SocketAddr, home: &Home, server: &Arc<Server>) -> Result<()> {
         let (listener, (private, public)) = (TcpListener::bind(address).await?, routes(server));
-        let private = private.layer(middleware::from_fn_with_state(Arc::from(home.token()?), gate::bearer));
-        eprintln!("Listening on ws://{}, with the bearer token in {}", listener.local_addr()?, home.0.join("token").display());
+        let private =
+            private.layer(middleware::from_fn_with_state(Arc::from(home.token()?), gate::bearer));
+        eprintln!(
+            "Listening on ws://{}, with the bearer token in {}",
+            listener.local_addr()?,
+            home.0.join("token").display()
+        );
         let router = public.merge(private).layer(middleware::from_fn(gate::same_origin));
-        self.tasks.spawn(gate::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router, |_| true));
+        self.tasks.spawn(gate::serve(
+            listener.tap_io(|stream| drop(stream.set_nodelay(true))),
+            router,
+            |_| true,
+        ));
         Ok(())
     }
 }

@@ -29,14 +29,19 @@ const WANTED_DESCRIPTORS: u64 = 65_536;
 /// Serves the home's own socket and `addresses`, until it is told to stop.
 /// A `script` stands in for every model.
 pub async fn run(home: &Home, addresses: &[Address], script: Option<ScriptedModel>) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     home.create()?;
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED_DESCRIPTORS)), hard)?;
     let telemetry = telemetry::start(home)?;
     let server = Arc::new(open(home, &telemetry.metrics, script).await?);
     let listeners = listen::bind(home, addresses, &server).await?;
-    tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "the daemon is listening");
+    tracing::info!(
+        pid = std::process::id(),
+        version = env!("CARGO_PKG_VERSION"),
+        "the daemon is listening"
+    );
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -52,11 +57,19 @@ pub async fn run(home: &Home, addresses: &[Address], script: Option<ScriptedMode
     Ok(())
 }
 
-async fn open(home: &Home, metrics: &PrometheusHandle, script: Option<ScriptedModel>) -> selvedge::Result<Server> {
+async fn open(
+    home: &Home,
+    metrics: &PrometheusHandle,
+    script: Option<ScriptedModel>,
+) -> selvedge::Result<Server> {
     let began = Instant::now();
     loop {
         match Server::open(home, metrics.clone(), script.clone()).await {
-            Err(selvedge::Error::InUse(_)) if began.elapsed() < HANDOVER && home.dial().await.is_err() => tokio::time::sleep(Duration::from_millis(10)).await,
+            Err(selvedge::Error::InUse(_))
+                if began.elapsed() < HANDOVER && home.dial().await.is_err() =>
+            {
+                tokio::time::sleep(Duration::from_millis(10)).await
+            }
             outcome => return outcome,
         }
     }

@@ -18,12 +18,24 @@ pub struct Telemetry {
 }
 
 pub fn start(home: &Home) -> Result<Telemetry> {
-    let files = RollingFileAppender::builder().rotation(Rotation::DAILY).filename_prefix(LOG_PREFIX).filename_suffix("log").max_log_files(DAYS_KEPT).build(home.logs())?;
+    let files = RollingFileAppender::builder()
+        .rotation(Rotation::DAILY)
+        .filename_prefix(LOG_PREFIX)
+        .filename_suffix("log")
+        .max_log_files(DAYS_KEPT)
+        .build(home.logs())?;
     // Other crates stay at `warn`: below that, HTTP clients log headers, and so keys.
-    let level = std::env::var("SELVEDGE_LOG").map_or(Ok(tracing::Level::INFO), |level| level.parse());
-    let level = level.map_err(|_| anyhow::anyhow!("SELVEDGE_LOG must be error, warn, info, debug or trace"))?;
-    let log = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(files).log_internal_errors(false);
-    let subscriber = tracing_subscriber::registry().with(Targets::new().with_target("selvedge", level).with_default(tracing::Level::WARN)).with(log);
+    let level =
+        std::env::var("SELVEDGE_LOG").map_or(Ok(tracing::Level::INFO), |level| level.parse());
+    let level = level
+        .map_err(|_| anyhow::anyhow!("SELVEDGE_LOG must be error, warn, info, debug or trace"))?;
+    let log = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .with_writer(files)
+        .log_internal_errors(false);
+    let subscriber = tracing_subscriber::registry()
+        .with(Targets::new().with_target("selvedge", level).with_default(tracing::Level::WARN))
+        .with(log);
     let telemetry = Telemetry {
         metrics: PrometheusBuilder::new().set_buckets(&COMMIT_BUCKETS)?.install_recorder()?,
         #[cfg(feature = "otlp")]
@@ -31,7 +43,8 @@ pub fn start(home: &Home) -> Result<Telemetry> {
     };
     #[cfg(feature = "otlp")]
     let subscriber = subscriber.with(telemetry.traces.as_ref().map(|traces| {
-        tracing_opentelemetry::layer().with_tracer(opentelemetry::trace::TracerProvider::tracer(traces, "selvedge"))
+        tracing_opentelemetry::layer()
+            .with_tracer(opentelemetry::trace::TracerProvider::tracer(traces, "selvedge"))
     }));
     subscriber.try_init()?;
     Ok(telemetry)
@@ -42,12 +55,17 @@ fn exporter() -> Result<opentelemetry_sdk::trace::SdkTracerProvider> {
     let _already_chosen = rustls::crypto::ring::default_provider().install_default();
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
     let resource = opentelemetry_sdk::Resource::builder().with_service_name("selvedge").build();
-    Ok(opentelemetry_sdk::trace::SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build())
+    Ok(opentelemetry_sdk::trace::SdkTracerProvider::builder()
+        .with_resource(resource)
+        .with_batch_exporter(exporter)
+        .build())
 }
 
 impl Telemetry {
     pub async fn flush(self) {
         #[cfg(feature = "otlp")]
-        drop(tokio::task::spawn_blocking(move || self.traces.map(|traces| traces.shutdown())).await);
+        drop(
+            tokio::task::spawn_blocking(move || self.traces.map(|traces| traces.shutdown())).await,
+        );
     }
 }

@@ -4,17 +4,29 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, parse, part, pieces, text, verbatim};
+use super::{
+    Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, parse, part, pieces,
+    text, verbatim,
+};
 use crate::{Chunk, Content, Entry, Fault, Part, Request, Response, Said, ToolCall, Usage};
 
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
 
 pub(super) fn body(request: &Request, provider: &Provider) -> Value {
     let tool = |tool: &crate::ToolSpec| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters });
-    let effort = request.effort.as_deref().filter(|effort| *effort != "none").map(|effort| if effort == "minimal" { "low" } else { effort });
+    let effort = request
+        .effort
+        .as_deref()
+        .filter(|effort| *effort != "none")
+        .map(|effort| if effort == "minimal" { "low" } else { effort });
     let mut output = Map::new();
     output.extend(effort.map(|effort| ("effort".into(), effort.into())));
-    output.extend(request.output_schema.as_ref().map(|schema| ("format".into(), json!({ "type": "json_schema", "schema": schema }))));
+    output.extend(
+        request
+            .output_schema
+            .as_ref()
+            .map(|schema| ("format".into(), json!({ "type": "json_schema", "schema": schema }))),
+    );
     let mut body = json!({
         "model": request.model.name,
         "max_tokens": provider.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
@@ -26,7 +38,11 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
         "stream": true,
     });
     body["tools"] = request.tools.iter().map(tool).collect();
-    body["messages"] = request.entries.chunk_by(|a, b| a.parts().is_empty() == b.parts().is_empty()).map(|run| message(request, run)).collect();
+    body["messages"] = request
+        .entries
+        .chunk_by(|a, b| a.parts().is_empty() == b.parts().is_empty())
+        .map(|run| message(request, run))
+        .collect();
     body
 }
 
@@ -45,7 +61,9 @@ fn message(request: &Request, run: &[std::sync::Arc<Entry>]) -> Value {
 fn content(request: &Request, content: &[Content]) -> Vec<Value> {
     let piece = |piece| match piece {
         Piece::Text(text) => json!({ "type": "text", "text": text }),
-        Piece::Image(mime, data) => json!({ "type": "image", "source": { "type": "base64", "media_type": mime, "data": data } }),
+        Piece::Image(mime, data) => {
+            json!({ "type": "image", "source": { "type": "base64", "media_type": mime, "data": data } })
+        }
     };
     pieces(request, content).map(piece).collect()
 }
@@ -53,7 +71,9 @@ fn content(request: &Request, content: &[Content]) -> Vec<Value> {
 fn block(said: &Said, stored: Option<Value>) -> Option<Value> {
     match said {
         Said::Text(text) => Some(json!({ "type": "text", "text": text })),
-        Said::Call(call) => Some(json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(&call.arguments) })),
+        Said::Call(call) => Some(
+            json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(&call.arguments) }),
+        ),
         _ => stored,
     }
 }
@@ -72,11 +92,18 @@ impl Decoder for Stream {
         match text(&event["type"]) {
             _ if !event["error"].is_null() => return Err(faults::of_event(&event["error"])),
             "message_start" => self.usage = object(&event["message"]["usage"]),
-            "content_block_start" => drop(self.blocks.insert(count(&event["index"]), object(&event["content_block"]))),
+            "content_block_start" => {
+                drop(self.blocks.insert(count(&event["index"]), object(&event["content_block"])))
+            }
             "content_block_delta" => self.delta(count(&event["index"]), &event["delta"], chunks),
             "message_delta" => {
-                self.usage.extend(object(&event["usage"]).into_iter().filter(|(_, count)| !count.is_null()));
-                self.truncated = matches!(text(&event["delta"]["stop_reason"]), "max_tokens" | "refusal" | "model_context_window_exceeded");
+                self.usage.extend(
+                    object(&event["usage"]).into_iter().filter(|(_, count)| !count.is_null()),
+                );
+                self.truncated = matches!(
+                    text(&event["delta"]["stop_reason"]),
+                    "max_tokens" | "refusal" | "model_context_window_exceeded"
+                );
             }
             "message_stop" => chunks.push(Chunk::Done(std::mem::take(self).finish())),
             _ => {}
@@ -103,7 +130,8 @@ impl Stream {
     }
 
     fn finish(self) -> Response {
-        let mut response = Response::new(self.blocks.into_values().filter_map(|block| part_of(&block.into())));
+        let mut response =
+            Response::new(self.blocks.into_values().filter_map(|block| part_of(&block.into())));
         let tokens = |field| self.usage.get(field).map_or(0, count);
         let mut usage = Usage::default();
         usage.cached = tokens("cache_read_input_tokens");
@@ -117,10 +145,23 @@ impl Stream {
 fn part_of(block: &Value) -> Option<Part> {
     match text(&block["type"]) {
         "text" => Some(Said::Text(text(&block["text"]).into()).into()),
-        "thinking" | "redacted_thinking" => Some(part(Said::Reasoning(text(&block["thinking"]).into()), Some(block))),
+        "thinking" | "redacted_thinking" => {
+            Some(part(Said::Reasoning(text(&block["thinking"]).into()), Some(block)))
+        }
         "tool_use" => {
-            let arguments = if text(&block["partial_json"]).is_empty() { &block["input"] } else { &block["partial_json"] };
-            Some(Said::Call(ToolCall::new(text(&block["id"]), text(&block["name"]), arguments_text(arguments))).into())
+            let arguments = if text(&block["partial_json"]).is_empty() {
+                &block["input"]
+            } else {
+                &block["partial_json"]
+            };
+            Some(
+                Said::Call(ToolCall::new(
+                    text(&block["id"]),
+                    text(&block["name"]),
+                    arguments_text(arguments),
+                ))
+                .into(),
+            )
         }
         _ => None,
     }

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list, parse, part, pieces, text, verbatim};
+use super::{
+    Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list,
+    parse, part, pieces, text, verbatim,
+};
 use crate::{Chunk, Content, Entry, Fault, FaultKind, Request, Response, Said, ToolCall, Usage};
 
 /// Gemini's documented stand-in, for calls that another model made.
@@ -31,7 +34,9 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
 fn user(request: &Request, content: &[Content]) -> Value {
     let piece = |piece| match piece {
         Piece::Text(text) => json!({ "type": "text", "text": text }),
-        Piece::Image(mime, data) => json!({ "type": "image_url", "image_url": { "url": format!("data:{mime};base64,{data}") } }),
+        Piece::Image(mime, data) => {
+            json!({ "type": "image_url", "image_url": { "url": format!("data:{mime};base64,{data}") } })
+        }
     };
     json!({ "role": "user", "content": if has_image(content) { pieces(request, content).map(piece).collect() } else { Value::from(Content::text_of(content)) } })
 }
@@ -46,7 +51,11 @@ fn messages(request: &Request, needs_signatures: bool) -> Vec<Value> {
             pictures.extend(has_image(content).then(|| user(request, content)));
         } else {
             messages.append(&mut pictures);
-            messages.push(if entry.parts().is_empty() { user(request, entry.content()) } else { assistant(request, entry, needs_signatures) });
+            messages.push(if entry.parts().is_empty() {
+                user(request, entry.content())
+            } else {
+                assistant(request, entry, needs_signatures)
+            });
         }
     }
     messages.append(&mut pictures);
@@ -61,7 +70,9 @@ fn assistant(request: &Request, entry: &Entry, needs_signatures: bool) -> Value 
             (Said::Call(call), stored) => {
                 let function = json!({ "name": call.name, "arguments": arguments_object(&call.arguments).to_string() });
                 let mut item = json!({ "id": call.id, "type": "function", "function": function });
-                if let Some(extra) = stored.or((needs_signatures && calls.is_empty()).then(|| json!({ "google": { "thought_signature": NO_SIGNATURE } }))) {
+                if let Some(extra) = stored.or((needs_signatures && calls.is_empty())
+                    .then(|| json!({ "google": { "thought_signature": NO_SIGNATURE } })))
+                {
                     item["extra_content"] = extra;
                 }
                 calls.push(item);
@@ -70,7 +81,10 @@ fn assistant(request: &Request, entry: &Entry, needs_signatures: bool) -> Value 
             _ => {}
         }
     }
-    message.extend([("role".into(), "assistant".into()), ("content".into(), (!words.is_empty()).then_some(words).into())]);
+    message.extend([
+        ("role".into(), "assistant".into()),
+        ("content".into(), (!words.is_empty()).then_some(words).into()),
+    ]);
     message.extend((!calls.is_empty()).then(|| ("tool_calls".into(), calls.into())));
     message.into()
 }
@@ -104,7 +118,9 @@ impl Decoder for Stream {
         }
         let event: Value = parse(data)?;
         let (choice, usage) = (&event["choices"][0], &event["usage"]);
-        if let Some(error) = [&event["error"], &choice["error"]].into_iter().find(|error| !error.is_null()) {
+        if let Some(error) =
+            [&event["error"], &choice["error"]].into_iter().find(|error| !error.is_null())
+        {
             return Err(faults::of_event(error));
         }
         if usage.is_object() {
@@ -116,7 +132,12 @@ impl Decoder for Stream {
         self.delta(&choice["delta"], chunks);
         match text(&choice["finish_reason"]) {
             "" => {}
-            "error" => return Err(Fault::new(FaultKind::Transient, "the provider ended the response with an error")),
+            "error" => {
+                return Err(Fault::new(
+                    FaultKind::Transient,
+                    "the provider ended the response with an error",
+                ));
+            }
             reason => self.finish_reason = Some(reason.into()),
         }
         Ok(())
@@ -125,11 +146,21 @@ impl Decoder for Stream {
     fn end(&mut self) -> Option<Response> {
         let truncated = matches!(self.finish_reason.as_deref()?, "length" | "content_filter");
         let whole = std::mem::take(self);
-        let mut stored: Map<_, _> = whole.reasoning_field.map(|field| (field.into(), whole.reasoning.as_str().into())).into_iter().collect();
-        stored.extend((!whole.reasoning_details.is_empty()).then(|| ("reasoning_details".into(), whole.reasoning_details.into())));
-        let reasoning = (!stored.is_empty()).then(|| part(Said::Reasoning(whole.reasoning), Some(&stored.into())));
+        let mut stored: Map<_, _> = whole
+            .reasoning_field
+            .map(|field| (field.into(), whole.reasoning.as_str().into()))
+            .into_iter()
+            .collect();
+        stored.extend(
+            (!whole.reasoning_details.is_empty())
+                .then(|| ("reasoning_details".into(), whole.reasoning_details.into())),
+        );
+        let reasoning = (!stored.is_empty())
+            .then(|| part(Said::Reasoning(whole.reasoning), Some(&stored.into())));
         let words = (!whole.text.is_empty()).then(|| Said::Text(whole.text).into());
-        let calls = whole.calls.into_iter().map(|call| part(Said::Call(ToolCall::new(call.id, call.name, call.arguments)), call.extra.as_ref()));
+        let calls = whole.calls.into_iter().map(|call| {
+            part(Said::Call(ToolCall::new(call.id, call.name, call.arguments)), call.extra.as_ref())
+        });
         let mut response = Response::new(reasoning.into_iter().chain(words).chain(calls));
         (response.usage, response.truncated) = (whole.usage, truncated);
         Some(response)
@@ -138,26 +169,42 @@ impl Decoder for Stream {
 
 impl Stream {
     fn delta(&mut self, delta: &Value, chunks: &mut Vec<Chunk>) {
-        if let Some(field) = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty()) {
+        if let Some(field) =
+            REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty())
+        {
             self.reasoning_field = Some(field);
             self.reasoning += text(&delta[field]);
             chunks.push(Chunk::Reasoning(text(&delta[field]).into()));
         }
-        for words in ["content", "refusal"].map(|field| text(&delta[field])).into_iter().filter(|words| !words.is_empty()) {
+        for words in ["content", "refusal"]
+            .map(|field| text(&delta[field]))
+            .into_iter()
+            .filter(|words| !words.is_empty())
+        {
             self.text += words;
             chunks.push(Chunk::Text(words.into()));
         }
-        list(&delta["reasoning_details"]).iter().filter_map(Value::as_object).for_each(|detail| self.reasoning_detail(detail));
+        list(&delta["reasoning_details"])
+            .iter()
+            .filter_map(Value::as_object)
+            .for_each(|detail| self.reasoning_detail(detail));
         list(&delta["tool_calls"]).iter().for_each(|piece| self.call_piece(piece));
     }
 
     /// OpenRouter streams a signed block in pieces, and wants it back whole.
     fn reasoning_detail(&mut self, detail: &Map<String, Value>) {
-        let continues = |last: &&mut Value| ["type", "index"].iter().all(|key| last.get(key) == detail.get(*key)) && !detail.contains_key("data");
-        let Some(last) = self.reasoning_details.last_mut().filter(continues) else { return self.reasoning_details.push(detail.clone().into()) };
+        let continues = |last: &&mut Value| {
+            ["type", "index"].iter().all(|key| last.get(key) == detail.get(*key))
+                && !detail.contains_key("data")
+        };
+        let Some(last) = self.reasoning_details.last_mut().filter(continues) else {
+            return self.reasoning_details.push(detail.clone().into());
+        };
         for (key, value) in detail.iter().filter(|(_, value)| !value.is_null() && *value != "") {
             match &mut last[key] {
-                Value::String(so_far) if key == "text" || key == "summary" => *so_far += text(value),
+                Value::String(so_far) if key == "text" || key == "summary" => {
+                    *so_far += text(value)
+                }
                 other => *other = value.clone(),
             }
         }
@@ -166,24 +213,38 @@ impl Stream {
     /// Indexes and ids can each be missing or repeated, so a piece starts a new call only when it
     /// cannot belong to the last one with its index.
     fn call_piece(&mut self, piece: &Value) {
-        let (index, id, name) = (piece["index"].as_u64(), text(&piece["id"]), text(&piece["function"]["name"]));
+        let (index, id, name) =
+            (piece["index"].as_u64(), text(&piece["id"]), text(&piece["function"]["name"]));
         let arguments = arguments_text(&piece["function"]["arguments"]);
         let belongs = |call: &Call| {
             let other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
             let is_whole = || serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
-            let starts_anew = !name.is_empty() && !call.name.is_empty() && (name != call.name || (!arguments.is_empty() || call.id != id) && is_whole());
+            let starts_anew = !name.is_empty()
+                && !call.name.is_empty()
+                && (name != call.name || (!arguments.is_empty() || call.id != id) && is_whole());
             !other_id && !starts_anew
         };
-        let at = self.calls.iter().rposition(|call| index.is_none() || call.index == index).filter(|at| belongs(&self.calls[*at]));
+        let at = self
+            .calls
+            .iter()
+            .rposition(|call| index.is_none() || call.index == index)
+            .filter(|at| belongs(&self.calls[*at]));
         let at = at.unwrap_or_else(|| {
             self.calls.push(Call { index, ..Call::default() });
             self.calls.len() - 1
         });
         let call = &mut self.calls[at];
-        for (field, value) in [(&mut call.id, id), (&mut call.name, name)].into_iter().filter(|(_, value)| !value.is_empty()) {
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)]
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+        {
             *field = value.into();
         }
         call.arguments += &arguments;
-        call.extra = piece.get("extra_content").filter(|extra| extra.is_object()).cloned().or(call.extra.take());
+        call.extra = piece
+            .get("extra_content")
+            .filter(|extra| extra.is_object())
+            .cloned()
+            .or(call.extra.take());
     }
 }

@@ -17,14 +17,24 @@ const TOO_LONG: [&str; 8] = [
     "exceeds the maximum number of tokens",
     "request_too_large",
 ];
-const NO_ACCESS: [&str; 6] = ["insufficient_quota", "invalid_api_key", "authentication_error", "permission_error", "billing_error", "api key not valid"];
+const NO_ACCESS: [&str; 6] = [
+    "insufficient_quota",
+    "invalid_api_key",
+    "authentication_error",
+    "permission_error",
+    "billing_error",
+    "api key not valid",
+];
 
 pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
     let json = serde_json::from_str::<Value>(body).unwrap_or_else(|_| body.trim().into());
     // Gemini wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
     let mut fault = match (status, json.get("error")) {
-        (200..300, None) => Fault::new(FaultKind::Rejected, "the provider did not stream its answer; check base_url and wire_api"),
+        (200..300, None) => Fault::new(
+            FaultKind::Rejected,
+            "the provider did not stream its answer; check base_url and wire_api",
+        ),
         (200..300, Some(error)) => of_event(error),
         (_, error) => sort(Some(status.into()), error.unwrap_or(json)),
     };
@@ -39,7 +49,10 @@ pub(super) fn of_event(error: &Value) -> Fault {
 }
 
 fn sort(status: Option<u64>, error: &Value) -> Fault {
-    let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), String::from);
+    let message = error["message"]
+        .as_str()
+        .or(error.as_str())
+        .map_or_else(|| error.to_string(), String::from);
     let words = error.to_string().to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
     let kind = match status {
@@ -59,7 +72,14 @@ fn sort(status: Option<u64>, error: &Value) -> Fault {
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-    let number = |name, per_second: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok();
-    let date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
+    let number = |name, per_second: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok()
+    };
+    let date = || {
+        httpdate::parse_http_date(header("retry-after")?)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok()
+    };
     number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
 }

@@ -1,7 +1,11 @@
 use std::{env, error::Error, sync::OnceLock, time::Duration};
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use reqwest::{Client, header::{CONTENT_TYPE, HeaderValue}, redirect};
+use reqwest::{
+    Client,
+    header::{CONTENT_TYPE, HeaderValue},
+    redirect,
+};
 use sse_stream::SseStream;
 use tokio::time::timeout;
 
@@ -16,11 +20,17 @@ const EVENTS_AT_ONCE: usize = 256;
 
 fn transient(error: impl Error) -> Fault {
     let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    Fault::new(FaultKind::Transient, causes.fold(error.to_string(), |words, cause| format!("{words}: {cause}")))
+    Fault::new(
+        FaultKind::Transient,
+        causes.fold(error.to_string(), |words, cause| format!("{words}: {cause}")),
+    )
 }
 
 /// Does nothing if the host has already chosen the process's cryptography.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds on any machine")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds in seconds on any machine"
+)]
 pub(crate) fn prepare_tls() {
     drop(rustls::crypto::ring::default_provider().install_default());
 }
@@ -34,23 +44,37 @@ fn client(clients: &[OnceLock<Client>; 2], url: &str) -> Result<Client, Fault> {
     }
     prepare_tls();
     // A redirect would carry the key to another host.
-    let builder = Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::none());
+    let builder =
+        Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::none());
     let builder = builder.user_agent(concat!("selvedge/", env!("CARGO_PKG_VERSION")));
-    let client = if plain { builder.tls_certs_only([]) } else { builder }.build().map_err(transient)?;
+    let client =
+        if plain { builder.tls_certs_only([]) } else { builder }.build().map_err(transient)?;
     Ok(cell.get_or_init(|| client).clone())
 }
 
 fn key(provider: &Provider) -> Result<Option<String>, Fault> {
     let Some(name) = &provider.env_key else { return Ok(None) };
-    let key = env::var(name).map(|key| key.trim().to_string()).ok().filter(|key| !key.is_empty() && HeaderValue::from_str(key).is_ok());
-    let remedy = format!("{name} is not set where Selvedge runs. Export it, then run `selvedge daemon restart` from that shell.");
+    let key = env::var(name)
+        .map(|key| key.trim().to_string())
+        .ok()
+        .filter(|key| !key.is_empty() && HeaderValue::from_str(key).is_ok());
+    let remedy = format!(
+        "{name} is not set where Selvedge runs. Export it, then run `selvedge daemon restart` from that shell."
+    );
     key.map(Some).ok_or(Fault::new(FaultKind::Unauthorized, remedy))
 }
 
-pub(super) async fn open(clients: &[OnceLock<Client>; 2], provider: &Provider, request: &Request) -> Result<impl Stream<Item = Result<Chunk, Fault>> + use<>, Fault> {
+pub(super) async fn open(
+    clients: &[OnceLock<Client>; 2],
+    provider: &Provider,
+    request: &Request,
+) -> Result<impl Stream<Item = Result<Chunk, Fault>> + use<>, Fault> {
     let (key, (path, body)) = (key(provider)?, provider.wire_api.body(request, provider));
     let url = format!("{}/{path}", provider.base_url.trim_end_matches('/'));
-    let mut call = client(clients, &url)?.post(url).header(CONTENT_TYPE, "application/json").header("accept", "text/event-stream");
+    let mut call = client(clients, &url)?
+        .post(url)
+        .header(CONTENT_TYPE, "application/json")
+        .header("accept", "text/event-stream");
     if provider.wire_api == WireApi::Anthropic {
         call = call.header("anthropic-version", "2023-06-01");
     }
@@ -59,48 +83,88 @@ pub(super) async fn open(clients: &[OnceLock<Client>; 2], provider: &Provider, r
         Some(key) => call.bearer_auth(key),
         None => call,
     };
-    let call = provider.http_headers.iter().fold(call, |call, (name, value)| call.header(name, value));
+    let call =
+        provider.http_headers.iter().fold(call, |call, (name, value)| call.header(name, value));
     let stall = Duration::from_millis(provider.stream_idle_timeout_ms.unwrap_or(DEFAULT_STALL_MS));
-    let stalled = move |_| Fault::new(FaultKind::Transient, format!("the provider sent nothing for {stall:?}"));
+    let stalled = move |_| {
+        Fault::new(FaultKind::Transient, format!("the provider sent nothing for {stall:?}"))
+    };
     // Providers quote a bad key back.
     let redact = move |mut fault: Fault| {
-        key.iter().filter(|key| key.len() >= 8).for_each(|key| fault.message = fault.message.replace(key, "[key]"));
+        key.iter()
+            .filter(|key| key.len() >= 8)
+            .for_each(|key| fault.message = fault.message.replace(key, "[key]"));
         fault
     };
 
     let sent = call.body(serde_json::to_vec(&body).map_err(transient)?).send();
-    let unsent = |error: reqwest::Error| if error.is_builder() { Fault::new(FaultKind::Rejected, transient(error).message) } else { transient(error) };
-    let mut response = timeout(stall, sent).await.map_err(stalled)?.map_err(|error| redact(unsent(error)))?;
-    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let unsent = |error: reqwest::Error| {
+        if error.is_builder() {
+            Fault::new(FaultKind::Rejected, transient(error).message)
+        } else {
+            transient(error)
+        }
+    };
+    let mut response =
+        timeout(stall, sent).await.map_err(stalled)?.map_err(|error| redact(unsent(error)))?;
+    let is_json = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
     if !response.status().is_success() || is_json {
         let mut body = Vec::new();
-        while body.len() < MAX_ERROR_BYTES && let Ok(Ok(Some(more))) = timeout(stall, response.chunk()).await {
+        while body.len() < MAX_ERROR_BYTES
+            && let Ok(Ok(Some(more))) = timeout(stall, response.chunk()).await
+        {
             body.extend(more);
         }
-        return Err(redact(faults::of_response(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&body))));
+        return Err(redact(faults::of_response(
+            response.status().as_u16(),
+            response.headers(),
+            &String::from_utf8_lossy(&body),
+        )));
     }
     let bytes = stream::try_unfold((response, 0), move |(mut response, total)| async move {
         match timeout(stall, response.chunk()).await.map_err(stalled)?.map_err(transient)? {
-            Some(_) if total > MAX_STREAM_BYTES => Err(Fault::new(FaultKind::Rejected, format!("the provider sent more than {MAX_STREAM_BYTES} bytes"))),
-            bytes => Ok(bytes.map(|bytes| (total + bytes.len(), bytes)).map(|(total, bytes)| (bytes, (response, total)))),
+            Some(_) if total > MAX_STREAM_BYTES => Err(Fault::new(
+                FaultKind::Rejected,
+                format!("the provider sent more than {MAX_STREAM_BYTES} bytes"),
+            )),
+            bytes => Ok(bytes
+                .map(|bytes| (total + bytes.len(), bytes))
+                .map(|(total, bytes)| (bytes, (response, total)))),
         }
     });
     Ok(decode(provider.wire_api, bytes).map_err(redact))
 }
 
-pub(super) fn decode<B>(api: WireApi, bytes: impl Stream<Item = Result<B, Fault>>) -> impl Stream<Item = Result<Chunk, Fault>>
+pub(super) fn decode<B>(
+    api: WireApi,
+    bytes: impl Stream<Item = Result<B, Fault>>,
+) -> impl Stream<Item = Result<Chunk, Fault>>
 where
     B: bytes::Buf,
 {
     let mut decoder = api.decoder();
-    let batches = SseStream::from_bytes_stream(bytes).ready_chunks(EVENTS_AT_ONCE).map(Some).chain(stream::iter([None]));
+    let batches = SseStream::from_bytes_stream(bytes)
+        .ready_chunks(EVENTS_AT_ONCE)
+        .map(Some)
+        .chain(stream::iter([None]));
     batches.flat_map(move |events| {
         let mut chunks = Vec::new();
         let read = match events {
-            None => Ok(decoder.end().into_iter().for_each(|response| chunks.push(Chunk::Done(response)))),
+            None => Ok(decoder
+                .end()
+                .into_iter()
+                .for_each(|response| chunks.push(Chunk::Done(response)))),
             Some(events) => events.into_iter().try_for_each(|event| match event {
-                Ok(event) => event.data.filter(|data| !data.trim().is_empty()).map_or(Ok(()), |data| decoder.event(&data, &mut chunks)),
-                Err(sse_stream::Error::Body(cause)) => Err(cause.downcast().map_or_else(|other| transient(&*other), |fault| *fault)),
+                Ok(event) => event
+                    .data
+                    .filter(|data| !data.trim().is_empty())
+                    .map_or(Ok(()), |data| decoder.event(&data, &mut chunks)),
+                Err(sse_stream::Error::Body(cause)) => {
+                    Err(cause.downcast().map_or_else(|other| transient(&*other), |fault| *fault))
+                }
                 Err(other) => Err(transient(other)),
             }),
         };

@@ -26,7 +26,12 @@ const PRESETS: [(&str, &str, Option<&str>, WireApi); 6] = [
     ("anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY"), WireApi::Anthropic),
     ("openai", "https://api.openai.com/v1", Some("OPENAI_API_KEY"), WireApi::Responses),
     ("openrouter", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY"), WireApi::Chat),
-    ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", Some("GEMINI_API_KEY"), WireApi::Chat),
+    (
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        Some("GEMINI_API_KEY"),
+        WireApi::Chat,
+    ),
     ("ollama", "http://127.0.0.1:11434/v1", None, WireApi::Chat),
     ("llama.cpp", "http://127.0.0.1:8080/v1", None, WireApi::Chat),
 ];
@@ -95,8 +100,11 @@ impl Default for Providers {
 impl Providers {
     /// Makes the table the presets, with `own` added or in their place.
     pub fn set(&self, own: impl IntoIterator<Item = (String, Provider)>) {
-        let presets = PRESETS.map(|(name, url, key, api)| (name.into(), Provider { env_key: key.map(Into::into), ..Provider::new(url, api) }));
-        *self.table.write().unwrap_or_else(PoisonError::into_inner) = presets.into_iter().chain(own).collect();
+        let presets = PRESETS.map(|(name, url, key, api)| {
+            (name.into(), Provider { env_key: key.map(Into::into), ..Provider::new(url, api) })
+        });
+        *self.table.write().unwrap_or_else(PoisonError::into_inner) =
+            presets.into_iter().chain(own).collect();
     }
 
     /// The table.
@@ -107,11 +115,26 @@ impl Providers {
 
 impl Model for Providers {
     fn respond(&self, request: Request) -> BoxStream<'static, Result<Chunk, Fault>> {
-        let provider = self.table.read().unwrap_or_else(PoisonError::into_inner).get(&request.model.provider).cloned();
+        let provider = self
+            .table
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&request.model.provider)
+            .cloned();
         let clients = self.clients.clone();
         let opening = async move {
-            let unknown = || format!("there is no provider {:?}; name the model as provider/model, or add the provider to the config", request.model.provider);
-            http::open(&clients, &provider.ok_or_else(|| Fault::new(FaultKind::Rejected, unknown()))?, &request).await
+            let unknown = || {
+                format!(
+                    "there is no provider {:?}; name the model as provider/model, or add the provider to the config",
+                    request.model.provider
+                )
+            };
+            http::open(
+                &clients,
+                &provider.ok_or_else(|| Fault::new(FaultKind::Rejected, unknown()))?,
+                &request,
+            )
+            .await
         };
         opening.try_flatten_stream().boxed()
     }
@@ -136,7 +159,8 @@ impl WireApi {
             Self::Anthropic => ("messages", anthropic::body(request, provider)),
         };
         if let Some(fields) = body.as_object_mut() {
-            fields.retain(|_, value| !value.is_null() && *value != json!([]) && *value != json!({}));
+            fields
+                .retain(|_, value| !value.is_null() && *value != json!([]) && *value != json!({}));
         }
         (path, body)
     }
@@ -155,7 +179,11 @@ impl WireApi {
 #[doc(hidden)]
 pub fn decode_events(api: WireApi, events: &str) -> Option<Response> {
     let mut decoder = api.decoder();
-    events.lines().try_for_each(|data| decoder.event(data, &mut Vec::new())).ok().and_then(|()| decoder.end())
+    events
+        .lines()
+        .try_for_each(|data| decoder.event(data, &mut Vec::new()))
+        .ok()
+        .and_then(|()| decoder.end())
 }
 
 /// Text, or a picture as its media type and base64.
@@ -167,7 +195,10 @@ enum Piece<'a> {
 fn pieces<'a>(request: &'a Request, content: &'a [Content]) -> impl Iterator<Item = Piece<'a>> {
     content.iter().map(|piece| match piece {
         Content::Text(text) => Piece::Text(text),
-        Content::Image(image) if request.image(image).is_some() => Piece::Image(&image.mime, BASE64_STANDARD.encode(request.image(image).unwrap_or_default())),
+        Content::Image(image) if request.image(image).is_some() => Piece::Image(
+            &image.mime,
+            BASE64_STANDARD.encode(request.image(image).unwrap_or_default()),
+        ),
         _ => Piece::Text("[a picture that is no longer stored]"),
     })
 }
@@ -179,7 +210,9 @@ fn has_image(content: &[Content]) -> bool {
 /// A part's stored form, if `entry` came from the model that is being asked: no other can read it.
 fn verbatim(request: &Request, entry: &Entry, part: &Part) -> Option<Value> {
     let same_model = matches!(entry, Entry::Assistant { model, .. } if *model == request.model);
-    serde_json::from_str(part.verbatim.as_ref().filter(|_| same_model)?).ok().filter(Value::is_object)
+    serde_json::from_str(part.verbatim.as_ref().filter(|_| same_model)?)
+        .ok()
+        .filter(Value::is_object)
 }
 
 /// Arguments that were cut short or are no object would have the whole prompt refused.
@@ -215,5 +248,10 @@ fn part(said: crate::Said, verbatim: Option<&Value>) -> Part {
 }
 
 fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Fault> {
-    serde_json::from_str(data).map_err(|error| Fault::new(FaultKind::Transient, format!("the provider sent an event that cannot be read: {error}")))
+    serde_json::from_str(data).map_err(|error| {
+        Fault::new(
+            FaultKind::Transient,
+            format!("the provider sent an event that cannot be read: {error}"),
+        )
+    })
 }

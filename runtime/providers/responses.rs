@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list, parse, part, pieces, text, verbatim};
+use super::{
+    Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list,
+    parse, part, pieces, text, verbatim,
+};
 use crate::{Chunk, Content, Entry, Fault, Part, Request, Response, Said, ToolCall};
 
 pub(super) fn body(request: &Request, provider: &Provider) -> Value {
@@ -30,7 +33,9 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
 fn content(request: &Request, content: &[Content]) -> Value {
     let piece = |piece| match piece {
         Piece::Text(text) => json!({ "type": "input_text", "text": text }),
-        Piece::Image(mime, data) => json!({ "type": "input_image", "image_url": format!("data:{mime};base64,{data}"), "detail": "auto" }),
+        Piece::Image(mime, data) => {
+            json!({ "type": "input_image", "image_url": format!("data:{mime};base64,{data}"), "detail": "auto" })
+        }
     };
     pieces(request, content).map(piece).collect()
 }
@@ -38,11 +43,20 @@ fn content(request: &Request, content: &[Content]) -> Value {
 fn items(request: &Request, entry: &Entry) -> Vec<Value> {
     match entry {
         Entry::Result { call, content: result, .. } => {
-            let output = if has_image(result) { content(request, result) } else { Content::text_of(result).into() };
+            let output = if has_image(result) {
+                content(request, result)
+            } else {
+                Content::text_of(result).into()
+            };
             vec![json!({ "type": "function_call_output", "call_id": call, "output": output })]
         }
-        Entry::Assistant { parts, .. } => parts.iter().filter_map(|part| output_item(&part.said, verbatim(request, entry, part))).collect(),
-        _ => vec![json!({ "type": "message", "role": "user", "content": content(request, entry.content()) })],
+        Entry::Assistant { parts, .. } => parts
+            .iter()
+            .filter_map(|part| output_item(&part.said, verbatim(request, entry, part)))
+            .collect(),
+        _ => vec![
+            json!({ "type": "message", "role": "user", "content": content(request, entry.content()) }),
+        ],
     }
 }
 
@@ -85,11 +99,19 @@ impl Decoder for Stream {
         let event: Event<'_> = parse(data)?;
         match (event.kind.strip_prefix("response.").unwrap_or(&event.kind), event.delta) {
             _ if !event.error.is_null() => return Err(faults::of_event(&event.error)),
-            ("output_text.delta" | "refusal.delta", Value::String(delta)) => chunks.push(Chunk::Text(delta)),
-            ("reasoning_summary_text.delta" | "reasoning_text.delta", Value::String(delta)) => chunks.push(Chunk::Reasoning(delta)),
-            ("reasoning_summary_part.added", _) if event.summary_index > 0 => chunks.push(Chunk::Reasoning("\n\n".into())),
+            ("output_text.delta" | "refusal.delta", Value::String(delta)) => {
+                chunks.push(Chunk::Text(delta))
+            }
+            ("reasoning_summary_text.delta" | "reasoning_text.delta", Value::String(delta)) => {
+                chunks.push(Chunk::Reasoning(delta))
+            }
+            ("reasoning_summary_part.added", _) if event.summary_index > 0 => {
+                chunks.push(Chunk::Reasoning("\n\n".into()))
+            }
             ("output_item.done", _) => self.parts.extend(part_of(event.item)),
-            (end @ ("completed" | "incomplete"), _) => chunks.push(Chunk::Done(self.finish(&event.response, end == "incomplete"))),
+            (end @ ("completed" | "incomplete"), _) => {
+                chunks.push(Chunk::Done(self.finish(&event.response, end == "incomplete")))
+            }
             ("failed", _) => return Err(faults::of_event(&event.response["error"])),
             ("error", _) => return Err(faults::of_event(&parse(data)?)),
             _ => {}
@@ -103,7 +125,8 @@ impl Stream {
         if self.parts.is_empty() {
             self.parts.extend(list(&whole["output"]).iter().cloned().filter_map(part_of));
         }
-        let (mut response, usage) = (Response::new(std::mem::take(&mut self.parts)), &whole["usage"]);
+        let (mut response, usage) =
+            (Response::new(std::mem::take(&mut self.parts)), &whole["usage"]);
         response.usage.input = count(&usage["input_tokens"]);
         response.usage.cached = count(&usage["input_tokens_details"]["cached_tokens"]);
         response.usage.output = count(&usage["output_tokens"]);
@@ -114,11 +137,20 @@ impl Stream {
 }
 
 fn part_of(item: Value) -> Option<Part> {
-    let texts = |field: &str| list(&item[field]).iter().map(|piece| piece["text"].as_str().unwrap_or(text(&piece["refusal"]))).collect::<Vec<_>>();
+    let texts = |field: &str| {
+        list(&item[field])
+            .iter()
+            .map(|piece| piece["text"].as_str().unwrap_or(text(&piece["refusal"])))
+            .collect::<Vec<_>>()
+    };
     let said = match text(&item["type"]) {
         "message" => Said::Text(texts("content").concat()),
         "reasoning" => Said::Reasoning([texts("summary"), texts("content")].concat().join("\n\n")),
-        "function_call" => Said::Call(ToolCall::new(text(&item["call_id"]), text(&item["name"]), arguments_text(&item["arguments"]))),
+        "function_call" => Said::Call(ToolCall::new(
+            text(&item["call_id"]),
+            text(&item["name"]),
+            arguments_text(&item["arguments"]),
+        )),
         _ => return None,
     };
     Some(part(said, Some(&item)))

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 /// A string is text; `[name, attributes]` opens an element; `null` closes the last.
 pub fn outline(markdown: &str) -> Value {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let steps = |event| match event {
         Event::Start(tag) => vec![opening(tag)],
         Event::End(_) => vec![Value::Null],
@@ -22,7 +23,9 @@ pub fn outline(markdown: &str) -> Value {
 fn opening(tag: Tag<'_>) -> Value {
     match tag {
         // A picture is only linked: fetching it would tell its host what the model put in the address.
-        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } if ["http://", "https://"].iter().any(|scheme| dest_url.starts_with(scheme)) => {
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }
+            if ["http://", "https://"].iter().any(|scheme| dest_url.starts_with(scheme)) =>
+        {
             json!(["a", { "href": *dest_url, "title": *dest_url, "target": "_blank", "rel": "noopener noreferrer" }])
         }
         Tag::Heading { level, .. } => json!([format!("h{}", (level as usize + 2).min(6))]),

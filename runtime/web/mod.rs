@@ -36,26 +36,50 @@ const FILES: &[(&str, &str, &str)] = &files! {
 };
 
 pub async fn serve(home: &Home, config: Map<String, Value>, port: u16) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| format!("port {port} cannot be used; choose another with --port"))?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .await
+        .with_context(|| format!("port {port} cannot be used; choose another with --port"))?;
     control::dial_or_start(home, &[]).await?;
     let (token, home, context) = (home.token()?, home.clone(), client::context(config));
     let private = Router::new()
-        .route("/socket", get(async move |request: WebSocketUpgrade| connect(request, &home, &context).await))
-        .route("/markdown", post(async |text: String| markdown::outline(&text).to_string()).layer(DefaultBodyLimit::max(MAX_MARKDOWN_BYTES)))
+        .route(
+            "/socket",
+            get(async move |request: WebSocketUpgrade| connect(request, &home, &context).await),
+        )
+        .route(
+            "/markdown",
+            post(async |text: String| markdown::outline(&text).to_string())
+                .layer(DefaultBodyLimit::max(MAX_MARKDOWN_BYTES)),
+        )
         .route_layer(middleware::from_fn_with_state(Arc::from(token.as_str()), gate::bearer));
-    let files = FILES.iter().copied().chain([("/", "text/html; charset=utf-8", include_str!("page/index.html"))]);
-    let router = files.fold(private, |router, (path, kind, text)| router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text))));
+    let files = FILES.iter().copied().chain([(
+        "/",
+        "text/html; charset=utf-8",
+        include_str!("page/index.html"),
+    )]);
+    let router = files.fold(private, |router, (path, kind, text)| {
+        router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
+    });
     // A fragment is never sent to a server, nor kept in its logs.
     cli::say(format_args!("http://{}/#token={token}", listener.local_addr()?))?;
     cli::note("Open that address. Ctrl-C stops the page, and not the work.");
-    let router = router.layer(middleware::from_fn(gate::same_origin)).layer(middleware::map_response(harden));
+    let router = router
+        .layer(middleware::from_fn(gate::same_origin))
+        .layer(middleware::map_response(harden));
     gate::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router, |_| true).await;
     Ok(())
 }
 
 async fn harden(mut response: Response) -> Response {
-    let headers = [(header::CONTENT_SECURITY_POLICY, POLICY), (header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::REFERRER_POLICY, "no-referrer"), (header::CACHE_CONTROL, "no-store")];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
@@ -67,8 +91,17 @@ async fn connect(request: WebSocketUpgrade, home: &Home, context: &Value) -> Res
 }
 
 async fn relay(browser: ws::WebSocket, daemon: client::Socket) {
-    let ((mut to_browser, mut from_browser), (mut to_daemon, mut from_daemon)) = (browser.split(), daemon.split());
-    let up = async { while let Some(Ok(ws::Message::Text(text))) = from_browser.next().await && to_daemon.send(Message::text(text.as_str())).await.is_ok() {} };
-    let down = async { while let Some(Ok(Message::Text(text))) = from_daemon.next().await && to_browser.send(ws::Message::text(text.as_str())).await.is_ok() {} };
+    let ((mut to_browser, mut from_browser), (mut to_daemon, mut from_daemon)) =
+        (browser.split(), daemon.split());
+    let up = async {
+        while let Some(Ok(ws::Message::Text(text))) = from_browser.next().await
+            && to_daemon.send(Message::text(text.as_str())).await.is_ok()
+        {}
+    };
+    let down = async {
+        while let Some(Ok(Message::Text(text))) = from_daemon.next().await
+            && to_browser.send(ws::Message::text(text.as_str())).await.is_ok()
+        {}
+    };
     tokio::select! { () = up => {} () = down => {} }
 }

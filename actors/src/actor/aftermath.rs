@@ -33,7 +33,9 @@ impl Aftermath {
             (Fact::Queued(submission), _) => {
                 self.placement = self.placement.or(Some(Placement::Queued(submission.id)))
             }
-            (Fact::Steered(submission), Some(turn)) => self.placement = self.placement.or(Some(Placement::Started(submission.id, turn))),
+            (Fact::Steered(submission), Some(turn)) => {
+                self.placement = self.placement.or(Some(Placement::Started(submission.id, turn)))
+            }
             (Fact::TurnStarted(turn, _), _) => self.started = self.started.or(Some(*turn)),
             (Fact::Posted(to, letter), _) => {
                 self.recipients.push(*to);

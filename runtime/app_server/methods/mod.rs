@@ -98,7 +98,11 @@ pub async fn call(connection: &Connection, method: &str, params: Value) -> Outco
     }
     tracing::debug!(method, "a request");
     let handler = dispatch(connection, method, if params.is_null() { json!({}) } else { params });
-    let outcome = handler.ok_or_else(|| RpcError::new(RpcError::NO_METHOD, format!("method not found: {method:.100}")))?.await;
+    let outcome = handler
+        .ok_or_else(|| {
+            RpcError::new(RpcError::NO_METHOD, format!("method not found: {method:.100}"))
+        })?
+        .await;
     outcome.inspect_err(|error| tracing::debug!(method, %error, "a request was refused"))
 }
 
@@ -124,11 +128,18 @@ impl Connection {
     }
 }
 
-fn page_of<T, U: serde::Serialize>(page: selvedge::Page<T>, convert: impl FnMut(T) -> Outcome<U>) -> Outcome {
+fn page_of<T, U: serde::Serialize>(
+    page: selvedge::Page<T>,
+    convert: impl FnMut(T) -> Outcome<U>,
+) -> Outcome {
     let data = page.entries.into_iter().map(convert).collect::<Outcome<Vec<_>>>()?;
     Ok(json!({ "data": data, "nextCursor": page.next, "backwardsCursor": page.first }))
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| RpcError::new(RpcError::INTERNAL, error))?
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Outcome<T> + Send + 'static,
+) -> Outcome<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| RpcError::new(RpcError::INTERNAL, error))?
 }

@@ -5,13 +5,29 @@ use std::time::Duration;
 use selvedge::{Held, Proposal, SandboxMode};
 use serde_json::{Value, json};
 
-use super::{Connection, Outcome, blocking, wire::{CODEX_VERSION, params::*}};
+use super::{
+    Connection, Outcome, blocking,
+    wire::{CODEX_VERSION, params::*},
+};
 
-const EXTENSIONS: [&str; 8] = ["seq", "offset", "afterSeq", "idempotencyKeys", "budget", "approvalNotifications", "outcome", "receipts"];
+const EXTENSIONS: [&str; 8] = [
+    "seq",
+    "offset",
+    "afterSeq",
+    "idempotencyKeys",
+    "budget",
+    "approvalNotifications",
+    "outcome",
+    "receipts",
+];
 const DEFAULT_EXEC_MS: u64 = 30_000;
 
 pub async fn initialize(client: &Connection, params: Initialize) -> Outcome {
-    client.outbox.capabilities.set(params.capabilities).map_err(|_| "Already initialized".to_string())?;
+    client
+        .outbox
+        .capabilities
+        .set(params.capabilities)
+        .map_err(|_| "Already initialized".to_string())?;
     Ok(json!({
         "userAgent": format!("selvedge/{CODEX_VERSION}"),
         "codexHome": client.server.runtime.home(),
@@ -32,13 +48,16 @@ pub async fn requirements(_: &Connection, _: Nothing) -> Outcome {
 }
 
 pub async fn skills(_: &Connection, params: Skills) -> Outcome {
-    Ok(json!({ "data": Value::from_iter(params.cwds.iter().flatten().map(|cwd| json!({ "cwd": cwd, "skills": [], "errors": [] }))) }))
+    Ok(
+        json!({ "data": Value::from_iter(params.cwds.iter().flatten().map(|cwd| json!({ "cwd": cwd, "skills": [], "errors": [] }))) }),
+    )
 }
 
 pub async fn models(client: &Connection, _: Nothing) -> Outcome {
     let config = client.server.config();
     let (default, settings) = (config.default_model()?, config.settings(".".into()));
-    let efforts = ["low", "medium", "high"].map(|effort| json!({ "reasoningEffort": effort, "description": effort }));
+    let efforts = ["low", "medium", "high"]
+        .map(|effort| json!({ "reasoningEffort": effort, "description": effort }));
     let model = |model: &selvedge::ModelName| {
         let id = if *model == default { model.name.clone() } else { model.to_string() };
         json!({
@@ -46,7 +65,9 @@ pub async fn models(client: &Connection, _: Nothing) -> Outcome {
             "defaultReasoningEffort": settings.effort.as_deref().unwrap_or("medium"), "supportedReasoningEfforts": efforts,
         })
     };
-    Ok(json!({ "data": Value::from_iter([&default].into_iter().chain(&settings.fallbacks).map(model)), "nextCursor": null }))
+    Ok(
+        json!({ "data": Value::from_iter([&default].into_iter().chain(&settings.fallbacks).map(model)), "nextCursor": null }),
+    )
 }
 
 pub async fn config(client: &Connection, params: Overrides) -> Outcome {
@@ -60,22 +81,42 @@ pub async fn config(client: &Connection, params: Overrides) -> Outcome {
 
 pub async fn exec(client: &Connection, params: CommandExec) -> Outcome {
     if [params.tty, params.stream_stdin, params.stream_stdout_stderr].contains(&Some(true)) {
-        return Err("command/exec has no terminal and does not stream; run the command in a turn".to_string().into());
+        return Err("command/exec has no terminal and does not stream; run the command in a turn"
+            .to_string()
+            .into());
     }
-    let (settings, deadline) = (client.resolve(None, &params.overrides)?.settings, Duration::from_millis(params.timeout_ms.unwrap_or(DEFAULT_EXEC_MS)));
-    let ran = client.server.runtime.run(settings, params.command, params.env.into_iter().flatten().collect(), deadline).await?;
-    Ok(json!({ "exitCode": ran.status, "stdout": String::from_utf8_lossy(&ran.stdout), "stderr": String::from_utf8_lossy(&ran.stderr) }))
+    let (settings, deadline) = (
+        client.resolve(None, &params.overrides)?.settings,
+        Duration::from_millis(params.timeout_ms.unwrap_or(DEFAULT_EXEC_MS)),
+    );
+    let ran = client
+        .server
+        .runtime
+        .run(settings, params.command, params.env.into_iter().flatten().collect(), deadline)
+        .await?;
+    Ok(
+        json!({ "exitCode": ran.status, "stdout": String::from_utf8_lossy(&ran.stdout), "stderr": String::from_utf8_lossy(&ran.stderr) }),
+    )
 }
 
 pub async fn check_policy(client: &Connection, params: PolicyCheck) -> Outcome {
     let settings = client.resolve(None, &params.overrides)?.settings;
-    let sandbox = if params.escalated == Some(true) { SandboxMode::DangerFullAccess } else { settings.sandbox };
-    let ruling = client.server.runtime.judge(&Proposal::command(&params.command, sandbox, &settings));
-    Ok(json!({ "decision": ruling.decision, "decidedBy": ruling.by, "reason": ruling.reason, "sandbox": sandbox, "approvalPolicy": settings.approval }))
+    let sandbox = if params.escalated == Some(true) {
+        SandboxMode::DangerFullAccess
+    } else {
+        settings.sandbox
+    };
+    let ruling =
+        client.server.runtime.judge(&Proposal::command(&params.command, sandbox, &settings));
+    Ok(
+        json!({ "decision": ruling.decision, "decidedBy": ruling.by, "reason": ruling.reason, "sandbox": sandbox, "approvalPolicy": settings.approval }),
+    )
 }
 
 pub async fn grants(client: &Connection, _: Nothing) -> Outcome {
-    Ok(json!({ "data": Value::from_iter(client.server.runtime.grants().iter().map(ToString::to_string)) }))
+    Ok(
+        json!({ "data": Value::from_iter(client.server.runtime.grants().iter().map(ToString::to_string)) }),
+    )
 }
 
 pub async fn forget_grant(client: &Connection, params: PolicyForget) -> Outcome {
@@ -93,7 +134,10 @@ pub async fn status(client: &Connection, _: Nothing) -> Outcome {
 
 pub async fn sandbox(client: &Connection, _: Nothing) -> Outcome {
     let probe = client.server.runtime.probe().await;
-    let (failure, refusal) = (probe.enforced.as_ref().err().map(ToString::to_string), probe.namespaces_refused.map(|it| it.to_string()));
+    let (failure, refusal) = (
+        probe.enforced.as_ref().err().map(ToString::to_string),
+        probe.namespaces_refused.map(|it| it.to_string()),
+    );
     Ok(json!({ "enforced": probe.enforced.ok(), "error": failure, "namespacesRefused": refusal }))
 }
 
@@ -117,7 +161,14 @@ pub async fn back_up(client: &Connection, params: Backup) -> Outcome {
 
 pub async fn prune(client: &Connection, params: Prune) -> Outcome {
     let (dry_run, search) = (params.dry_run == Some(true), client.server.search.clone());
-    let pruned = client.server.runtime.prune(params.archived_days.map(|days| Duration::from_secs(days.saturating_mul(86_400))), dry_run).await?;
+    let pruned = client
+        .server
+        .runtime
+        .prune(
+            params.archived_days.map(|days| Duration::from_secs(days.saturating_mul(86_400))),
+            dry_run,
+        )
+        .await?;
     if !dry_run {
         blocking(move || Ok(search.clear())).await?;
     }
@@ -125,5 +176,7 @@ pub async fn prune(client: &Connection, params: Prune) -> Outcome {
 }
 
 pub async fn release(client: &Connection, params: Release) -> Outcome {
-    Ok(json!({ "threads": client.server.runtime.release(if params.interrupt == Some(true) { Held::Interrupt } else { Held::Resume }).await? }))
+    Ok(
+        json!({ "threads": client.server.runtime.release(if params.interrupt == Some(true) { Held::Interrupt } else { Held::Resume }).await? }),
+    )
 }

@@ -43,21 +43,51 @@ pub struct Replies {
     answers: Vec<String>,
 }
 
-const DECISIONS: [(&str, Answer); 4] = [("accept", Answer::Accept), ("acceptForSession", Answer::AcceptForSession), ("decline", Answer::Decline), ("cancel", Answer::Cancel)];
+const DECISIONS: [(&str, Answer); 4] = [
+    ("accept", Answer::Accept),
+    ("acceptForSession", Answer::AcceptForSession),
+    ("decline", Answer::Decline),
+    ("cancel", Answer::Cancel),
+];
 
 pub fn answer_of(verdict: Verdict) -> Result<Answer, String> {
-    let replies = verdict.answers.map(|all| Answer::Replies(all.into_iter().map(|(id, replies)| (id, replies.answers)).collect()));
-    let prefix = Vec::deserialize(&verdict.decision["acceptWithExecpolicyAmendment"]["execpolicy_amendment"]).ok().map(Answer::AcceptPrefix);
-    let plain = DECISIONS.into_iter().find(|(word, _)| verdict.decision == *word).map(|(_, answer)| answer);
-    plain.or(prefix).or(replies).ok_or_else(|| format!("{} is no decision; send accept, acceptForSession, decline or cancel", verdict.decision))
+    let replies = verdict.answers.map(|all| {
+        Answer::Replies(all.into_iter().map(|(id, replies)| (id, replies.answers)).collect())
+    });
+    let prefix = Vec::deserialize(
+        &verdict.decision["acceptWithExecpolicyAmendment"]["execpolicy_amendment"],
+    )
+    .ok()
+    .map(Answer::AcceptPrefix);
+    let plain =
+        DECISIONS.into_iter().find(|(word, _)| verdict.decision == *word).map(|(_, answer)| answer);
+    plain.or(prefix).or(replies).ok_or_else(|| {
+        format!(
+            "{} is no decision; send accept, acceptForSession, decline or cancel",
+            verdict.decision
+        )
+    })
 }
 
 impl From<Answer> for Verdict {
     fn from(answer: Answer) -> Self {
         match answer {
-            Answer::Replies(all) => Self { answers: Some(all.into_iter().map(|(id, answers)| (id, Replies { answers })).collect()), ..Self::default() },
-            Answer::AcceptPrefix(words) => Self { decision: json!({ "acceptWithExecpolicyAmendment": { "execpolicy_amendment": words } }), answers: None },
-            plain => Self { decision: json!(DECISIONS.iter().find(|known| known.1 == plain).map(|known| known.0)), answers: None },
+            Answer::Replies(all) => Self {
+                answers: Some(
+                    all.into_iter().map(|(id, answers)| (id, Replies { answers })).collect(),
+                ),
+                ..Self::default()
+            },
+            Answer::AcceptPrefix(words) => Self {
+                decision: json!({ "acceptWithExecpolicyAmendment": { "execpolicy_amendment": words } }),
+                answers: None,
+            },
+            plain => Self {
+                decision: json!(
+                    DECISIONS.iter().find(|known| known.1 == plain).map(|known| known.0)
+                ),
+                answers: None,
+            },
         }
     }
 }
@@ -80,9 +110,16 @@ impl Approval {
             questions: Vec::new(),
         };
         match ask.subject {
-            Subject::Command { command, cwd, prefix, .. } => (approval.command, approval.cwd, approval.prefix) = (Some(command), Some(cwd), prefix),
-            Subject::Tool { name, arguments, .. } => approval.command = Some(format!("{name} {arguments}")),
-            Subject::FileChange(files) => approval.changes = files.into_iter().map(Change::from).collect(),
+            Subject::Command { command, cwd, prefix, .. } => {
+                (approval.command, approval.cwd, approval.prefix) =
+                    (Some(command), Some(cwd), prefix)
+            }
+            Subject::Tool { name, arguments, .. } => {
+                approval.command = Some(format!("{name} {arguments}"))
+            }
+            Subject::FileChange(files) => {
+                approval.changes = files.into_iter().map(Change::from).collect()
+            }
             Subject::Questions(questions) => approval.questions = questions,
             other => approval.command = Some(format!("{other:?}")),
         }
@@ -101,7 +138,10 @@ impl Approval {
 
     /// As a request in Codex's terms.
     pub fn request(&self) -> Value {
-        let asker = self.agent_thread_id.map(|agent| format!("Sub-agent {} asks: ", agent.short())).unwrap_or_default();
+        let asker = self
+            .agent_thread_id
+            .map(|agent| format!("Sub-agent {} asks: ", agent.short()))
+            .unwrap_or_default();
         let mut params = json!({
             "threadId": self.thread_id, "turnId": self.turn_id, "itemId": self.item_id, "startedAtMs": self.started_at_ms,
             "reason": format!("{asker}{}", self.reason), "agentThreadId": self.agent_thread_id,
@@ -109,17 +149,25 @@ impl Approval {
         let (method, more) = match &self.command {
             Some(command) => {
                 let always = self.prefix.clone().map(Answer::AcceptPrefix);
-                let answers = [Answer::Accept, Answer::AcceptForSession].into_iter().chain(always).chain([Answer::Decline, Answer::Cancel]);
+                let answers = [Answer::Accept, Answer::AcceptForSession]
+                    .into_iter()
+                    .chain(always)
+                    .chain([Answer::Decline, Answer::Cancel]);
                 let more = json!({
                     "command": as_shell_line(command), "commandActions": [{ "type": "unknown", "command": command }], "cwd": self.cwd,
                     "proposedExecpolicyAmendment": self.prefix, "availableDecisions": Value::from_iter(answers.map(|it| Verdict::from(it).decision)),
                 });
                 ("item/commandExecution/requestApproval", more)
             }
-            None if self.questions.is_empty() => ("item/fileChange/requestApproval", json!({ "changes": self.changes })),
+            None if self.questions.is_empty() => {
+                ("item/fileChange/requestApproval", json!({ "changes": self.changes }))
+            }
             None => {
                 let question = |it: &Question| json!({ "id": it.id, "header": it.header, "question": format!("{asker}{}", it.question), "options": it.options, "isOther": true });
-                ("item/tool/requestUserInput", json!({ "isBlocking": true, "questions": Value::from_iter(self.questions.iter().map(question)) }))
+                (
+                    "item/tool/requestUserInput",
+                    json!({ "isBlocking": true, "questions": Value::from_iter(self.questions.iter().map(question)) }),
+                )
             }
         };
         more.as_object().into_iter().flatten().for_each(|(key, value)| params[key] = value.clone());

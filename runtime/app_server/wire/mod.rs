@@ -79,9 +79,14 @@ pub struct Frame {
 
 impl Frame {
     pub fn parse(bytes: &[u8]) -> Result<Self, RpcError> {
-        let frame: Self = serde_json::from_slice(bytes).map_err(|error| RpcError::new(if error.is_data() { RpcError::REFUSED } else { RpcError::PARSE }, error))?;
+        let frame: Self = serde_json::from_slice(bytes).map_err(|error| {
+            RpcError::new(if error.is_data() { RpcError::REFUSED } else { RpcError::PARSE }, error)
+        })?;
         match (&frame.id, &frame.method) {
-            (None, None) => Err(RpcError::new(RpcError::REFUSED, "a message is an object with an id, a method or both")),
+            (None, None) => Err(RpcError::new(
+                RpcError::REFUSED,
+                "a message is an object with an id, a method or both",
+            )),
             _ => Ok(frame),
         }
     }

@@ -26,28 +26,59 @@ fn tokens(usage: Usage) -> Value {
 }
 
 fn retrying(retry: Retry, now: u64) -> Value {
-    let next = retry.fallback.map_or_else(|| format!("trying again in {:.1} s", retry.at.saturating_sub(now) as f64 / 1000.0), |model| format!("switching to {model}"));
+    let next = retry.fallback.map_or_else(
+        || format!("trying again in {:.1} s", retry.at.saturating_sub(now) as f64 / 1000.0),
+        |model| format!("switching to {model}"),
+    );
     json!({ "error": TurnError::of_fault(retry.kind, format!("{}; {next}", retry.message)), "willRetry": true, "retryAtMs": retry.at })
 }
 
-pub fn of_record(what: Happening, at: u64, turn: Option<TurnId>, turn_began: Option<u64>, thread: &selvedge::Thread) -> Option<(&'static str, Value)> {
+pub fn of_record(
+    what: Happening,
+    at: u64,
+    turn: Option<TurnId>,
+    turn_began: Option<u64>,
+    thread: &selvedge::Thread,
+) -> Option<(&'static str, Value)> {
     let (method, mut params) = match what {
-        Happening::TurnStarted => ("turn/started", json!({ "turn": Turn::new(turn?, None, Some(at), None) })),
-        Happening::TurnEnded(end) => ("turn/completed", json!({ "turn": Turn::new(turn?, Some(end), turn_began, Some(at)) })),
-        Happening::ItemStarted(item) => ("item/started", json!({ "item": Item::of(item, thread), "startedAtMs": at })),
-        Happening::ItemEnded(item) => ("item/completed", json!({ "item": Item::of(item, thread), "completedAtMs": at })),
-        Happening::Asked(ask) => return Some(("approval/requested", json!(Approval::of(*ask, thread.id())))),
-        Happening::Resolved(id, answer) => ("approval/resolved", json!({ "approvalId": id, "answer": answer.map(ApprovalVerdict::from) })),
-        Happening::Used(usage) => {
-            ("thread/tokenUsage/updated", json!({ "tokenUsage": { "last": tokens(usage.last), "total": tokens(usage.total), "modelContextWindow": usage.window } }))
+        Happening::TurnStarted => {
+            ("turn/started", json!({ "turn": Turn::new(turn?, None, Some(at), None) }))
         }
+        Happening::TurnEnded(end) => {
+            ("turn/completed", json!({ "turn": Turn::new(turn?, Some(end), turn_began, Some(at)) }))
+        }
+        Happening::ItemStarted(item) => {
+            ("item/started", json!({ "item": Item::of(item, thread), "startedAtMs": at }))
+        }
+        Happening::ItemEnded(item) => {
+            ("item/completed", json!({ "item": Item::of(item, thread), "completedAtMs": at }))
+        }
+        Happening::Asked(ask) => {
+            return Some(("approval/requested", json!(Approval::of(*ask, thread.id()))));
+        }
+        Happening::Resolved(id, answer) => (
+            "approval/resolved",
+            json!({ "approvalId": id, "answer": answer.map(ApprovalVerdict::from) }),
+        ),
+        Happening::Used(usage) => (
+            "thread/tokenUsage/updated",
+            json!({ "tokenUsage": { "last": tokens(usage.last), "total": tokens(usage.total), "modelContextWindow": usage.window } }),
+        ),
         Happening::Retrying(retry) => ("error", retrying(retry, at)),
         Happening::Planned(plan) => {
-            let status = |progress| if progress == Progress::InProgress { json!("inProgress") } else { json!(progress) };
-            let steps = Value::from_iter(plan.steps.iter().map(|step| json!({ "step": step.step, "status": status(step.status) })));
+            let status = |progress| {
+                if progress == Progress::InProgress { json!("inProgress") } else { json!(progress) }
+            };
+            let steps = Value::from_iter(
+                plan.steps
+                    .iter()
+                    .map(|step| json!({ "step": step.step, "status": status(step.status) })),
+            );
             ("turn/plan/updated", json!({ "explanation": plan.explanation, "plan": steps }))
         }
-        Happening::Diffed(diff) => ("turn/diff/updated", json!({ "diff": diff.unified, "skipped": diff.skipped })),
+        Happening::Diffed(diff) => {
+            ("turn/diff/updated", json!({ "diff": diff.unified, "skipped": diff.skipped }))
+        }
         Happening::Warned(message) => ("warning", json!({ "message": message })),
         Happening::Named(name) => ("thread/name/updated", json!({ "threadName": name })),
         Happening::Archived(true) => ("thread/archived", json!({})),

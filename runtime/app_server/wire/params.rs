@@ -114,7 +114,8 @@ impl Page {
     pub fn paging(&self, newest_first: bool) -> Paging {
         let mut paging = Paging::default();
         (paging.cursor, paging.limit) = (self.cursor.clone(), self.limit.unwrap_or(paging.limit));
-        paging.newest_first = self.sort_direction.as_ref().map_or(newest_first, |direction| direction == "desc");
+        paging.newest_first =
+            self.sort_direction.as_ref().map_or(newest_first, |direction| direction == "desc");
         paging
     }
 }

@@ -44,8 +44,12 @@ pub enum Status {
     NotLoaded,
     Idle,
     /// `message` is an extension.
-    SystemError { message: String },
-    Active { active_flags: Vec<String> },
+    SystemError {
+        message: String,
+    },
+    Active {
+        active_flags: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +100,9 @@ impl TurnError {
 
 impl From<selvedge::Status> for Status {
     fn from(status: selvedge::Status) -> Self {
-        let active = |flag: Option<&str>| Self::Active { active_flags: flag.into_iter().map(Into::into).collect() };
+        let active = |flag: Option<&str>| Self::Active {
+            active_flags: flag.into_iter().map(Into::into).collect(),
+        };
         match status {
             selvedge::Status::Idle => Self::Idle,
             selvedge::Status::AwaitingApproval => active(Some("waitingOnApproval")),
@@ -132,7 +138,11 @@ impl Thread {
             project_id: None,
             turns: Vec::new(),
             total_tokens: info.usage.total(),
-            pending_approvals: info.asks.into_iter().map(|ask| Approval::of(ask, info.id)).collect(),
+            pending_approvals: info
+                .asks
+                .into_iter()
+                .map(|ask| Approval::of(ask, info.id))
+                .collect(),
             closed: info.closed,
         }
     }
@@ -141,18 +151,31 @@ impl Thread {
 impl Turn {
     /// Without its items. Times are in milliseconds.
     pub fn new(id: TurnId, end: Option<TurnEnd>, started: Option<u64>, ended: Option<u64>) -> Self {
-        let failed = |message, info: &str| (TurnStatus::Failed, Some(TurnError { message, codex_error_info: info.into() }));
+        let failed = |message, info: &str| {
+            (TurnStatus::Failed, Some(TurnError { message, codex_error_info: info.into() }))
+        };
         let (status, error) = match end {
             None => (TurnStatus::InProgress, None),
             Some(TurnEnd::Completed) => (TurnStatus::Completed, None),
             Some(TurnEnd::Interrupted) => (TurnStatus::Interrupted, None),
-            Some(TurnEnd::ModelFailed(kind, message)) => (TurnStatus::Failed, Some(TurnError::of_fault(kind, message))),
+            Some(TurnEnd::ModelFailed(kind, message)) => {
+                (TurnStatus::Failed, Some(TurnError::of_fault(kind, message)))
+            }
             Some(end @ TurnEnd::BudgetSpent(_)) => failed(end.to_string(), "sessionBudgetExceeded"),
             Some(end) => failed(end.to_string(), "other"),
         };
         let duration_ms = ended.zip(started).map(|(ended, started)| ended.saturating_sub(started));
         let [started_at, completed_at] = [started, ended].map(|time| time.map(|ms| ms / 1000));
-        Self { id, status, error, items: Vec::new(), items_view: "notLoaded".into(), started_at, completed_at, duration_ms }
+        Self {
+            id,
+            status,
+            error,
+            items: Vec::new(),
+            items_view: "notLoaded".into(),
+            started_at,
+            completed_at,
+            duration_ms,
+        }
     }
 }
 

@@ -12,7 +12,11 @@ impl Thread {
 
 impl Approval {
     pub fn title(&self) -> String {
-        let parts = self.changes.iter().map(Change::title).chain(self.questions.iter().map(|it| it.question.clone()));
+        let parts = self
+            .changes
+            .iter()
+            .map(Change::title)
+            .chain(self.questions.iter().map(|it| it.question.clone()));
         self.command.clone().unwrap_or_else(|| parts.collect::<Vec<_>>().join(", "))
     }
 }
@@ -27,7 +31,8 @@ impl Change {
 
     /// Its lines, each with its sign.
     pub fn hunks(&self) -> String {
-        let signed = |sign| self.diff.split_inclusive('\n').map(|line| format!("{sign}{line}")).collect();
+        let signed =
+            |sign| self.diff.split_inclusive('\n').map(|line| format!("{sign}{line}")).collect();
         match self.kind["type"].as_str() {
             Some("add") => signed('+'),
             Some("delete") => signed('-'),
@@ -40,16 +45,29 @@ impl Item {
     /// What a call does; for a command, its script.
     pub fn title(&self) -> String {
         match &self.body {
-            Body::CommandExecution { command, command_actions, .. } => command_actions.first().and_then(|it| it["command"].as_str()).unwrap_or(command).into(),
-            Body::FileChange { changes } => changes.iter().map(Change::title).collect::<Vec<_>>().join(", "),
-            Body::ImageView { path } => format!("view {}", path.display()),
-            Body::CollabAgentToolCall { tool, receiver_thread_ids, prompt, .. } => {
-                [tool.clone()].into_iter().chain(receiver_thread_ids.iter().map(|id| id.short())).chain(prompt.clone()).collect::<Vec<_>>().join(" ")
+            Body::CommandExecution { command, command_actions, .. } => command_actions
+                .first()
+                .and_then(|it| it["command"].as_str())
+                .unwrap_or(command)
+                .into(),
+            Body::FileChange { changes } => {
+                changes.iter().map(Change::title).collect::<Vec<_>>().join(", ")
             }
-            Body::McpToolCall { server, tool, arguments, .. } => format!("{server}: {tool} {arguments}"),
+            Body::ImageView { path } => format!("view {}", path.display()),
+            Body::CollabAgentToolCall { tool, receiver_thread_ids, prompt, .. } => [tool.clone()]
+                .into_iter()
+                .chain(receiver_thread_ids.iter().map(|id| id.short()))
+                .chain(prompt.clone())
+                .collect::<Vec<_>>()
+                .join(" "),
+            Body::McpToolCall { server, tool, arguments, .. } => {
+                format!("{server}: {tool} {arguments}")
+            }
             Body::DynamicToolCall { tool, arguments, .. } => format!("{tool} {arguments}"),
             Body::ContextCompaction => "compacting the context".into(),
-            Body::UserMessage { .. } | Body::AgentMessage { .. } | Body::Reasoning { .. } => String::new(),
+            Body::UserMessage { .. } | Body::AgentMessage { .. } | Body::Reasoning { .. } => {
+                String::new()
+            }
         }
     }
 
@@ -60,7 +78,9 @@ impl Item {
             Body::CommandExecution { aggregated_output, .. } => aggregated_output.clone(),
             Body::McpToolCall { result: Some(result), .. } => text(&result["content"][0]["text"]),
             Body::McpToolCall { error, .. } => text(&error.as_ref()?["message"]),
-            Body::DynamicToolCall { content_items, .. } => text(&content_items.as_ref()?.first()?["text"]),
+            Body::DynamicToolCall { content_items, .. } => {
+                text(&content_items.as_ref()?.first()?["text"])
+            }
             _ => None,
         }
     }
@@ -69,9 +89,16 @@ impl Item {
 impl Receipt {
     /// What there is to say beside the outcome.
     pub fn particulars(&self) -> String {
-        let status = self.exit_code.filter(|code| *code != 0).map(|code| format!("exit code {code}")).or(self.signal.map(|signal| format!("signal {signal}")));
-        let time = self.duration_ms.map(|ms| if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1000.0) });
-        let why = self.detail.clone().or(self.reason.clone().filter(|_| self.allowed == Some(false)));
+        let status = self
+            .exit_code
+            .filter(|code| *code != 0)
+            .map(|code| format!("exit code {code}"))
+            .or(self.signal.map(|signal| format!("signal {signal}")));
+        let time = self.duration_ms.map(|ms| {
+            if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1000.0) }
+        });
+        let why =
+            self.detail.clone().or(self.reason.clone().filter(|_| self.allowed == Some(false)));
         let parts: Vec<_> = [status, time, why].into_iter().flatten().collect();
         if parts.is_empty() { String::new() } else { format!("({})", parts.join(", ")) }
     }
