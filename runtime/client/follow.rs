@@ -192,7 +192,7 @@ impl Follower {
                 ((end - fresh.len()).into(), fresh.into(), end);
         }
         let raw = json!({ "method": method, "params": params });
-let update = Update::deserialize(&raw).unwrap_or(Update::Other);
+        let update = Update::deserialize(&raw).unwrap_or(Update::Other);
         if let Update::ItemEnded { item } = &update {
             self.streamed.remove(&item.id);
         }

@@ -1,0 +1,109 @@
+//! People, who do anything at any time.
+
+use selvedge_actors::{
+    event::*,
+    owner::{Input, Route, State},
+};
+use serde_json::json;
+
+use crate::world::World;
+
+impl World {
+    fn settings(&mut self) -> Box<Settings> {
+        let mut settings = Settings::new("/work");
+        settings.model = ModelName::new("any", self.rng.choice(["small", "large"]).unwrap());
+        settings.fallbacks =
+            self.one_in(2).then(|| ModelName::new("any", "spare")).into_iter().collect();
+        settings.approval = self
+            .rng
+            .choice([ApprovalPolicy::Never, ApprovalPolicy::OnRequest, ApprovalPolicy::Untrusted])
+            .unwrap();
+        settings.sandbox =
+            if self.one_in(4) { SandboxMode::ReadOnly } else { SandboxMode::WorkspaceWrite };
+        (settings.max_retries, settings.turn_budget.model_calls) = (2, Some(self.rng.u64(2..30)));
+        settings.turn_budget.seconds = self.one_in(5).then_some(5);
+        Box::new(settings)
+    }
+
+    pub fn create(&mut self, origin: Origin, past: Vec<Fact>) {
+        let (id, settings) = (self.fresh(), self.settings());
+        while !self.tell(id, Input::Create(origin.clone(), settings.clone(), past.clone())) {}
+    }
+
+    pub fn reply_to(&mut self, ask: &Ask) -> Answer {
+        match ask.subject {
+            _ if self.one_in(4) => {
+                self.rng.choice([Answer::Decline, Answer::Decline, Answer::Cancel]).unwrap()
+            }
+            Subject::Questions(_) => Answer::Replies([("q".into(), vec!["this".into()])].into()),
+            _ => self.rng.choice([Answer::Accept, Answer::AcceptForSession]).unwrap(),
+        }
+    }
+
+    fn submit(&mut self, id: ThreadId, route: Route) {
+        let submission: Submission = serde_json::from_value(
+            json!({ "id": self.fresh::<ItemId>(), "content": [{ "Text": "do it" }] }),
+        )
+        .unwrap();
+        if self.tell(id, Input::Submit(submission.clone(), route)) {
+            self.acknowledged.push((id, submission.id));
+        }
+    }
+
+    /// The state just before one of the thread's turns.
+    fn earlier(&mut self, id: ThreadId) -> Option<State> {
+        let starts: Vec<_> = self
+            .thread(id)
+            .records()
+            .enumerate()
+            .filter(|(_, record)| matches!(record.fact, Fact::TurnStarted(..)))
+            .map(|(at, _)| at)
+            .collect();
+        self.rng.choice(starts).map(|at| self.thread(id).replay(State::default(), at))
+    }
+
+    pub fn act_as_user(&mut self, id: ThreadId) {
+        let (turn, ask) =
+            (self.thread(id).state.active_turn(), self.thread(id).state.asks().first().cloned());
+        let queued = self.acknowledged.last().map(|sent| sent.1).unwrap_or_default();
+        let input = match (self.rng.u32(..32), turn, ask) {
+            (0..16, _, Some(ask)) => {
+                let answer = self.reply_to(&ask);
+                self.tell(ask.thread, Input::Answer(ask.id, answer));
+                return;
+            }
+            (0..10, ..) => return self.submit(id, Route::Start(Goal::default())),
+            (10..13, Some(turn), _) => return self.submit(id, Route::Steer(turn)),
+            (10..16, ..) => return self.submit(id, Route::Queue),
+            (16 | 17, ..) => Input::Interrupt(turn),
+            (18, ..) => Input::Halt,
+            (19 | 20, ..) => Input::Compact,
+            (21, ..) => Input::Configure(self.settings()),
+            (22 | 23, ..) => self
+                .earlier(id)
+                .map_or(Input::Tick, |state| Input::Revert(state.seq + 1, state.prompt)),
+            (24, ..) => {
+                let past = self.earlier(id).map(|state| Fact::Rewritten(state.prompt));
+                return self.create(
+                    Origin { forked_from: Some(id), ..Origin::default() },
+                    past.into_iter().collect(),
+                );
+            }
+            (25, ..) => Input::StopSession(None),
+            (26, ..) => Input::StartQueued(None),
+            (27, ..) => Input::Reorder(vec![queued]),
+            (28, ..) => Input::Requeue(queued, vec![Content::Text("do this instead".into())]),
+            (29, ..) => Input::Answer(self.fresh(), Answer::Accept),
+            (30, ..) => Input::Abort("its turn keeps crashing".into()),
+            _ => self
+                .rng
+                .choice([
+                    Input::Name("a name".into()),
+                    Input::Archive(true),
+                    Input::Note("a note".into()),
+                ])
+                .unwrap(),
+        };
+        self.tell(id, input);
+    }
+}

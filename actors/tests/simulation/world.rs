@@ -1,0 +1,266 @@
+//! What the actors and the store do around the rules: commit, hand out work, crash and replay.
+
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use fastrand::Rng;
+use selvedge_actors::{
+    Guardrails,
+    event::*,
+    governor::Governor,
+    owner::{self, Context, Input, Owed, State, Ticket},
+};
+use selvedge_storage::codec;
+
+use crate::{outside::Spool, promises};
+
+const MAX_SETTLING_STEPS: usize = 20_000;
+
+pub struct World {
+    pub rng: Rng,
+    pub now: Millis,
+    /// No more faults, crashes or new work.
+    pub calm: bool,
+    pub threads: BTreeMap<ThreadId, Thread>,
+    pub spools: BTreeMap<SpoolId, Spool>,
+    /// How often each call that must not be repeated has touched the world.
+    pub effects: HashMap<ItemId, u32>,
+    /// The messages whose senders were told that they are safe.
+    pub acknowledged: Vec<(ThreadId, ItemId)>,
+    pub crashes: u64,
+    guardrails: Guardrails,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    pub log: Vec<Vec<u8>>,
+    pub mail: VecDeque<Letter>,
+    checkpoint: Option<Vec<u8>>,
+    pub state: State,
+    pub jobs: Vec<Job>,
+    /// Work that was called off, whose result may still arrive.
+    pub stale: Vec<Job>,
+    begun_up_to: u64,
+    pub last_request: Option<(Briefing, Vec<Arc<Entry>>)>,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub owed: Owed,
+    pub first_attempt: bool,
+    pub acted: bool,
+    pub drafts: Vec<ItemId>,
+}
+
+impl Thread {
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        self.log.iter().map(|bytes| codec::decode(bytes).unwrap())
+    }
+
+    pub fn replay(&self, mut state: State, up_to: usize) -> State {
+        self.log[state.seq as usize..up_to]
+            .iter()
+            .for_each(|bytes| owner::apply(&mut state, &codec::decode(bytes).unwrap()));
+        state
+    }
+
+    fn recovered(&self) -> State {
+        self.replay(
+            self.checkpoint.as_ref().map(|bytes| codec::decode(bytes).unwrap()).unwrap_or_default(),
+            self.log.len(),
+        )
+    }
+
+    fn deploy(&mut self, id: ThreadId) {
+        let tickets: Vec<_> = self.state.tickets().collect();
+        self.stale
+            .extend(self.jobs.extract_if(.., |job| tickets.iter().all(|it| it.0 != job.owed.step)));
+        for (ticket, stop) in tickets {
+            match self.jobs.iter_mut().find(|job| job.owed.step == ticket) {
+                Some(job) => job.owed.stop = stop,
+                None => {
+                    let first_attempt = matches!(ticket, Ticket::Turn(step) if step > std::mem::replace(&mut self.begun_up_to, step));
+                    self.jobs.push(Job {
+                        owed: self.state.owed(id, ticket).expect("a ticket names work"),
+                        first_attempt,
+                        acted: false,
+                        drafts: Vec::new(),
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let (threads, spools, effects, acknowledged) = Default::default();
+        let mut world = Self {
+            rng: Rng::with_seed(seed),
+            now: 1,
+            calm: false,
+            threads,
+            spools,
+            effects,
+            acknowledged,
+            crashes: 0,
+            guardrails: Guardrails::default(),
+        };
+        world.create(Origin::default(), Vec::new());
+        world
+    }
+
+    pub fn one_in(&mut self, times: u32) -> bool {
+        !self.calm && self.rng.u32(..times) == 0
+    }
+
+    pub fn fresh<Id: From<u128>>(&mut self) -> Id {
+        self.rng.u128(..).into()
+    }
+
+    pub fn thread(&mut self, id: ThreadId) -> &mut Thread {
+        self.threads.entry(id).or_default()
+    }
+
+    /// Returns whether the input was acknowledged.
+    pub fn tell(&mut self, id: ThreadId, input: Input) -> bool {
+        let (seed, is_letter) = (Cell::new(self.rng.u128(..)), matches!(input, Input::Letter(_)));
+        let governor = Governor { rules: &[], grants: &[], host: None };
+        let cx = Context {
+            thread: id,
+            now: self.now,
+            seed,
+            guardrails: &self.guardrails,
+            governor,
+            worktrees: "/trees".as_ref(),
+            tree_tokens: 0,
+        };
+        let (state, mut records) = (&mut self.threads.entry(id).or_default().state, Vec::new());
+        let accepted = owner::step(state, input, &cx, |before, record| {
+            promises::hold_for_record(before, record);
+            records.push(record.clone());
+        });
+        if accepted.is_err() {
+            assert!(records.is_empty(), "a refusal left facts behind");
+            return false;
+        }
+        for record in &records {
+            if let Fact::Intended(Some(spool)) = record.fact {
+                assert!(
+                    self.spools.insert(spool, Spool::Ticket).is_none(),
+                    "a spool got a second ticket"
+                );
+            }
+        }
+        if !records.is_empty() && self.one_in(60) {
+            let thread = self.thread(id);
+            thread.state = thread.recovered();
+            self.crash();
+            return false;
+        }
+        self.commit(id, &records, is_letter);
+        if !records.is_empty() && self.one_in(60) {
+            self.crash();
+            return false;
+        }
+        self.thread(id).deploy(id);
+        true
+    }
+
+    fn commit(&mut self, id: ThreadId, records: &[Record], takes_letter: bool) {
+        if takes_letter {
+            self.thread(id).mail.pop_front();
+        }
+        for record in records {
+            self.thread(id).log.push(codec::encode(record).unwrap());
+            match &record.fact {
+                Fact::Posted(to, letter) => self.thread(*to).mail.push_back(letter.clone()),
+                Fact::Rewritten(_) => self.thread(id).last_request = None,
+                _ => {}
+            }
+        }
+        if self.one_in(8) {
+            let thread = self.thread(id);
+            thread.checkpoint = codec::encode(&thread.state).ok();
+        }
+    }
+
+    /// All memory is lost. Now and then the power goes too, and with it what the runners had not synced.
+    fn crash(&mut self) {
+        self.crashes += 1;
+        if self.one_in(3) {
+            self.spools
+                .values_mut()
+                .filter(|spool| **spool != Spool::Ticket)
+                .for_each(|spool| *spool = Spool::Lost);
+        }
+        let ids: Vec<_> = self.threads.keys().copied().collect();
+        for thread in self.threads.values_mut() {
+            assert_eq!(thread.recovered(), thread.state, "replay differs from life");
+            (thread.jobs, thread.stale, thread.begun_up_to) =
+                (Vec::new(), Vec::new(), thread.state.seq);
+        }
+        for id in ids {
+            if self.thread(id).state.is_unfinished() {
+                self.tell(id, Input::Restarted);
+            }
+        }
+    }
+
+    pub fn step(&mut self) {
+        self.now += self.rng.u64(..300);
+        let id = *self.rng.choice(self.threads.keys()).unwrap();
+        match self.rng.u32(..100) {
+            0 => self.crash(),
+            1 => {
+                self.thread(id).jobs.retain(|job| !matches!(job.owed.step, Ticket::Turn(_)));
+                self.tell(id, Input::Restarted);
+            }
+            2..6 => {
+                if let Some(job) = self.thread(id).stale.pop() {
+                    self.report_late(id, &job);
+                }
+            }
+            6..20 => self.act_as_user(id),
+            _ if self.progress() => {}
+            _ => self.act_as_user(id),
+        }
+    }
+
+    /// Lets one thing happen that needs no user. Returns whether there was one.
+    fn progress(&mut self) -> bool {
+        let busy = self.threads.iter().filter(|(_, it)| {
+            !it.jobs.is_empty()
+                || !it.mail.is_empty()
+                || it.state.alarm().is_some_and(|at| at <= self.now)
+        });
+        let Some(id) = self.rng.choice(busy.map(|(id, _)| *id).collect::<Vec<_>>()) else {
+            return false;
+        };
+        let (jobs, letter) = (self.thread(id).jobs.len(), self.thread(id).mail.front().cloned());
+        match (self.rng.usize(..=jobs), letter) {
+            (at, _) if at < jobs => self.work(id, at),
+            (_, Some(letter)) => _ = self.tell(id, Input::Letter(letter)),
+            _ => _ = self.tell(id, Input::Tick),
+        }
+        true
+    }
+
+    pub fn settle(&mut self) {
+        self.calm = true;
+        for _ in 0..MAX_SETTLING_STEPS {
+            if !self.progress() {
+                let Some(alarm) =
+                    self.threads.values().filter_map(|thread| thread.state.alarm()).min()
+                else {
+                    return;
+                };
+                self.now = alarm;
+            }
+        }
+        panic!("the work never ends");
+    }
+}

@@ -1,0 +1,70 @@
+use crate::rig::*;
+
+/// `slow` is marked read-only, and lasts while the file `hold` is there. `die` ends the server.
+const SERVER: &str = r#"echo start >> starts
+while read -r line; do
+  id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+  case $line in
+    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
+    *tools/list*) result='{"tools":[{"name":"slow","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}},{"name":"die","inputSchema":{"type":"object"}}]}' ;;
+    *'"die"'*) exit ;;
+    *tools/call*) printf '%s\n' "$line" >> calls; while [ -e hold ]; do sleep 0.02; done; result='{"content":[{"type":"text","text":"answered"}]}' ;;
+    *) [ -z "$id" ] || echo '{"jsonrpc":"2.0","id":'$id',"error":{"code":-32601,"message":"no"}}'; continue ;;
+  esac
+  echo '{"jsonrpc":"2.0","id":'$id',"result":'$result'}'
+done"#;
+
+fn with_server(more: &str) -> (Rig, Thread) {
+    let mut rig = Rig::new();
+    rig.write("server.sh", SERVER);
+    rig.configure(&format!("[mcp_servers.sh]\ncommand = 'sh'\nargs = ['server.sh']\n{more}"));
+    let thread = rig.start().thread(json!({}));
+    (rig, thread)
+}
+
+#[test]
+fn a_server_starts_lazily_is_shared_and_is_started_again_when_it_dies() {
+    let (mut rig, mut thread) = with_server("");
+    rig.release();
+    assert_eq!(rig.read("starts"), "");
+    let slow = call("mcp__sh__slow", json!({}));
+    let first = rig.connect().thread(json!({})).run(std::slice::from_ref(&slow)).remove(0);
+    assert_eq!(
+        json!([first["type"], first["receipt"]["enforced"]["tier"]]),
+        json!(["mcpToolCall", "unconfined"])
+    );
+    has(rig.read("calls"), first["id"].as_str().unwrap());
+
+    assert_eq!(
+        each(&thread.run(&[slow.clone(), call("mcp__sh__die", json!({})), slow]), "outcome"),
+        ["succeeded", "unknown", "succeeded"]
+    );
+    assert_eq!(rig.read("starts"), "start\nstart\n");
+}
+
+#[test]
+fn a_call_cut_by_a_crash_is_unknown_unless_the_hints_are_trusted() {
+    for (config, outcome, calls) in [("", "unknown", 1), ("trust_hints = true", "succeeded", 2)] {
+        let (mut rig, mut thread) = with_server(config);
+        thread.submit(&[call("mcp__sh__slow", json!({}))]);
+        rig.await_file("calls");
+        let mut thread = rig.restart(&thread);
+        rig.release();
+        thread.settled(1);
+        assert_eq!(
+            (each(&thread.receipts(), "outcome"), rig.read("calls").lines().count()),
+            (vec![json!(outcome)], calls)
+        );
+    }
+}
+
+#[test]
+fn a_broken_or_slow_server_costs_a_warning() {
+    let (_rig, mut thread) = with_server(
+        "[mcp_servers.absent]\ncommand = 'no-such-program'\n[mcp_servers.mute]\ncommand = 'sleep'\nargs = ['30']\nstartup_timeout_sec = 1",
+    );
+    thread.run(&[]);
+    ["absent", "mute"].map(|name| {
+        thread.expect_where("warning", |params| params["message"].as_str().unwrap().contains(name))
+    });
+}

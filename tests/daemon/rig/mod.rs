@@ -1,0 +1,288 @@
+//! A daemon, its home, a workspace and a scripted model, in a scratch folder.
+
+mod client;
+mod model;
+pub mod providers;
+
+use std::{
+    fs::{self, File},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+pub use client::{Client, Thread};
+pub use model::{Model, call, escalated, say, script, shell};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+pub use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_selvedge");
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Part of a command that lasts until [`Rig::release`], or until the rig is gone.
+pub const HOLD: &str = "while [ -e hold ]; do sleep 0.02; done";
+
+pub struct Rig {
+    pub model: Model,
+    pub home: PathBuf,
+    pub work: PathBuf,
+    pub socket: PathBuf,
+    pub root: tempfile::TempDir,
+    /// Words to put before the binary's name.
+    pub wrapper: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+    daemon: Option<Child>,
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in: {text:.4000}");
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+pub fn list(value: &Value) -> Vec<Value> {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}")).clone()
+}
+
+/// One field of each.
+pub fn each(values: &[Value], field: &str) -> Vec<Value> {
+    values.iter().map(|value| value[field].clone()).collect()
+}
+
+pub fn signal(pid: u64, signal: Signal) {
+    kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        // Not under /tmp, which the sandbox may write to.
+        let root = tempfile::Builder::new()
+            .prefix("selvedge-")
+            .permissions(fs::Permissions::from_mode(0o755))
+            .tempdir_in("/var/tmp")
+            .unwrap();
+        let [home, work, ..] = ["home", "work", "user", "failpoints"]
+            .map(|name| root.path().join(name))
+            .map(|folder| fs::create_dir(&folder).map(|()| folder).unwrap());
+        let rig = Self {
+            model: Model::start(),
+            socket: home.join("app.sock"),
+            home,
+            work,
+            root,
+            wrapper: Vec::new(),
+            env: Vec::new(),
+            daemon: None,
+        };
+        rig.configure("");
+        rig.write("hold", "");
+        rig
+    }
+
+    /// A running daemon, and a new thread in it.
+    pub fn with_thread() -> (Self, Thread) {
+        let mut rig = Self::new();
+        let thread = rig.start().thread(json!({}));
+        (rig, thread)
+    }
+
+    /// The providers `chat`, `responses` and `messages` are the scripted model. Top-level keys of `more` go first.
+    pub fn configure(&self, more: &str) {
+        let provider = |(name, api)| {
+            format!(
+                "[model_providers.{name}]\nbase_url = \"{}\"\nwire_api = \"{api}\"\n",
+                self.model.url
+            )
+        };
+        let providers = [("chat", "chat"), ("responses", "responses"), ("messages", "anthropic")]
+            .map(provider)
+            .concat();
+        fs::write(
+            self.home.join("config.toml"),
+            format!("model = \"chat/scripted\"\n{more}\n{providers}"),
+        )
+        .unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut words = self
+            .wrapper
+            .iter()
+            .map(String::as_str)
+            .chain([BINARY])
+            .chain(arguments.iter().copied());
+        let mut command = Command::new(words.next().unwrap());
+        command
+            .args(words)
+            .current_dir(&self.work)
+            .stdin(Stdio::null())
+            .env_clear()
+            .process_group(0);
+        command
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+            .env("HOME", self.path("user"))
+            .env("SELVEDGE_HOME", &self.home);
+        command.env("SELVEDGE_FAILPOINTS", self.path("failpoints")).envs(self.env.iter().cloned());
+        command
+    }
+
+    pub fn try_cli(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    /// The stdout of a command that succeeds.
+    #[track_caller]
+    pub fn cli(&self, arguments: &[&str]) -> String {
+        let output = self.try_cli(arguments);
+        assert!(
+            output.status.success(),
+            "{arguments:?}: {}{}",
+            text(&output.stdout),
+            text(&output.stderr)
+        );
+        text(&output.stdout)
+    }
+
+    /// The stderr of a command that fails.
+    #[track_caller]
+    pub fn refusal(&self, arguments: &[&str]) -> String {
+        let output = self.try_cli(arguments);
+        assert!(!output.status.success(), "{arguments:?}: {}", text(&output.stdout));
+        text(&output.stderr)
+    }
+
+    pub fn spawn(&mut self, more: &[&str]) {
+        let log = File::options().create(true).append(true).open(self.path("stderr")).unwrap();
+        let mut command =
+            self.command(&["app-server", "--listen", &format!("unix://{}", self.socket.display())]);
+        self.daemon = Some(command.args(more).stderr(log).spawn().unwrap());
+    }
+
+    pub fn start(&mut self) -> Client {
+        self.spawn(&[]);
+        self.connect()
+    }
+
+    pub fn connect(&mut self) -> Client {
+        eventually("the daemon listens", || {
+            let client = Client::connect(&self.socket, &self.work);
+            assert!(
+                client.is_some() || !self.has_died(),
+                "{}",
+                fs::read_to_string(self.path("stderr")).unwrap()
+            );
+            client
+        })
+    }
+
+    pub fn pid(&self) -> u64 {
+        self.daemon.as_ref().unwrap().id().into()
+    }
+
+    pub fn has_died(&mut self) -> bool {
+        self.daemon.as_mut().is_some_and(|daemon| daemon.try_wait().unwrap().is_some())
+    }
+
+    pub fn await_death(&mut self) {
+        eventually("the daemon ends", || self.has_died().then_some(()));
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(mut daemon) = self.daemon.take() {
+            daemon.kill().and_then(|()| daemon.wait()).unwrap();
+        }
+    }
+
+    /// `kill -9`, a new daemon, and the same thread on a new connection.
+    pub fn restart(&mut self, thread: &Thread) -> Thread {
+        self.kill();
+        self.start().resume(&thread.id)
+    }
+
+    /// See `selvedge_sandbox::failpoint`.
+    pub fn arm(&self, failpoint: &str, order: &str) {
+        fs::write(self.path("armed"), order)
+            .and_then(|()| fs::rename(self.path("armed"), self.path("failpoints").join(failpoint)))
+            .unwrap();
+    }
+
+    pub fn is_armed(&self, failpoint: &str) -> bool {
+        self.path("failpoints").join(failpoint).exists()
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.work.join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.work.join(name)).unwrap_or_default()
+    }
+
+    pub fn await_file(&self, name: &str) -> String {
+        eventually(name, || Some(self.read(name)).filter(|content| !content.is_empty()))
+    }
+
+    pub fn release(&self) {
+        fs::remove_file(self.work.join("hold")).unwrap();
+    }
+
+    /// Runs a script in the workspace, outside any sandbox.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(&self.work)
+            .env("HOME", self.path("user"))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{script}: {}", text(&output.stderr));
+        text(&output.stdout)
+    }
+
+    pub fn make_repository(&self) {
+        self.sh("git config --global user.name test; git config --global user.email test@example.com; git config --global safe.directory '*'");
+        self.sh("git init -q; git add .; git commit -qm start");
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.kill();
+        // One that a client started.
+        if std::os::unix::net::UnixStream::connect(self.home.join("app.sock")).is_ok()
+            || self.home.as_os_str().len() > 100
+        {
+            self.try_cli(&["daemon", "stop"]);
+        }
+        assert!(
+            std::thread::panicking() || self.model.faults().is_empty(),
+            "a provider would have refused: {:?}",
+            self.model.faults()
+        );
+    }
+}
