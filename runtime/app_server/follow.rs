@@ -37,6 +37,10 @@ pub async fn pump(
                     turn_began = Some(at);
                     drop(gate.write().await);
                 }
+                if matches!(what, Happening::TurnEnded(_)) && turn_began.is_none() {
+                    turn_began =
+                        turn.and_then(|turn| thread.turn(turn).ok()).map(|turn| turn.started_at);
+                }
                 if let Some((method, mut params)) =
                     notification::of_record(what, at, turn, turn_began, &thread)
                 {

@@ -71,13 +71,28 @@ impl Writer {
         self.shared.engine_mut().take();
     }
 
+    /// A full disk also stops what would lead to a commit, so it is looked for meanwhile.
     fn wait(&self, jobs: &Receiver<Job>) -> Option<Job> {
-        match jobs.recv_timeout(QUIET_BEFORE_UPKEEP) {
-            Err(RecvTimeoutError::Timeout) => {
-                self.upkeep();
-                jobs.recv().ok()
+        let mut tidy = false;
+        loop {
+            match jobs.recv_timeout(QUIET_BEFORE_UPKEEP) {
+                Err(RecvTimeoutError::Timeout) => self.report(self.shared.check_room(0).err()),
+                job => return job.ok(),
             }
-            job => job.ok(),
+            if !std::mem::replace(&mut tidy, true) {
+                self.upkeep();
+            }
+        }
+    }
+
+    fn report(&self, trouble: Option<Error>) {
+        let trouble = trouble.map(|error| error.to_string());
+        if self
+            .shared
+            .trouble
+            .send_if_modified(|known| std::mem::replace(known, trouble.clone()) != trouble)
+        {
+            tracing::warn!(trouble, "whether the store can be written has changed");
         }
     }
 
@@ -134,16 +149,14 @@ impl Writer {
         let bytes = writes.values().flatten().map(|value| value.len() as u64).sum();
         let mut poisoned = false;
         while let Err(error) = self.try_persist(&writes, bytes, &mut poisoned) {
-            if self.shared.trouble.send_replace(Some(error.to_string())).is_none() {
-                tracing::error!(%error, "commits are waiting");
-            }
+            self.report(Some(error));
             if self.shared.closing.load(Ordering::Relaxed) {
                 self.shared.engine_mut().take();
                 return Err(Error::Closed);
             }
             thread::sleep(RETRY_PAUSE);
         }
-        self.shared.trouble.send_if_modified(|trouble| trouble.take().is_some());
+        self.report(None);
         Ok(())
     }
 

@@ -19,7 +19,9 @@ fn spawn(rig: &Rig, arguments: &[&str]) -> Child {
 #[test]
 fn the_demo_counts_one_run() {
     let output = Rig::new().cli(&["demo"]);
-    ["scripted", "kill -9", "✓ succeeded", "counts 1 run"].map(|words| has(&output, words));
+    for words in ["scripted", "kill -9", "✓ succeeded", "counts 1 run"] {
+        has(&output, words);
+    }
     assert_eq!(output.matches("│ ").count(), 5, "{output}");
 }
 
@@ -158,13 +160,13 @@ fn with_no_terminal_an_approval_waits_says_how_to_answer_and_cannot_be_disguised
 #[test]
 fn threads_are_found_by_name_or_by_a_piece_of_their_id() {
     let rig = Rig::new();
-    let [first, second] = ["Nightly", "other"]
+    let [_, second] = ["Nightly", "other"]
         .map(|name| rig.cli(&["run", "--detach", "--name", name, &script(&[say(name)])]));
     assert_eq!(
         [rig.cli(&["attach", "nightly"]), rig.cli(&["attach", &second[29..35].to_uppercase()])],
         ["Nightly\n", "other\n"]
     );
-    has(rig.refusal(&["show", &first[..4]]), "more than one thread fits");
+    has(rig.refusal(&["show", "--", "-"]), "more than one thread fits");
     has(rig.refusal(&["show", "absent"]), "selvedge ls");
     rig.cli(&["send", "other", &script(&[say("again")])]);
     assert_eq!(rig.cli(&["attach", "other"]), "again\n");

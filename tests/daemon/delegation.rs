@@ -108,7 +108,7 @@ fn a_waiting_parent_holds_no_slot_and_limits_hold_for_the_whole_tree() {
 
     assert_eq!(agents(&mut root).len(), 3);
     let told = json!(rig.model.requests()).to_string();
-    has(&told, "nest only 2 deep");
+    has(&told, "there is no tool \\\"spawn_agent");
     has(rig.model.results().concat(), "1 new results");
     at_rest(&mut root);
     assert_eq!(root.turns().len(), 1, "a result that was waited for starts no turn");
@@ -209,7 +209,9 @@ fn closing_an_agent_closes_its_descendants_and_one_command_stops_a_tree() {
         ])
     };
     root.run(&[nested("closed"), nested("stopped")]);
-    ["closed", "stopped"].map(|name| rig.await_file(name));
+    for name in ["closed", "stopped"] {
+        rig.await_file(name);
+    }
     let first = agents(&mut root)
         .into_iter()
         .find(|agent| agent["preview"].as_str().unwrap().contains("closed"))

@@ -111,13 +111,14 @@ fn a_tcp_listener_wants_its_token_and_checks_origin_and_host() {
         assert_eq!(&get(path, headers)[..3], *status, "{path} {headers:?}")
     });
     let metrics = get("/metrics", &[&host, &token]);
-    [
+    for name in [
         "commit_seconds_bucket",
         "turns_total{end=\"completed\"} 1",
         "tokens_total{kind=\"input\"} 100",
         "unknown_outcomes_total 0",
-    ]
-    .map(|name| has(&metrics, name));
+    ] {
+        has(&metrics, name);
+    }
 }
 
 #[test]
@@ -139,7 +140,9 @@ fn logs_have_spans_and_the_notify_command_hears_of_approvals_and_unwatched_ends(
         rig.read("heard").contains("agent-turn-complete").then_some(())
     });
     let log = rig.cli(&["daemon", "logs"]);
-    ["thread{id=", ":turn{id=", ":model_call{model=chat/scripted}"].map(|span| has(&log, span));
+    for span in ["thread{id=", ":turn{id=", ":model_call{model=chat/scripted}"] {
+        has(&log, span);
+    }
 }
 
 #[test]
@@ -147,6 +150,7 @@ fn install_writes_a_unit_that_spares_running_commands() {
     let rig = Rig::new();
     rig.cli(&["daemon", "install"]);
     let unit = fs::read_to_string(rig.path("user/.config/systemd/user/selvedge.service")).unwrap();
-    [&format!("ExecStart=\"{BINARY}\" daemon run\n"), "\nKillMode=process\n"]
-        .map(|line| has(&unit, line));
+    for line in [&format!("ExecStart=\"{BINARY}\" daemon run\n"), "\nKillMode=process\n"] {
+        has(&unit, line);
+    }
 }

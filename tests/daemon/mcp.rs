@@ -64,7 +64,7 @@ fn a_broken_or_slow_server_costs_a_warning() {
         "[mcp_servers.absent]\ncommand = 'no-such-program'\n[mcp_servers.mute]\ncommand = 'sleep'\nargs = ['30']\nstartup_timeout_sec = 1",
     );
     thread.run(&[]);
-    ["absent", "mute"].map(|name| {
-        thread.expect_where("warning", |params| params["message"].as_str().unwrap().contains(name))
-    });
+    for name in ["absent", "mute"] {
+        thread.expect_where("warning", |params| params["message"].as_str().unwrap().contains(name));
+    }
 }

@@ -65,7 +65,7 @@ fn each_api_gets_its_key_effort_schema_picture_and_cache_hint() {
         has(at(key), "very-secret-key");
         has(&request, "R0lGODlhAQABAAAAADs=");
     }
-    thread.submit(&[after(json!([{ "status": 401, "message": "very-secret-key is wrong" }]))]);
+    thread.submit(&[after(json!([{ "status": 401, "message": "{key} is wrong" }]))]);
     assert_eq!(thread.settled(4)[3]["error"]["message"], "HTTP 401: [key] is wrong");
     assert_eq!(rig.sh("grep -rla very-secret-key ../home ../stderr || true"), "");
 }
@@ -158,10 +158,8 @@ fn the_prompt_is_compacted_with_headroom_on_overflow_and_on_request_and_history_
 #[test]
 fn a_loop_of_compactions_ends_the_turn_and_not_the_thread() {
     let (_rig, mut thread) = Rig::with_thread();
-    let turn = thread.submit(&[after(json!(vec![
-        json!({ "status": 400, "message": "context_length_exceeded" });
-        20
-    ]))]);
+    let turn = thread
+        .submit(&[json!({ "always": { "status": 400, "message": "context_length_exceeded" } })]);
     assert_eq!(thread.finished(&turn)["error"]["codexErrorInfo"], "contextWindowExceeded");
     thread.run(&[]);
 }

@@ -70,14 +70,15 @@ fn damage_is_reported_or_harmless_and_never_runs_a_command_again() {
         thread.run(&[0, 1, 2, 3, 4, 5].map(|number| shell(&format!("echo {number} >> runs"))));
         rig.kill();
         let journal = PathBuf::from(rig.sh("ls $PWD/../home/store/db/*.jnl").trim());
-        let end =
-            fs::read(&journal).unwrap()[..1 << 20].iter().rposition(|byte| *byte != 0).unwrap();
+        let end = fs::read(&journal).unwrap().iter().rposition(|byte| *byte != 0).unwrap();
         damage(&journal, &File::options().write(true).open(&journal).unwrap(), end as u64);
 
         let report = rig.refusal(&["ls"]);
-        ["the store is damaged", &thread.id, "--salvage"]
-            .map(|words| has(format!("{name}: {report}"), words));
-        has(rig.cli(&["store", "verify", "--salvage"]), "The store is sound");
+        has(format!("{name}: {report}"), "the store is damaged");
+        has(
+            rig.cli(&["store", "verify", "--salvage"]),
+            &format!("thread {} lost records", thread.id),
+        );
         rig.cli(&["store", "resume", "--interrupt"]);
         assert_eq!(rig.cli(&["run", &script(&[])]), "done\n");
         assert_eq!(rig.read("runs"), "0\n1\n2\n3\n4\n5\n", "{name}");

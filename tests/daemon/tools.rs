@@ -119,7 +119,7 @@ fn a_patch_cannot_leave_the_writable_roots() {
     let calls = thread.run(
         &targets.map(|path| patch(&format!("*** Add File: inside\n+x\n*** Add File: {path}\n+x"))),
     );
-    assert_eq!(each(&calls, "outcome"), ["failed"; 4]);
+    assert_eq!(each(&calls, "outcome"), ["refused"; 4]);
     assert!(targets.iter().chain(&["inside"]).all(|path| !rig.work.join(path).exists()));
 }
 

@@ -14,21 +14,22 @@ use crate::{
 };
 
 pub(super) fn proceed(state: &State, turn: &Turn, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
-    let end =
-        |outcome, words: String| settle(state, call, None, Finished::saying(outcome, words), cx);
+    let cut_short = |finished| {
+        let withdrawn = if let Stage::Asking(ask) = &call.stage {
+            resolve(state, ask, None)
+        } else {
+            Vec::new()
+        };
+        [withdrawn, settle(state, call, None, finished, cx)].concat()
+    };
+    let end = |outcome, words: String| cut_short(Finished::saying(outcome, words));
     match (&call.stage, &*call.action, &turn.ending) {
         (_, Action::Type(typing), _) if state.session(typing.session).is_none() => {
-            settle(state, call, None, sessions::last_words(state, typing), cx)
+            cut_short(sessions::last_words(state, typing))
         }
         (Stage::Intended { .. }, ..) => Vec::new(),
-        (stage, _, Some(ending)) => {
-            let withdrawn =
-                if let Stage::Asking(ask) = stage { resolve(state, ask, None) } else { Vec::new() };
-            [
-                withdrawn,
-                end(Outcome::Interrupted, format!("Not run: the turn ended first ({ending}).")),
-            ]
-            .concat()
+        (.., Some(ending)) => {
+            end(Outcome::Interrupted, format!("Not run: the turn ended first ({ending})."))
         }
         (Stage::Inspecting, Action::Invalid(mistake), _) => {
             end(Outcome::Failed, format!("Not run: {mistake}."))

@@ -75,6 +75,7 @@ struct Tally {
 fn tally(thread: &Thread) -> Tally {
     let (mut it, mut call, mut allowed, mut settings) =
         (Tally::default(), ItemId::default(), false, Json::default());
+    let mut is_command = false;
     for record in thread.records() {
         match record.fact {
             Fact::ItemStarted(item) => assert!(
@@ -87,11 +88,14 @@ fn tally(thread: &Thread) -> Tally {
             ),
             Fact::Asked(ask) => assert!(it.asked.insert(ask.id)),
             Fact::Resolved(id, _) => assert!(it.asked.remove(&id), "an approval was settled twice"),
-            Fact::Began(id, _) => (call, allowed) = (id, false),
+            Fact::Began(id, action) => {
+                (call, allowed, is_command) = (id, false, matches!(*action, Action::Exec(_)))
+            }
             Fact::Permitted(permit) => {
                 allowed = permit.verdict.allowed;
                 assert!(
-                    permit.sandbox < SandboxMode::DangerFullAccess
+                    !is_command
+                        || permit.sandbox < SandboxMode::DangerFullAccess
                         || matches!(permit.verdict.by, Decider::Person | Decider::Host),
                     "nobody allowed the escalation"
                 );

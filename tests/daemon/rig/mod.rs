@@ -34,6 +34,8 @@ pub struct Rig {
     /// Words to put before the binary's name.
     pub wrapper: Vec<String>,
     pub env: Vec<(&'static str, String)>,
+    /// Under /tmp, where a confined patch can count its passes.
+    failpoints: tempfile::TempDir,
     daemon: Option<Child>,
 }
 
@@ -80,7 +82,7 @@ impl Rig {
             .permissions(fs::Permissions::from_mode(0o755))
             .tempdir_in("/var/tmp")
             .unwrap();
-        let [home, work, ..] = ["home", "work", "user", "failpoints"]
+        let [home, work, _] = ["home", "work", "user"]
             .map(|name| root.path().join(name))
             .map(|folder| fs::create_dir(&folder).map(|()| folder).unwrap());
         let rig = Self {
@@ -91,6 +93,7 @@ impl Rig {
             root,
             wrapper: Vec::new(),
             env: Vec::new(),
+            failpoints: tempfile::tempdir_in("/tmp").unwrap(),
             daemon: None,
         };
         rig.configure("");
@@ -145,7 +148,7 @@ impl Rig {
             .env("PATH", "/usr/local/bin:/usr/bin:/bin")
             .env("HOME", self.path("user"))
             .env("SELVEDGE_HOME", &self.home);
-        command.env("SELVEDGE_FAILPOINTS", self.path("failpoints")).envs(self.env.iter().cloned());
+        command.env("SELVEDGE_FAILPOINTS", self.failpoints.path()).envs(self.env.iter().cloned());
         command
     }
 
@@ -224,13 +227,12 @@ impl Rig {
 
     /// See `selvedge_sandbox::failpoint`.
     pub fn arm(&self, failpoint: &str, order: &str) {
-        fs::write(self.path("armed"), order)
-            .and_then(|()| fs::rename(self.path("armed"), self.path("failpoints").join(failpoint)))
-            .unwrap();
+        let [aside, armed] = ["aside", failpoint].map(|name| self.failpoints.path().join(name));
+        fs::write(&aside, order).and_then(|()| fs::rename(aside, armed)).unwrap();
     }
 
     pub fn is_armed(&self, failpoint: &str) -> bool {
-        self.path("failpoints").join(failpoint).exists()
+        self.failpoints.path().join(failpoint).exists()
     }
 
     pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) {

@@ -33,7 +33,7 @@ struct Seen {
 }
 
 /// After its steps the model says "done". A step may have `faults`, one for each attempt that is to fail:
-/// `{"status": 429, "message": "…", "retry_after": "1"}`, or `"stall"`.
+/// `{"status": 429, "message": "…", "retry_after": "1"}`, or `"stall"`. With `always`, every attempt fails so.
 pub fn script(steps: &[Value]) -> String {
     format!("{MARKER}{}", json!(steps))
 }
@@ -112,7 +112,8 @@ fn next_step(lines: &[Line]) -> (Value, String) {
     if taken.iter().any(|calls| calls.is_empty()) {
         return (say("noted"), String::new());
     }
-    let steps: Vec<Value> = serde_json::from_str(&script).unwrap();
+    let steps: Vec<Value> =
+        serde_json::Deserializer::from_str(&script).into_iter().next().unwrap().unwrap();
     (steps.get(taken.len()).cloned().unwrap_or(say("done")), format!("{script} {}", taken.len()))
 }
 
@@ -130,13 +131,18 @@ async fn respond(
     seen.faults.extend(providers::fault_in(&request, &lines));
     let (step, name) = next_step(&lines);
     let attempt = *seen.attempts.entry(name).and_modify(|attempts| *attempts += 1).or_default();
-    let (fault, events) =
-        (&step["faults"][attempt], providers::events(uri.path(), &step, seen.requests.len()));
+    let (fault, events) = (
+        step.get("always").unwrap_or(&step["faults"][attempt]),
+        providers::events(uri.path(), &step, seen.requests.len()),
+    );
+    let message = fault["message"]
+        .as_str()
+        .unwrap_or("scripted")
+        .replace("{key}", request["headers"]["x-api-key"].as_str().unwrap_or_default());
     seen.requests.push(request);
     let response = match fault["status"].as_u64() {
         Some(status) => {
-            let error =
-                json!({ "error": { "message": fault["message"].as_str().unwrap_or("scripted") } });
+            let error = json!({ "error": { "message": message } });
             Response::builder()
                 .status(status as u16)
                 .header("retry-after", fault["retry_after"].as_str().unwrap_or("0"))
