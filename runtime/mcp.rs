@@ -13,6 +13,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::{BoxFuture, join_all};
 use rmcp::{
     RoleClient, ServiceError, ServiceExt,
+    model::{ClientRequest, ErrorCode},
     service::RunningService,
     transport::{
         StreamableHttpClientTransport, TokioChildProcess,
@@ -29,6 +30,7 @@ use crate::{
 
 const DEFAULT_STARTUP_SECONDS: u64 = 20;
 const DEFAULT_CALL_SECONDS: u64 = 300;
+const PING_PATIENCE: Duration = Duration::from_secs(5);
 const IDLE_BEFORE_REAPING: Duration = Duration::from_secs(600);
 /// So that a server which hangs costs its timeout once, not once for every waiting thread.
 const FAILURE_MEMORY: Duration = Duration::from_secs(2);
@@ -118,7 +120,7 @@ impl McpServers {
         let link = self.table().links.entry(server.clone()).or_default().clone();
         let mut state = link.lock().await;
         let session = match state.take() {
-            Some((Ok(session), _)) if !session.is_transport_closed() => Ok(session),
+            Some((Ok(session), _)) if is_alive(server, &session).await => Ok(session),
             Some((Err(cause), at)) if at.elapsed() < FAILURE_MEMORY => Err(cause),
             earlier => {
                 if earlier.is_none() {
@@ -212,6 +214,20 @@ async fn within_startup<T>(
         .await
         .map_err(|_| format!("it did not answer within {seconds} seconds"))?;
     outcome.map_err(|error| error.to_string())
+}
+
+/// Over HTTP nothing shows that a server has restarted, and a call into the dead session would end as unknown.
+async fn is_alive(server: &McpServer, session: &Session) -> bool {
+    let ping = async || match timeout(
+        PING_PATIENCE,
+        session.send_request(ClientRequest::PingRequest(Default::default())),
+    )
+    .await
+    {
+        Ok(Err(ServiceError::McpError(error))) => error.code == ErrorCode::METHOD_NOT_FOUND,
+        reply => matches!(reply, Ok(Ok(_))),
+    };
+    !session.is_transport_closed() && (server.url.is_none() || ping().await)
 }
 
 async fn connect(server: &McpServer) -> Result<RunningService<RoleClient, ()>, Failure> {

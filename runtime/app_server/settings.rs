@@ -35,18 +35,23 @@ impl Connection {
             .and_then(|it| it.cwd.clone())
             .or_else(|| std::env::current_dir().ok())
             .unwrap_or_default();
-        let own: Map<_, _> = context
+        let mut own: Map<_, _> = context
             .and_then(|it| it.config.clone())
             .into_iter()
             .chain(overrides.config.clone())
             .flatten()
             .collect();
+        let left_out = take_switches(&mut own);
         let config = if own.is_empty() { base.clone() } else { base.with(&own)?.into() };
         let mut settings = match current {
             Some(current) if own.is_empty() => current.clone(),
             Some(current) => overlay(current, &config.settings(here.clone()), &own)?,
             None => config.settings(here.clone()),
         };
+        for exclusion in left_out.iter().map(|tool| format!("!{tool}")) {
+            let tools = settings.tools.get_or_insert_with(|| vec!["*".into()]);
+            tools.extend((!tools.contains(&exclusion)).then_some(exclusion));
+        }
         if current.is_none() {
             settings.path = context.and_then(|context| context.path.clone());
         }
@@ -88,6 +93,33 @@ impl Connection {
                 .then(|| config.mcp_servers.clone()),
         })
     }
+}
+
+/// Takes out the keys by which Codex's clients switch its features off, and returns our tools that they name.
+/// What we do not have is off already. A switch that turns one on stays, and is refused.
+fn take_switches(config: &mut Map<String, Value>) -> Vec<&'static str> {
+    const TOOLS: [(&str, &[&str]); 5] = [
+        ("features.shell_tool", &["exec_command", "write_stdin"]),
+        ("features.view_image", &["view_image"]),
+        (
+            "features.multi_agent",
+            &["spawn_agent", "send_input", "wait_agent", "close_agent", "list_agents"],
+        ),
+        ("tools.update_plan.enabled", &["update_plan"]),
+        ("tools.experimental_request_user_input.enabled", &["request_user_input"]),
+    ];
+    let mut tools = Vec::new();
+    config.retain(|key, value| {
+        let is_theirs = ["features", "tools", "skills", "cloud", "web_search"]
+            .iter()
+            .any(|group| key.split('.').next() == Some(group));
+        let is_off = is_theirs && (*value == false || *value == "disabled");
+        tools.extend(
+            TOOLS.iter().filter(|switch| is_off && switch.0 == key).flat_map(|switch| switch.1),
+        );
+        !is_off
+    });
+    tools
 }
 
 /// `current`, with those fields of `configured` that the keys of `own` speak of.

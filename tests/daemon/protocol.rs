@@ -152,3 +152,23 @@ fn the_manual_lists_every_method_of_the_schema() {
         has(include_str!("../../docs/protocol.md"), &format!("`{method}`"));
     }
 }
+
+#[test]
+fn codexs_switches_turn_tools_off_and_one_that_cannot_be_met_is_refused() {
+    let mut rig = Rig::new();
+    let mut thread = rig.start().thread(json!({ "config": { "features.shell_tool": false, "features.memories": false, "web_search": "disabled" } }));
+    thread.run(&[
+        call("spawn_agent", json!({ "message": script(&[]) })),
+        call("wait_agent", json!({})),
+    ]);
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .all(|request| !request["tools"].to_string().contains(r#""name":"exec_command""#))
+    );
+    has(
+        thread.try_call("thread/start", json!({ "config": { "web_search": "live" } })).unwrap_err(),
+        "refused",
+    );
+}

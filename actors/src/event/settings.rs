@@ -38,7 +38,7 @@ pub struct Settings {
     pub instructions: Option<String>,
     /// Follows the system prompt.
     pub extra_instructions: Option<String>,
-    /// The only tools to offer. A name may end in `*`.
+    /// The tools to offer, or `None` for all. A name may end in `*`; one that starts with `!` is left out.
     pub tools: Option<Vec<String>>,
     /// Tools that a client of the app-server carries out.
     pub client_tools: Vec<ToolSpec>,
@@ -114,9 +114,13 @@ impl Settings {
     }
 
     pub(crate) fn offers(&self, tool: &str) -> bool {
-        self.tools
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|pattern| name_matches(pattern, tool)))
+        self.tools.as_ref().is_none_or(|patterns| {
+            let excludes = |pattern: &String| {
+                pattern.strip_prefix('!').is_some_and(|it| name_matches(it, tool))
+            };
+            patterns.iter().any(|pattern| name_matches(pattern, tool))
+                && !patterns.iter().any(excludes)
+        })
     }
 
     /// These settings, with no authority that `parent` lacks.
@@ -126,11 +130,17 @@ impl Settings {
         self.network &= parent.network;
         self.writable_tmp &= parent.writable_tmp;
         self.writable_roots.retain(|root| parent.writable_roots.contains(root));
-        if parent.tools.is_some() {
-            let narrowed = self
-                .tools
-                .map(|tools| tools.into_iter().filter(|tool| parent.offers(tool)).collect());
-            self.tools = narrowed.or_else(|| parent.tools.clone());
+        if let Some(theirs) = &parent.tools {
+            let mut tools = self.tools.unwrap_or_else(|| theirs.clone());
+            tools.retain(|tool| {
+                tool.starts_with('!') || parent.offers(tool) || theirs.contains(tool)
+            });
+            let exclusions: Vec<_> = theirs
+                .iter()
+                .filter(|it| it.starts_with('!') && !tools.contains(it))
+                .cloned()
+                .collect();
+            self.tools = Some([tools, exclusions].concat());
         }
         self
     }

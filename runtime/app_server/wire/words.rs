@@ -1,5 +1,7 @@
 //! Wire objects in a few words, for the front ends.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::{Approval, Body, Change, Item, Receipt, Thread};
@@ -23,9 +25,20 @@ impl Approval {
 
 impl Change {
     pub fn title(&self) -> String {
-        match (self.kind["type"].as_str().unwrap_or_default(), self.kind["move_path"].as_str()) {
-            (_, Some(to)) => format!("move {} to {to}", self.path.display()),
-            (kind, None) => format!("{kind} {}", self.path.display()),
+        let here = std::env::current_dir().unwrap_or_default();
+        let near = |path: &Path| {
+            path.strip_prefix(&here)
+                .ok()
+                .filter(|_| here.parent().is_some())
+                .unwrap_or(path)
+                .display()
+                .to_string()
+        };
+        match self.kind["move_path"].as_str() {
+            Some(to) => format!("move {} to {}", near(&self.path), near(to.as_ref())),
+            None => {
+                format!("{} {}", self.kind["type"].as_str().unwrap_or_default(), near(&self.path))
+            }
         }
     }
 

@@ -18,8 +18,14 @@ export function diff(text) {
   return h("pre", { className: "diff", tabIndex: 0 }, ...coloured, lines.slice(MAX_COLOURED_LINES).join(""));
 }
 
+/** Paths inside it are shown without it. */
+export const workspace = { folder: "" };
+
+/** @param {string} path */
+const near = (path) => (path.startsWith(`${workspace.folder}/`) ? path.slice(workspace.folder.length + 1) : path);
+
 /** @param {any} change */
-const changeTitle = ({ kind, path }) => (kind.move_path ? `move ${path} to ${kind.move_path}` : `${kind.type} ${path}`);
+const changeTitle = ({ kind, path }) => (kind.move_path ? `move ${near(path)} to ${near(kind.move_path)}` : `${kind.type} ${near(path)}`);
 
 /** @param {any} change */
 export function change(change) {

@@ -2,7 +2,7 @@
 
 import { card } from "./approvals.js";
 import { byId, complain, h } from "./dom.js";
-import { view } from "./items.js";
+import { view, workspace } from "./items.js";
 
 const PAGE = 100;
 /** Past this many, a timeline that is scrolled to its end starts again from the latest page. */
@@ -43,7 +43,7 @@ export class Timeline {
 
   async open() {
     await this.link.call("thread/resume", { threadId: this.threadId, excludeTurns: true }, ({ lastSeq, thread }) => {
-      [this.#seq, this.#held] = [lastSeq, []];
+      [this.#seq, this.#held, workspace.folder] = [lastSeq, [], thread.cwd];
       thread.pendingApprovals.forEach((/** @type {any} */ approval) => this.#ask(approval));
     });
     await this.#loadEarlier();
