@@ -153,10 +153,10 @@ where
     batches.flat_map(move |events| {
         let mut chunks = Vec::new();
         let read = match events {
-            None => Ok(decoder
-                .end()
-                .into_iter()
-                .for_each(|response| chunks.push(Chunk::Done(response)))),
+            None => {
+                chunks.extend(decoder.end().map(Chunk::Done));
+                Ok(())
+            }
             Some(events) => events.into_iter().try_for_each(|event| match event {
                 Ok(event) => event
                     .data

@@ -39,6 +39,12 @@ pub struct Limits {
     pub memory_bytes: u64,
 }
 
+impl Command {
+    pub(crate) fn closes_network(&self) -> bool {
+        self.policy.as_ref().is_some_and(|policy| !policy.network)
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         let ram = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());

@@ -1,12 +1,17 @@
 use std::{
     env, fs, io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     path::{Path, PathBuf},
     process::Stdio,
+    sync::{Mutex, PoisonError},
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    process::{Child, ChildStdin, ChildStdout},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::unix::pipe,
     sync::OnceCell,
 };
 
@@ -21,6 +26,7 @@ pub struct Sandbox {
     helper: PathBuf,
     spools: PathBuf,
     probe: OnceCell<Probe>,
+    nursery: Mutex<Option<OwnedFd>>,
 }
 
 /// What this machine can enforce, found by trying it.
@@ -34,7 +40,7 @@ pub struct Probe {
 }
 
 /// Rings when a runner that this process launched has finished or died.
-pub struct Bell(ChildStdout);
+pub struct Bell(pipe::Receiver);
 
 impl Bell {
     /// Waits for the ring.
@@ -67,7 +73,7 @@ impl Sandbox {
                 .canonicalize()
                 .step(format_args!("find the sandbox helper {}", helper.display()))?,
         };
-        let sandbox = Self { helper, spools, probe: OnceCell::new() };
+        let sandbox = Self { helper, spools, probe: OnceCell::new(), nursery: Mutex::default() };
         if !sandbox.helper.starts_with("/proc") && sandbox.attempt(Tier::Unconfined).await.is_err()
         {
             return Err(Error(format!(
@@ -131,11 +137,45 @@ impl Sandbox {
 
     /// Starts a runner, which runs `command` if it wins the spool's ticket, and outlives this process.
     pub async fn launch(&self, spool: &Spool, command: Command) -> Result<Bell> {
-        let (mut runner, _) = self.start(&self.job(command, Some(spool.path())).await?).await?;
-        let bell =
-            runner.stdout.take().map(Bell).ok_or("it has no output").step("start the runner");
-        tokio::spawn(async move { runner.wait().await });
-        bell
+        let job = self.job(command, Some(spool.path())).await?;
+        let start = || {
+            let ((input, our_input), (our_output, output)) = (io::pipe()?, io::pipe()?);
+            let is_usual = job.tier == Tier::Namespaces
+                && job.command.closes_network()
+                && job.command.neighbours.is_empty();
+            if !is_usual || self.ask_nursery(&input, &output).is_err() {
+                self.runner().stdin(input).stdout(output).spawn().map(reap)?;
+            }
+            io::Result::Ok((
+                pipe::Sender::from_owned_fd(our_input.into())?,
+                pipe::Receiver::from_owned_fd(our_output.into())?,
+            ))
+        };
+        let (mut input, output) = start().step("start the runner")?;
+        // A runner that has died shows as a ticket that is still there, and is launched again.
+        drop(hand_over(&job, &mut input).await);
+        Ok(Bell(output))
+    }
+
+    fn ask_nursery(&self, input: &impl AsFd, output: &impl AsFd) -> io::Result<()> {
+        let mut nursery = self.nursery.lock().unwrap_or_else(PoisonError::into_inner);
+        let socket = match nursery.take() {
+            Some(socket) => socket,
+            None => {
+                let (ours, theirs) = UnixStream::pair()?;
+                self.runner()
+                    .arg(runner::NURSERY)
+                    .stdin(OwnedFd::from(theirs))
+                    .stdout(Stdio::null())
+                    .process_group(0)
+                    .spawn()
+                    .map(reap)?;
+                ours.into()
+            }
+        };
+        runner::nursery::request(&socket, [input.as_fd(), output.as_fd()])?;
+        *nursery = Some(socket);
+        Ok(())
     }
 
     /// Runs `command` with no spool. It is killed if this future or this process ends first.
@@ -144,34 +184,36 @@ impl Sandbox {
     }
 
     async fn capture(&self, job: Job) -> Result<Captured> {
-        let (mut runner, _tether) = self.start(&job).await?;
+        let mut runner = self.runner().stderr(Stdio::piped()).spawn().step("start the runner")?;
+        let mut tether = runner.stdin.take().ok_or("it has no input").step("start the runner")?;
+        hand_over(&job, &mut tether).await?;
         let (stdout, stderr) =
             tokio::try_join!(bounded(runner.stdout.take()), bounded(runner.stderr.take()))?;
         let status = runner.wait().await.step("wait for the runner")?.code().unwrap_or(-1);
         Ok(Captured { status, stdout, stderr })
     }
 
-    async fn start(&self, job: &Job) -> Result<(Child, ChildStdin)> {
+    fn runner(&self) -> tokio::process::Command {
         let mut runner = tokio::process::Command::new(&self.helper);
-        runner
-            .arg0("selvedge")
-            .arg(runner::FLAG)
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        runner.stderr(if job.spool.is_some() { Stdio::null() } else { Stdio::piped() });
+        runner.arg0("selvedge").arg(runner::FLAG).env_clear();
+        runner.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         runner.envs(
             env::var_os(failpoint::VARIABLE)
                 .filter(|_| cfg!(debug_assertions))
                 .map(|it| (failpoint::VARIABLE, it)),
         );
-        let mut runner = runner.spawn().step("start the runner")?;
-        let mut input = runner.stdin.take().ok_or("it has no input").step("start the runner")?;
-        let mut line = serde_json::to_vec(job).step("describe the command")?;
-        line.push(b'\n');
-        input.write_all(&line).await.step("hand the command to the runner")?;
-        Ok((runner, input))
+        runner
     }
+}
+
+fn reap(mut child: tokio::process::Child) {
+    tokio::spawn(async move { child.wait().await });
+}
+
+async fn hand_over(job: &Job, input: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
+    let mut line = serde_json::to_vec(job).step("describe the command")?;
+    line.push(b'\n');
+    input.write_all(&line).await.step("hand the command to the runner")
 }
 
 async fn bounded(pipe: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>> {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -51,8 +52,9 @@ impl Layout {
     }
 
     /// For kernels whose Landlock does not cover sockets: hides each that is open now.
-    pub fn hide_open_sockets(&mut self) {
-        let table = fs::read("/proc/net/unix").unwrap_or_default();
+    pub fn hide_open_sockets(&mut self, mut listing: fs::File) {
+        let mut table = Vec::new();
+        drop(listing.read_to_end(&mut table));
         for line in String::from_utf8_lossy(&table).lines() {
             let socket =
                 line.find(" /").and_then(|at| Path::new(&line[at + 1..]).canonicalize().ok());

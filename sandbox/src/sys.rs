@@ -141,3 +141,25 @@ pub(crate) fn landlock_abi() -> u8 {
     };
     u8::try_from(abi).unwrap_or(0)
 }
+
+/// Waits for a message that carries `N` descriptors.
+pub(crate) fn receive_descriptors<const N: usize>(
+    socket: BorrowedFd<'_>,
+) -> nix::Result<[OwnedFd; N]> {
+    use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+    let (mut byte, mut space) = ([0], nix::cmsg_space!([libc::c_int; N]));
+    let mut payload = [std::io::IoSliceMut::new(&mut byte)];
+    let message = recvmsg::<()>(
+        socket.as_raw_fd(),
+        &mut payload,
+        Some(&mut space),
+        MsgFlags::MSG_CMSG_CLOEXEC,
+    )?;
+    let Some(ControlMessageOwned::ScmRights(received)) = message.cmsgs()?.next() else {
+        return Err(Errno::EPIPE);
+    };
+    // SAFETY: the kernel has just made these descriptors, and nothing else knows them.
+    let owned: Vec<_> =
+        received.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
+    owned.try_into().map_err(|_| Errno::EBADMSG)
+}

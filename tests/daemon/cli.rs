@@ -84,17 +84,18 @@ fn a_run_with_a_key_can_be_run_again() {
 fn run_rides_out_a_kill_and_shows_nothing_twice() {
     let mut rig = Rig::new();
     rig.start();
-    let run = spawn(
+    let mut run = spawn(
         &rig,
         &["run", "--json", &script(&[shell(&format!("echo before; {HOLD}; echo after"))])],
     );
-    let mut lines = BufReader::new(run.stdout.unwrap())
+    let mut lines = BufReader::new(run.stdout.take().unwrap())
         .lines()
         .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
     lines.by_ref().find(|line| line["params"]["delta"] == "before\n").unwrap();
     rig.kill();
     rig.release();
     let rest: Vec<_> = lines.collect();
+    assert!(run.wait().unwrap().success());
     assert_eq!(
         rest.iter()
             .filter_map(|line| line["params"]["delta"].as_str())

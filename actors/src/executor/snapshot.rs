@@ -215,9 +215,11 @@ impl Snapshots {
             self.root.ancestors().any(|it| it.join(".git").exists())
                 && !self.root.join(".git").exists(),
         );
-        walk.sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
-            entry.file_name() != ".git" && !hidden.iter().any(|path| path == entry.path())
-        });
+        walk.sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str())).filter_entry(
+            move |entry| {
+                entry.file_name() != ".git" && !hidden.iter().any(|path| path == entry.path())
+            },
+        );
         walk.build()
             .flatten()
             .filter(|entry| {
@@ -233,7 +235,10 @@ impl Snapshots {
                     changed_ns,
                     inode: metadata.ino(),
                 };
-                Some((entry.path().strip_prefix(&self.root).ok()?.to_string_lossy().into(), stamp))
+                // By bytes: `Path` compares by components, which costs more than the `stat`.
+                let relative =
+                    &entry.path().as_os_str().as_encoded_bytes()[self.root.as_os_str().len()..];
+                Some((String::from_utf8_lossy(relative).trim_start_matches('/').into(), stamp))
             })
     }
 }

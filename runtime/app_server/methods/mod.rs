@@ -143,3 +143,11 @@ async fn blocking<T: Send + 'static>(
         .await
         .map_err(|error| RpcError::new(RpcError::INTERNAL, error))?
 }
+
+/// Text that was deleted must not stay in the index.
+async fn clear_search(client: &Connection) -> Outcome<()> {
+    let search = client.server.search.clone();
+    tokio::task::spawn_blocking(move || search.clear())
+        .await
+        .map_err(|error| RpcError::new(RpcError::INTERNAL, error))
+}

@@ -6,7 +6,7 @@ use selvedge::{Held, Proposal, SandboxMode};
 use serde_json::{Value, json};
 
 use super::{
-    Connection, Outcome, blocking,
+    Connection, Outcome, clear_search,
     wire::{CODEX_VERSION, params::*},
 };
 
@@ -160,7 +160,7 @@ pub async fn back_up(client: &Connection, params: Backup) -> Outcome {
 }
 
 pub async fn prune(client: &Connection, params: Prune) -> Outcome {
-    let (dry_run, search) = (params.dry_run == Some(true), client.server.search.clone());
+    let dry_run = params.dry_run == Some(true);
     let pruned = client
         .server
         .runtime
@@ -170,7 +170,7 @@ pub async fn prune(client: &Connection, params: Prune) -> Outcome {
         )
         .await?;
     if !dry_run {
-        blocking(move || Ok(search.clear())).await?;
+        clear_search(client).await?;
     }
     Ok(json!({ "threads": pruned.threads, "folders": pruned.folders, "bytes": pruned.bytes }))
 }

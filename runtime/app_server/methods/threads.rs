@@ -160,8 +160,7 @@ pub async fn unarchive(client: &Connection, params: OfThread) -> Outcome {
 pub async fn delete(client: &Connection, params: OfThread) -> Outcome {
     client.thread(params.thread_id)?.0.delete().await?;
     client.server.mcp.set(Some(params.thread_id), Default::default());
-    let search = client.server.search.clone();
-    super::blocking(move || Ok(search.clear())).await.map(|()| json!({}))
+    super::clear_search(client).await.map(|()| json!({}))
 }
 
 pub async fn stop(client: &Connection, params: OfThread) -> Outcome {

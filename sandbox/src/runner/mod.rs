@@ -11,12 +11,14 @@ mod keeper;
 mod leader;
 mod mounts;
 mod namespaces;
+pub(crate) mod nursery;
 mod processes;
 mod pump;
 mod seccomp;
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, File},
     io::{self, BufRead, PipeWriter, Write},
     os::fd::AsFd,
     sync::atomic::{AtomicBool, Ordering},
@@ -30,6 +32,7 @@ use crate::{
 };
 
 pub(crate) const FLAG: &str = "--selvedge-runner";
+pub(crate) const NURSERY: &str = "nursery";
 pub(crate) const SETUP_FAILED: i32 = 125;
 const TIMED_OUT: i32 = 124;
 
@@ -73,15 +76,37 @@ struct Outcome {
     killed_leftovers: bool,
 }
 
+/// What the runner does before it has a job.
+struct Ahead {
+    /// Opened outside the sandbox's network namespace, so it lists the machine's sockets.
+    sockets: Option<File>,
+    /// What came of making the user namespace and a closed network, if that was tried.
+    namespaces: Option<Result<()>>,
+}
+
+impl Ahead {
+    fn new() -> Self {
+        let sockets =
+            (sys::landlock_abi() < 9).then(|| File::open("/proc/self/net/unix").ok()).flatten();
+        Self { sockets, namespaces: None }
+    }
+
+    fn with_namespaces() -> Self {
+        Self { sockets: Self::new().sockets, namespaces: Some(namespaces::make(true)) }
+    }
+}
+
 fn run() -> Result<i32> {
+    let is_nursery = env::args_os().nth(2).is_some_and(|argument| argument == NURSERY);
+    let ahead = if is_nursery { nursery::run()? } else { Ahead::new() };
     nix::unistd::setsid().step("leave the launcher's session")?;
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line).step("read the job")?;
     let job: Job = serde_json::from_str(&line).step("read the job")?;
-    let Some(spool) = &job.spool else { return Ok(run_tethered(&job)) };
+    let Some(spool) = &job.spool else { return Ok(run_tethered(&job, ahead)) };
     failpoint("runner.before_claim");
     if let Some(mut claim) = Claim::take(spool, job.command.tty)? {
-        let outcome = supervise(&job, Some(&mut claim)).unwrap_or_else(failed);
+        let outcome = supervise(&job, ahead, Some(&mut claim)).unwrap_or_else(failed);
         failpoint("runner.before_exit_record");
         claim.finish(outcome)?;
         processes::reap_all();
@@ -93,8 +118,8 @@ fn failed(error: crate::Error) -> Outcome {
     Outcome { ending: Some(Ending::SetupFailed(error.0)), ..Outcome::default() }
 }
 
-fn run_tethered(job: &Job) -> i32 {
-    let outcome = supervise(job, None).unwrap_or_else(failed);
+fn run_tethered(job: &Job, ahead: Ahead) -> i32 {
+    let outcome = supervise(job, ahead, None).unwrap_or_else(failed);
     processes::reap_all();
     if let (Some(enforced), []) = (outcome.enforced, &job.command.argv[..]) {
         println!("{}", serde_json::json!(enforced));
@@ -111,13 +136,11 @@ fn run_tethered(job: &Job) -> i32 {
     }
 }
 
-fn supervise(job: &Job, claim: Option<&mut Claim>) -> Result<Outcome> {
+fn supervise(job: &Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<Outcome> {
     let mut layout = job.command.policy.as_ref().map(Layout::of).unwrap_or_default();
     if job.tier == Tier::Namespaces {
-        if sys::landlock_abi() < 9 {
-            layout.hide_open_sockets();
-        }
-        namespaces::enter(&job.command, claim.as_deref())?;
+        ahead.sockets.into_iter().for_each(|table| layout.hide_open_sockets(table));
+        namespaces::enter(&job.command, claim.as_deref(), ahead.namespaces)?;
     }
     nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
     let (wires, stdio) = Wires::new(job)?;

@@ -11,21 +11,29 @@ use nix::{
 use super::claim::Claim;
 use crate::{Command, Found, Result, Spool, error::Step, spool::CLAIM, sys};
 
+/// Makes a user namespace and, if the network is to be `closed`, one with only loopback.
+pub(super) fn make(closed: bool) -> Result<()> {
+    new_user_namespace()?;
+    if closed {
+        unshare(CloneFlags::CLONE_NEWNET).step("make a network namespace")?;
+        sys::raise_loopback().step("bring loopback up")?;
+    }
+    Ok(())
+}
+
 /// Puts the runner's next child into the sandbox's namespaces, all but the one for mounts.
-pub(super) fn enter(command: &Command, claim: Option<&Claim>) -> Result<()> {
-    let closed = command.policy.as_ref().is_some_and(|policy| !policy.network);
+pub(super) fn enter(
+    command: &Command,
+    claim: Option<&Claim>,
+    made: Option<Result<()>>,
+) -> Result<()> {
+    let closed = command.closes_network();
     match command.neighbours.iter().filter(|_| closed).find_map(|spool| namespaces_of(spool)) {
         Some((user, network)) => {
             setns(user, CloneFlags::CLONE_NEWUSER).step("join a neighbour's user namespace")?;
             setns(network, CloneFlags::CLONE_NEWNET).step("join a neighbour's network")?;
         }
-        None => {
-            new_user_namespace()?;
-            if closed {
-                unshare(CloneFlags::CLONE_NEWNET).step("make a network namespace")?;
-                sys::raise_loopback().step("bring loopback up")?;
-            }
-        }
+        None => made.unwrap_or_else(|| make(closed))?,
     }
     claim.filter(|_| closed).map_or(Ok(()), Claim::anchor)?;
     unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC).step("make PID and IPC namespaces")
