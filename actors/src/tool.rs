@@ -121,6 +121,8 @@ pub trait Toolbox: Send + Sync + 'static {
     ) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>>;
 
     /// Waits until the call could be made. A crash before then leaves nothing in doubt.
+    ///
+    /// This costs a commit, and is not asked for a tool whose source is the host.
     fn ready<'a>(&'a self, _call: &'a Invocation) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async { Ok(()) })
     }

@@ -5,9 +5,10 @@ use std::{
     io::{self, Read},
     panic,
     path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Snapshot};
 use nix::unistd::{Whence, lseek};
 
 use crate::{Error, Result, batch::Writes, codec, keys};
@@ -20,6 +21,8 @@ const MEMTABLE_BYTES: u64 = 8 << 20;
 pub(crate) struct Engine {
     pub database: Database,
     pub data: Keyspace,
+    /// While a batch is being written, the store as it was before.
+    before_write: Mutex<Option<Snapshot>>,
 }
 
 impl Engine {
@@ -69,12 +72,22 @@ impl Engine {
             .map_err(|_| Error::Engine("its journal is malformed".into()))??;
         let options = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES);
         let data = database.keyspace("data", options)?;
-        Ok(Self { database, data })
+        Ok(Self { database, data, before_write: Mutex::default() })
     }
 
     /// How many groups have been committed.
     pub fn position(&self) -> Result<u64> {
         self.data.get(keys::POSITION)?.map_or(Ok(0), |bytes| codec::decode(&bytes))
+    }
+
+    fn before_write(&self) -> MutexGuard<'_, Option<Snapshot>> {
+        self.before_write.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The store between two batches. fjall's plain reads see a batch key by key, and so does a
+    /// snapshot that is taken while a flush ends.
+    pub fn view(&self) -> Snapshot {
+        self.before_write().clone().unwrap_or_else(|| self.database.snapshot())
     }
 
     pub fn write(&self, writes: &Writes) -> Result<()> {
@@ -85,7 +98,10 @@ impl Engine {
                 None => batch.remove(&self.data, &key[..]),
             }
         }
-        Ok(batch.commit()?)
+        *self.before_write() = Some(self.database.snapshot());
+        let written = batch.commit();
+        *self.before_write() = None;
+        Ok(written?)
     }
 
     /// Moves everything into tables and empties the journal, which every opening reads whole and

@@ -11,6 +11,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
+use fjall::Readable;
 use nix::sys::statvfs::statvfs;
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
@@ -153,7 +154,8 @@ impl Log {
 
     /// Whether the store is a backup or a salvage, and so may be behind the world.
     pub fn in_doubt(&self) -> Result<bool> {
-        self.shared().with_engine(|engine| Ok(engine.data.contains_key(keys::DOUBT)?))
+        self.shared()
+            .with_engine(|engine| Ok(engine.view().contains_key(&engine.data, keys::DOUBT)?))
     }
 
     /// The next few records after `seq`; none at the stream's end.
@@ -165,8 +167,11 @@ impl Log {
         let range = keys::record(stream, seq.saturating_add(1))..=keys::record(stream, u64::MAX);
         self.shared().with_engine(|engine| {
             let (mut records, mut bytes) = (Vec::new(), 0);
-            for (entry, expected) in
-                engine.data.range(range).take(MAX_READ_RECORDS).zip(seq.saturating_add(1)..)
+            for (entry, expected) in engine
+                .view()
+                .range(&engine.data, range)
+                .take(MAX_READ_RECORDS)
+                .zip(seq.saturating_add(1)..)
             {
                 let (key, value) = entry.into_inner()?;
                 if keys::split_record(&key) != Some((stream, expected)) {
@@ -202,13 +207,14 @@ impl Log {
     pub fn held_blob(&self, stream: StreamId, prefix: &[u8]) -> Result<Option<Digest>> {
         let key = [&keys::holdings(stream), prefix].concat();
         let found = self.shared().with_engine(|engine| {
-            Ok(engine.data.prefix(key).next().map(|it| it.key()).transpose()?)
+            Ok(engine.view().prefix(&engine.data, key).next().map(|it| it.key()).transpose()?)
         })?;
         Ok(found.and_then(|key| Digest::ending(&key)))
     }
 
     fn read<T>(&self, key: &[u8], parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
-        let value = self.shared().with_engine(|engine| Ok(engine.data.get(key)?))?;
+        let value =
+            self.shared().with_engine(|engine| Ok(engine.view().get(&engine.data, key)?))?;
         value.map(|bytes| parse(&bytes)).transpose()
     }
 
@@ -242,7 +248,7 @@ impl Log {
             read(&key[keys::ENTRY_PREFIX_BYTES + scan.prefix.len()..], &value)
         };
         self.shared().with_engine(|engine| {
-            let entries = engine.data.range((low, high));
+            let entries = engine.view().range(&engine.data, (low, high));
             match scan.order {
                 Order::Ascending => entries.take(scan.limit).map(parse).collect(),
                 Order::Descending => entries.rev().take(scan.limit).map(parse).collect(),

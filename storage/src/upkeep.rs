@@ -119,7 +119,7 @@ impl Log {
         self.shared().with_engine(|source| {
             Engine::create(folder, |copy| {
                 let (mut writes, mut bytes) = (doubt(), 0);
-                for entry in source.database.snapshot().iter(&source.data) {
+                for entry in source.view().iter(&source.data) {
                     let (key, value) = entry.into_inner()?;
                     bytes += key.len() + value.len();
                     writes.insert(key.to_vec(), Some(value.to_vec()));
@@ -153,10 +153,10 @@ impl Log {
         let _exporting = self.shared().exporting.lock();
         self.shared().with_engine(|engine| {
             let (mut streams, mut spoiled) = (BTreeSet::new(), Vec::new());
-            for record in engine.data.prefix(keys::RECORDS) {
+            for record in engine.view().prefix(&engine.data, keys::RECORDS) {
                 streams.extend(keys::split_record(&record.key()?).map(|(stream, _)| stream));
             }
-            for blob in engine.data.prefix(keys::BLOBS) {
+            for blob in engine.view().prefix(&engine.data, keys::BLOBS) {
                 let (key, bytes) = blob.into_inner()?;
                 spoiled.extend(Digest::ending(&key).filter(|named| *named != Digest::of(&bytes)));
             }

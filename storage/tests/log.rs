@@ -168,3 +168,27 @@ async fn a_restored_backup_is_in_doubt() {
     assert_eq!((texts(&log, A).len(), log.in_doubt().unwrap()), (10, true));
     assert_eq!(texts(&Log::open(&old).unwrap(), A).len(), 11);
 }
+
+#[tokio::test]
+async fn a_reader_sees_a_batch_whole_or_not_at_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = Log::open(folder.path()).unwrap();
+    let (lease, reader) = (log.lease(A).await.unwrap(), log.clone());
+    let reading = std::thread::spawn(move || {
+        let mut last = 0;
+        while last < 20_000 {
+            last = reader.get(Table(1), b"last").unwrap().unwrap_or(0);
+            assert!(
+                last == 0 || reader.record::<u64>(A, last).unwrap().is_some(),
+                "the index is ahead of the records"
+            );
+        }
+    });
+    for last in (500..=20_000).step_by(500) {
+        let mut batch = Batch::new(&lease);
+        (last - 499..=last).for_each(|seq| batch.append(seq, &seq).unwrap());
+        batch.put(Table(1), b"last", &last).unwrap();
+        log.commit(batch, ()).await.unwrap();
+    }
+    reading.join().unwrap();
+}

@@ -55,6 +55,9 @@ pub(super) async fn call(
 ) -> Product {
     let (toolbox, invocation) = match prepare(job, intent, source, recovery) {
         Ok(prepared) => prepared,
+        Err(cause) if job.first_attempt => {
+            return Finished::saying(Outcome::Failed, format!("Not run: {cause}")).into();
+        }
         Err(cause) => return unknown(&cause).into(),
     };
     let calling = AssertUnwindSafe(async { toolbox.call(invocation).await }).catch_unwind();

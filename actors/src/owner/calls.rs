@@ -36,7 +36,9 @@ pub(super) fn proceed(state: &State, turn: &Turn, call: &Call, cx: &Context<'_>)
         }
         (
             Stage::Inspecting,
-            Action::Edit(_) | Action::Foreign(..) | Action::Delegate(Delegate::Spawn(_)),
+            Action::Edit(_)
+            | Action::Foreign(ToolSource::Client(..) | ToolSource::Mcp(..), _)
+            | Action::Delegate(Delegate::Spawn(_)),
             _,
         )
         | (Stage::Asking(_), ..) => Vec::new(),

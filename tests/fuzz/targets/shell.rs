@@ -1,0 +1,22 @@
+//! A script, as the governor reads it.
+
+#![no_main]
+
+use selvedge_actors::{
+    event::{ApprovalPolicy, SandboxMode, Settings},
+    governor::{Decision, Governor, Proposal, Rule},
+};
+
+libfuzzer_sys::fuzz_target!(|script: &str| {
+    let (rules, mut settings) =
+        ([Rule::prefix(Decision::Deny, ["git", "push"])], Settings::new("/"));
+    settings.approval = ApprovalPolicy::Untrusted;
+    let governor = Governor { rules: &rules, grants: &[], host: None };
+    let script = format!("git push\n{script}");
+    assert_ne!(
+        governor
+            .judge(&Proposal::command(&script, SandboxMode::WorkspaceWrite, &settings))
+            .decision,
+        Decision::Allow
+    );
+});
