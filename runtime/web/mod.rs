@@ -30,7 +30,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str, &str)] = &files! {
-    "text/css; charset=utf-8": "style.css";
+    "text/css; charset=utf-8": "theme.css", "layout.css", "timeline.css";
     "image/svg+xml": "icon.svg";
     "text/javascript; charset=utf-8": "app.js", "approvals.js", "dom.js", "items.js", "link.js", "markdown.js", "receipt.js", "threads.js", "timeline.js";
 };

@@ -16,7 +16,9 @@ def acpx(daemon, *arguments):
 
 
 def updates(frames, kind):
-    every = (frame["params"]["update"] for frame in frames if frame.get("method") == "session/update")
+    every = (
+        frame["params"]["update"] for frame in frames if frame.get("method") == "session/update"
+    )
     return [update for update in every if update["sessionUpdate"] == kind]
 
 
@@ -33,16 +35,28 @@ def test_messages_plans_diffs_and_permissions(daemon):
 
     assert said(frames) == "ababab" and frames[-1]["result"] == {"stopReason": "end_turn"}
     assert updates(frames, "plan")[0]["entries"][0]["status"] == "in_progress"
-    diff = {"type": "diff", "path": str(daemon.work / "file"), "oldText": "old\n", "newText": "new\n"}
+    diff = {
+        "type": "diff",
+        "path": str(daemon.work / "file"),
+        "oldText": "old\n",
+        "newText": "new\n",
+    }
     assert diff in updates(frames, "tool_call")[1]["content"]
     acpx(daemon, "--deny-all", "exec", script(shell("echo ran >> runs", **ESCALATED)))
     assert (daemon.read("runs"), daemon.records("receipts")[0]["outcome"]) == ("ran\n", "declined")
 
 
 def test_the_editors_mcp_servers(daemon):
-    server = {"name": "all", "command": shutil.which("mcp-server-everything"), "args": [], "env": []}
+    server = {
+        "name": "all",
+        "command": shutil.which("mcp-server-everything"),
+        "args": [],
+        "env": [],
+    }
     daemon.write("mcp.json", json.dumps({"mcpServers": [server]}))
-    frames = acpx(daemon, "--mcp-config", "mcp.json", "exec", script(call("mcp__all__echo", message="hi")))
+    frames = acpx(
+        daemon, "--mcp-config", "mcp.json", "exec", script(call("mcp__all__echo", message="hi"))
+    )
     assert "Echo: hi" in json.dumps(updates(frames, "tool_call_update"))
 
 
@@ -51,16 +65,28 @@ def test_a_session_is_cancelled_and_loaded_again(daemon):
     acpx(daemon, "prompt", "--no-wait", script(shell(f"echo in > running; {HOLD}")))
     daemon.await_file("running")
     acpx(daemon, "cancel")
-    eventually(lambda: [r["outcome"] for r in daemon.records("receipts")] == ["interrupted"], "no cancel")
-    eventually(lambda: "pid" not in json.dumps([k for k, v in acpx(daemon, "status")[0].items() if v]), "still owned")
+    eventually(
+        lambda: [r["outcome"] for r in daemon.records("receipts")] == ["interrupted"], "no cancel"
+    )
+    eventually(
+        lambda: "pid" not in json.dumps([k for k, v in acpx(daemon, "status")[0].items() if v]),
+        "still owned",
+    )
 
     frames = acpx(daemon, "prompt", script(say("again")))
-    assert said(frames) == "again" and any(frame.get("method") == "session/load" for frame in frames)
+    assert said(frames) == "again" and any(
+        frame.get("method") == "session/load" for frame in frames
+    )
     assert len(daemon.records("ls")) == 1
 
 
 def test_closing_the_editor_does_not_end_the_work(daemon):
-    editor = daemon.spawn(*ACPX, "exec", script(shell(f"echo in > running; {HOLD}"), say("finished")), stdout=subprocess.DEVNULL)
+    editor = daemon.spawn(
+        *ACPX,
+        "exec",
+        script(shell(f"echo in > running; {HOLD}"), say("finished")),
+        stdout=subprocess.DEVNULL,
+    )
     daemon.await_file("running")
     editor.kill()
     editor.wait()

@@ -15,7 +15,11 @@ def connect(env, folder):
 
 def work(env, folder, name):
     with connect(env, folder) as codex:
-        return codex.thread_start().run(script(shell(f"echo {name} >> runs"), say(name))).final_response
+        return (
+            codex.thread_start()
+            .run(script(shell(f"echo {name} >> runs"), say(name)))
+            .final_response
+        )
 
 
 def test_several_processes_share_the_daemon_that_one_of_them_starts(daemon):

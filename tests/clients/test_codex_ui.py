@@ -13,7 +13,9 @@ class Terminal:
         self.daemon = daemon
         home = daemon.root / "codex"
         home.mkdir()
-        (home / "config.toml").write_text("check_for_update_on_startup = false\nsandbox_mode = 'workspace-write'\n")
+        (home / "config.toml").write_text(
+            "check_for_update_on_startup = false\nsandbox_mode = 'workspace-write'\n"
+        )
         daemon.env["CODEX_HOME"] = str(home)
 
     def tmux(self, *arguments):
@@ -21,14 +23,18 @@ class Terminal:
 
     def open(self, *arguments):
         remote = ["--remote", f"unix://{self.daemon.home}/app.sock"]
-        self.tmux("new-session", "-d", "-x", "160", "-y", "150", os.environ["CODEX"], *arguments, *remote)
+        self.tmux(
+            "new-session", "-d", "-x", "160", "-y", "150", os.environ["CODEX"], *arguments, *remote
+        )
         self.shows("scripted")
 
     def screen(self):
         return self.tmux("capture-pane", "-p", "-J", "-S", "-500")
 
     def shows(self, text):
-        eventually(lambda: text in self.screen(), lambda: f"no {text!r} in\n{self.screen().rstrip()}")
+        eventually(
+            lambda: text in self.screen(), lambda: f"no {text!r} in\n{self.screen().rstrip()}"
+        )
 
     def enter(self, text):
         self.tmux("set-buffer", text, ";", "paste-buffer", "-p")
@@ -45,7 +51,9 @@ class Terminal:
 @pytest.fixture
 def ui(daemon):
     daemon.write("tracked", "old\n")
-    daemon.run("sh", "-c", "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a")
+    daemon.run(
+        "sh", "-c", "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
+    )
     terminal = Terminal(daemon)
     terminal.open()
     yield terminal
@@ -53,7 +61,9 @@ def ui(daemon):
 
 
 def test_a_turn_an_approval_and_the_slash_commands(daemon, ui):
-    assert not any(word in ui.screen().lower() for word in ("⚠", "warning", "error", "failed")), ui.screen()
+    assert not any(word in ui.screen().lower() for word in ("⚠", "warning", "error", "failed")), (
+        ui.screen()
+    )
     ui.enter(script(shell("echo new > tracked", **ESCALATED), say("ab", deltas=3)))
     ui.shows("Would you like to run")
     ui.tmux("send-keys", "y")

@@ -15,9 +15,17 @@ def listens():
 
 
 def works(daemon):
-    steps = call("mcp__all__get-sum", a=2, b=3), call("mcp__all__get-tiny-image"), call("mcp__all__get-sum")
+    steps = (
+        call("mcp__all__get-sum", a=2, b=3),
+        call("mcp__all__get-tiny-image"),
+        call("mcp__all__get-sum"),
+    )
     daemon.cli("run", script(*steps))
-    assert [r["outcome"] for r in daemon.records("receipts")] == ["succeeded", "succeeded", "failed"]
+    assert [r["outcome"] for r in daemon.records("receipts")] == [
+        "succeeded",
+        "succeeded",
+        "failed",
+    ]
     assert "is 5" in daemon.cli("export")
 
 

@@ -45,7 +45,9 @@ def picture(page, name):
 
 
 def test_the_timeline_is_whole_after_a_closed_tab_and_a_killed_daemon(daemon, page):
-    send(page, script(shell(f"echo 語; {HOLD}; echo after"), shell("echo ran >> runs", **ESCALATED)))
+    send(
+        page, script(shell(f"echo 語; {HOLD}; echo after"), shell("echo ran >> runs", **ESCALATED))
+    )
     expect(page.locator(".output")).to_have_text("語")
     address, context = page.url, page.context
     page.close()
@@ -61,7 +63,9 @@ def test_the_timeline_is_whole_after_a_closed_tab_and_a_killed_daemon(daemon, pa
         expect(page.get_by_role("alert")).to_be_hidden()
         expect(page.locator(".approval")).to_have_count(1)
     page.get_by_role("button", name="Allow", exact=True).press("Enter")
-    expect(page.locator(".turn > article")).to_contain_text(["SCRIPT", "語\nafter", "echo ran", "done"])
+    expect(page.locator(".turn > article")).to_contain_text(
+        ["SCRIPT", "語\nafter", "echo ran", "done"]
+    )
     expect(page.locator(".turn > article")).to_have_count(4)
     assert daemon.read("runs") == "ran\n"
 
@@ -88,7 +92,9 @@ def test_text_is_never_markup_and_the_page_needs_its_token(daemon, page, browser
     page.locator(".thread").click()
     expect(page.locator(".agent strong")).to_have_text("bold")
     expect(page.locator(".agent")).to_contain_text(markup)
-    expect(page.locator("main img, main script, #threads img, a[href^=javascript]")).to_have_count(0)
+    expect(page.locator("main img, main script, #threads img, a[href^=javascript]")).to_have_count(
+        0
+    )
     assert "default-src 'none'" in page.request.get(page.url).headers["content-security-policy"]
 
     stranger = browser.new_page()
@@ -112,15 +118,35 @@ def test_a_long_thread_loads_a_page_at_a_time(daemon, page):
 
 
 def test_plans_diffs_receipts_agents_and_search_at_any_width(daemon, page):
-    daemon.write("invoice.py", "def total(lines):\n    return sum(line.cents for line in lines) // 100\n")
+    daemon.write(
+        "invoice.py", "def total(lines):\n    return sum(line.cents for line in lines) // 100\n"
+    )
     daemon.write("check", "grep -q round invoice.py && echo '12 passed in 0.31s'")
-    steps = {"Fix the rounding": "completed", "Run the tests": "completed", "Push the branch": "in_progress"}
-    daemon.cli("run", "--name", "Update the changelog", script(call("spawn_agent", message="Check the dates")))
+    steps = {
+        "Fix the rounding": "completed",
+        "Run the tests": "completed",
+        "Push the branch": "in_progress",
+    }
+    daemon.cli(
+        "run",
+        "--name",
+        "Update the changelog",
+        script(call("spawn_agent", message="Check the dates")),
+    )
     task = script(
-        call("update_plan", plan=[{"step": step, "status": status} for step, status in steps.items()]),
-        call("edit_file", path="invoice.py", old_string="sum(line.cents for line in lines) // 100", new_string="round(sum(line.cents for line in lines) / 100, 2)"),
+        call(
+            "update_plan", plan=[{"step": step, "status": status} for step, status in steps.items()]
+        ),
+        call(
+            "edit_file",
+            path="invoice.py",
+            old_string="sum(line.cents for line in lines) // 100",
+            new_string="round(sum(line.cents for line in lines) / 100, 2)",
+        ),
         shell("sh check"),
-        shell("git push origin fix-rounding", justification="Pushing needs the network.", **ESCALATED),
+        shell(
+            "git push origin fix-rounding", justification="Pushing needs the network.", **ESCALATED
+        ),
     )
     daemon.cli("run", "--detach", "--name", "Invoices lose their cents", task)
     page.get_by_role("link", name="Invoices lose").click()
@@ -150,4 +176,6 @@ def test_plans_diffs_receipts_agents_and_search_at_any_width(daemon, page):
     page.get_by_role("button", name="Agents").click()
     expect(page.locator(".tree ul .thread")).to_contain_text("Check the dates")
     picture(page, "agents")
-    eventually(lambda: daemon.records("daemon", "status")[0]["unfinishedThreads"] == 0, "still working")
+    eventually(
+        lambda: daemon.records("daemon", "status")[0]["unfinishedThreads"] == 0, "still working"
+    )

@@ -19,19 +19,31 @@ let key = crypto.randomUUID();
 
 async function listThreads() {
   const searchTerm = byId("search").value.trim();
-  const page = await link.call(searchTerm ? "thread/search" : "thread/list", { searchTerm, sortKey: "updated_at", limit });
+  const page = await link.call(searchTerm ? "thread/search" : "thread/list", {
+    searchTerm,
+    sortKey: "updated_at",
+    limit,
+  });
   if (searchTerm !== byId("search").value.trim()) return;
-  const rows = page.data.map((/** @type {any} */ it) => row(searchTerm ? it : { thread: it }, timeline?.threadId));
-  refill(byId("threads"), rows.length ? rows : [h("li", "quiet empty", searchTerm ? "Nothing found." : "No threads yet.")]);
+  const rows = page.data.map((/** @type {any} */ it) =>
+    row(searchTerm ? it : { thread: it }, timeline?.threadId),
+  );
+  refill(
+    byId("threads"),
+    rows.length ? rows : [h("li", "quiet empty", searchTerm ? "Nothing found." : "No threads yet.")],
+  );
   byId("more").hidden = !page.nextCursor;
 }
 
 /** @param {any} thread none for a new one */
 function describe(thread) {
   const working = thread?.status.type === "active";
-  const about = thread && `${thread.modelProvider}/${thread.model} · ${thread.totalTokens.toLocaleString()} tokens · ${thread.cwd}`;
+  const about =
+    thread &&
+    `${thread.modelProvider}/${thread.model} · ${thread.totalTokens.toLocaleString()} tokens · ${thread.cwd}`;
   byId("title").textContent = thread ? title(thread) : "A new thread";
-  byId("about").textContent = thread?.status.message ?? about ?? "It goes on working when you close this page.";
+  byId("about").textContent =
+    thread?.status.message ?? about ?? "It goes on working when you close this page.";
   document.title = `${thread?.pendingApprovals.length ? "● " : ""}${thread ? `${title(thread)} · ` : ""}Selvedge`;
   refill(byId("state"), thread ? [state(thread)] : []);
   [byId("interrupt").hidden, byId("folder").hidden, byId("tabs").hidden] = [!working, !!thread, !thread];
@@ -54,8 +66,14 @@ async function refresh() {
 
 async function showChanges() {
   const changes = await link.call("thread/diff/read", { threadId: timeline?.threadId });
-  const skipped = changes.skipped.map((/** @type {string} */ words) => h("p", "warning", `Not covered: ${words}`));
-  const heading = h("p", "quiet", changes.diff ? "The latest turn that changed files:" : "No turn has changed a file.");
+  const skipped = changes.skipped.map((/** @type {string} */ words) =>
+    h("p", "warning", `Not covered: ${words}`),
+  );
+  const heading = h(
+    "p",
+    "quiet",
+    changes.diff ? "The latest turn that changed files:" : "No turn has changed a file.",
+  );
   refill(byId("changes"), [heading, ...skipped, ...(changes.diff ? [diff(changes.diff)] : [])]);
 }
 
@@ -125,7 +143,8 @@ byId("more").onclick = () => {
   listSoon();
 };
 byId("banner").onclick = () => announce("");
-byId("interrupt").onclick = () => link.call("turn/interrupt", { threadId: timeline?.threadId }).catch(complain);
+byId("interrupt").onclick = () =>
+  link.call("turn/interrupt", { threadId: timeline?.threadId }).catch(complain);
 for (const tab of byId("tabs").children) tab.onclick = () => showPane(tab.dataset.pane);
 byId("message").oninput = () => (key = crypto.randomUUID());
 byId("message").onkeydown = (/** @type {KeyboardEvent} */ event) => {

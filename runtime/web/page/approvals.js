@@ -14,8 +14,18 @@ function decisions(approval, answer) {
   const lines = approval.command?.split("\n").length ?? 0;
   const place = `${approval.cwd ? `, in ${revealed(approval.cwd)}` : ""}${lines > 1 ? `; ${lines} lines` : ""}`;
   return [
-    h("div", { className: "subject", tabIndex: 0 }, approval.command && h("pre", {}, revealed(approval.command)), ...approval.changes.map(change)),
-    h("p", outside ? "danger" : "quiet", outside ? "Outside the sandbox" : `In the ${approval.sandbox} sandbox`, place),
+    h(
+      "div",
+      { className: "subject", tabIndex: 0 },
+      approval.command && h("pre", {}, revealed(approval.command)),
+      ...approval.changes.map(change),
+    ),
+    h(
+      "p",
+      outside ? "danger" : "quiet",
+      outside ? "Outside the sandbox" : `In the ${approval.sandbox} sandbox`,
+      place,
+    ),
     h(
       "div",
       "buttons",
@@ -32,8 +42,18 @@ function decisions(approval, answer) {
 function questions(asked, answer) {
   const inputs = asked.map(() => h("input", { required: true }));
   const fields = asked.map((question, at) => {
-    const option = (/** @type {any} */ it) => h("button", { type: "button", title: it.description, onclick: () => (inputs[at].value = it.label) }, it.label);
-    return h("div", {}, h("label", {}, question.question, inputs[at]), h("div", "buttons", ...question.options.map(option)));
+    const option = (/** @type {any} */ it) =>
+      h(
+        "button",
+        { type: "button", title: it.description, onclick: () => (inputs[at].value = it.label) },
+        it.label,
+      );
+    return h(
+      "div",
+      {},
+      h("label", {}, question.question, inputs[at]),
+      h("div", "buttons", ...question.options.map(option)),
+    );
   });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
@@ -46,8 +66,17 @@ function questions(asked, answer) {
 export function card(link, approval) {
   const { threadId, approvalId, agentThreadId } = approval;
   /** @type {Answer} */
-  const answer = (verdict) => link.call("approval/answer", { threadId, approvalId, ...verdict }).catch(complain);
+  const answer = (verdict) =>
+    link.call("approval/answer", { threadId, approvalId, ...verdict }).catch(complain);
   const heading = h("h3", {}, agentThreadId ? `Sub-agent ${short(agentThreadId)} asks` : "Waiting for you");
-  const body = approval.questions.length ? questions(approval.questions, answer) : decisions(approval, answer);
-  return h("article", { className: "approval", id: approvalId }, heading, h("p", {}, revealed(approval.reason)), ...body);
+  const body = approval.questions.length
+    ? questions(approval.questions, answer)
+    : decisions(approval, answer);
+  return h(
+    "article",
+    { className: "approval", id: approvalId },
+    heading,
+    h("p", {}, revealed(approval.reason)),
+    ...body,
+  );
 }

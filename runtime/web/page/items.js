@@ -13,7 +13,9 @@ const MAX_STREAMED_CHARACTERS = 100_000;
 export function diff(text) {
   const lines = revealed(text.replaceAll("\r\n", "\n")).split(/(?<=\n)/);
   const kind = (/** @type {string} */ line) =>
-    /^(diff |\+\+\+ |--- )/.test(line) ? "file" : ({ "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "");
+    /^(diff |\+\+\+ |--- )/.test(line)
+      ? "file"
+      : ({ "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "");
   const coloured = lines.slice(0, MAX_COLOURED_LINES).map((line) => h("span", kind(line), line));
   return h("pre", { className: "diff", tabIndex: 0 }, ...coloured, lines.slice(MAX_COLOURED_LINES).join(""));
 }
@@ -22,10 +24,12 @@ export function diff(text) {
 export const workspace = { folder: "" };
 
 /** @param {string} path */
-const near = (path) => (path.startsWith(`${workspace.folder}/`) ? path.slice(workspace.folder.length + 1) : path);
+const near = (path) =>
+  path.startsWith(`${workspace.folder}/`) ? path.slice(workspace.folder.length + 1) : path;
 
 /** @param {any} change */
-const changeTitle = ({ kind, path }) => (kind.move_path ? `move ${near(path)} to ${near(kind.move_path)}` : `${kind.type} ${near(path)}`);
+const changeTitle = ({ kind, path }) =>
+  kind.move_path ? `move ${near(path)} to ${near(kind.move_path)}` : `${kind.type} ${near(path)}`;
 
 /** @param {any} change */
 export function change(change) {
@@ -41,17 +45,27 @@ const output = (text) => h("pre", { className: "output", tabIndex: 0 }, text);
 function call(item, title, ...body) {
   const why = item.receipt?.detail ?? (item.receipt?.allowed === false && item.receipt.reason);
   const heading = h("header", {}, h("code", "grow", revealed(title)), badge(item.outcome));
-  return h("article", `call ${item.outcome ?? "working"}`, heading, ...body, why && h("p", "why", why), item.receipt && receipt(item.receipt));
+  return h(
+    "article",
+    `call ${item.outcome ?? "working"}`,
+    heading,
+    ...body,
+    why && h("p", "why", why),
+    item.receipt && receipt(item.receipt),
+  );
 }
 
 /** @param {any} item */
 function plan(item) {
-  const steps = item.arguments.plan.map((/** @type {any} */ it) => h("li", it.status === "completed" ? "done" : it.status === "pending" ? "" : "now", String(it.step)));
+  const steps = item.arguments.plan.map((/** @type {any} */ it) =>
+    h("li", it.status === "completed" ? "done" : it.status === "pending" ? "" : "now", String(it.step)),
+  );
   return call(item, "Plan", h("ol", "plan", ...steps));
 }
 
 /** @param {any} piece */
-const content = (piece) => (piece.type === "image" ? h("img", { src: piece.url, alt: "An attached picture" }) : h("p", {}, piece.text));
+const content = (piece) =>
+  piece.type === "image" ? h("img", { src: piece.url, alt: "An attached picture" }) : h("p", {}, piece.text);
 
 /** @param {string} text @param {(body: HTMLElement) => HTMLElement} frame @returns {View} */
 function prose(text, frame) {
@@ -64,13 +78,16 @@ function prose(text, frame) {
 export function view(item) {
   switch (item.type) {
     case "userMessage": {
-      const origin = item.origin && h("p", "quiet", item.origin === "subAgent" ? "From a sub-agent" : "From a terminal");
+      const origin =
+        item.origin && h("p", "quiet", item.origin === "subAgent" ? "From a sub-agent" : "From a terminal");
       return { element: h("article", item.origin ? "report" : "user", origin, ...item.content.map(content)) };
     }
     case "agentMessage":
       return prose(item.text, (body) => h("article", item.abandoned ? "agent abandoned" : "agent", body));
     case "reasoning":
-      return prose(item.summary.join("\n\n"), (body) => h("article", "quiet", h("details", {}, h("summary", {}, "Reasoning"), body)));
+      return prose(item.summary.join("\n\n"), (body) =>
+        h("article", "quiet", h("details", {}, h("summary", {}, "Reasoning"), body)),
+      );
     case "commandExecution": {
       const shown = output(item.aggregatedOutput);
       const grow = (/** @type {string} */ more) => {
@@ -80,9 +97,17 @@ export function view(item) {
       return { element: call(item, `$ ${item.commandActions[0].command}`, shown), grow };
     }
     case "fileChange":
-      return { element: call(item, item.changes.length === 1 ? "Edit" : `Edit ${item.changes.length} files`, ...item.changes.map(change)) };
+      return {
+        element: call(
+          item,
+          item.changes.length === 1 ? "Edit" : `Edit ${item.changes.length} files`,
+          ...item.changes.map(change),
+        ),
+      };
     case "collabAgentToolCall": {
-      const links = item.receiverThreadIds.map((/** @type {string} */ id) => h("a", { href: `#${id}` }, short(id)));
+      const links = item.receiverThreadIds.map((/** @type {string} */ id) =>
+        h("a", { href: `#${id}` }, short(id)),
+      );
       return { element: call(item, item.receipt?.tool ?? item.tool, h("p", "why", ...links, item.prompt)) };
     }
     case "imageView":
@@ -92,7 +117,13 @@ export function view(item) {
     default: {
       if (item.tool === "update_plan" && item.outcome === "succeeded") return { element: plan(item) };
       const result = item.contentItems?.[0]?.text ?? item.result?.content[0].text ?? item.error?.message;
-      return { element: call(item, `${item.server ? `${item.server}: ` : ""}${item.tool} ${JSON.stringify(item.arguments)}`, output(result)) };
+      return {
+        element: call(
+          item,
+          `${item.server ? `${item.server}: ` : ""}${item.tool} ${JSON.stringify(item.arguments)}`,
+          output(result),
+        ),
+      };
     }
   }
 }

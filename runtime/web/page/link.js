@@ -13,7 +13,8 @@ if (offered) {
 const token = localStorage.getItem("token") ?? "";
 
 /** @param {string} path @param {string} body */
-export const post = (path, body) => fetch(path, { method: "POST", body, headers: { Authorization: `Bearer ${token}` } });
+export const post = (path, body) =>
+  fetch(path, { method: "POST", body, headers: { Authorization: `Bearer ${token}` } });
 
 export class Link {
   /** @type {(method: string, params: any) => void} */
@@ -29,7 +30,10 @@ export class Link {
   connect() {
     const socket = new WebSocket(`ws://${location.host}/socket`, ["selvedge", `bearer.${token}`]);
     socket.onopen = () => {
-      const params = { clientInfo: { name: "selvedge-web", version: "1" }, capabilities: { dynamicTools: false } };
+      const params = {
+        clientInfo: { name: "selvedge-web", version: "1" },
+        capabilities: { dynamicTools: false },
+      };
       socket.send(JSON.stringify({ id: 0, method: "initialize", params }));
     };
     socket.onmessage = ({ data }) => this.#take(socket, JSON.parse(data));
@@ -50,7 +54,11 @@ export class Link {
       if (frame.id === undefined) this.onNotification(frame.method, frame.params);
     } else if (frame.id === 0) {
       this.#socket = socket;
-      announce(frame.result.configError ? `The last good configuration is in force. ${frame.result.configError}` : "");
+      announce(
+        frame.result.configError
+          ? `The last good configuration is in force. ${frame.result.configError}`
+          : "",
+      );
       const earlier = [...this.#unanswered.values()];
       if (this.#broken) this.onReconnect();
       earlier.forEach((request) => socket.send(request.frame));

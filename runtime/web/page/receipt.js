@@ -18,7 +18,9 @@ export const badge = (outcome) =>
 
 /** @param {string} role @param {Record<string, unknown>} facts */
 function column(role, facts) {
-  const known = Object.entries(facts).filter(([, value]) => value !== null && value !== undefined && value !== "");
+  const known = Object.entries(facts).filter(
+    ([, value]) => value !== null && value !== undefined && value !== "",
+  );
   const rows = known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, revealed(String(value)))]);
   return h("div", {}, h("h3", {}, role), h("dl", {}, ...rows));
 }

@@ -22,14 +22,22 @@ export class Timeline {
   #cursors = { items: null, turns: null, moreTurns: true };
   /** @type {Map<string, any>} */
   #turnEnds = new Map();
-  #earlier = h("button", { hidden: true, onclick: () => this.#loadEarlier().catch(complain) }, "Show earlier");
+  #earlier = h(
+    "button",
+    { hidden: true, onclick: () => this.#loadEarlier().catch(complain) },
+    "Show earlier",
+  );
   #list = h("div");
   #atEnd = true;
-  #resizing = new ResizeObserver(() => this.#atEnd && (byId("timeline").scrollTop = byId("timeline").scrollHeight));
+  #resizing = new ResizeObserver(
+    () => this.#atEnd && (byId("timeline").scrollTop = byId("timeline").scrollHeight),
+  );
 
   /** @param {import("./link.js").Link} link @param {string} threadId @param {() => void} restart */
   constructor(link, threadId, restart) {
-    [this.link, this.threadId, this.restart] = [link, threadId, restart];
+    this.link = link;
+    this.threadId = threadId;
+    this.restart = restart;
     const pane = byId("timeline");
     pane.replaceChildren(this.#earlier, this.#list);
     let top = 0;
@@ -42,10 +50,14 @@ export class Timeline {
   }
 
   async open() {
-    await this.link.call("thread/resume", { threadId: this.threadId, excludeTurns: true }, ({ lastSeq, thread }) => {
-      [this.#seq, this.#held, workspace.folder] = [lastSeq, [], thread.cwd];
-      thread.pendingApprovals.forEach((/** @type {any} */ approval) => this.#ask(approval));
-    });
+    await this.link.call(
+      "thread/resume",
+      { threadId: this.threadId, excludeTurns: true },
+      ({ lastSeq, thread }) => {
+        [this.#seq, this.#held, workspace.folder] = [lastSeq, [], thread.cwd];
+        thread.pendingApprovals.forEach((/** @type {any} */ approval) => this.#ask(approval));
+      },
+    );
     await this.#loadEarlier();
     const held = this.#held ?? [];
     this.#held = null;
@@ -53,7 +65,8 @@ export class Timeline {
   }
 
   async resume() {
-    if (this.#seq !== null) await this.link.call("thread/resume", { threadId: this.threadId, afterSeq: this.#seq });
+    if (this.#seq !== null)
+      await this.link.call("thread/resume", { threadId: this.threadId, afterSeq: this.#seq });
   }
 
   close() {
@@ -66,11 +79,16 @@ export class Timeline {
     const query = { threadId: this.threadId, asOf: this.#seq, limit: PAGE, sortDirection: "desc" };
     const page = await this.link.call("thread/items/list", { ...query, cursor: this.#cursors.items });
     while (page.data.length && !this.#turnEnds.has(page.data.at(-1).turnId) && this.#cursors.moreTurns) {
-      const turns = await this.link.call("thread/turns/list", { ...query, itemsView: "notLoaded", cursor: this.#cursors.turns });
+      const turns = await this.link.call("thread/turns/list", {
+        ...query,
+        itemsView: "notLoaded",
+        cursor: this.#cursors.turns,
+      });
       turns.data.forEach((/** @type {any} */ turn) => this.#turnEnds.set(turn.id, turn));
       Object.assign(this.#cursors, { turns: turns.nextCursor, moreTurns: turns.nextCursor !== null });
     }
-    for (const { turnId, item } of page.data) if (!this.#views.has(item.id)) this.#put(turnId, item, "prepend");
+    for (const { turnId, item } of page.data)
+      if (!this.#views.has(item.id)) this.#put(turnId, item, "prepend");
     [this.#cursors.items, this.#earlier.hidden] = [page.nextCursor, page.nextCursor === null];
   }
 
@@ -87,7 +105,9 @@ export class Timeline {
 
   /** @param {any} turn */
   #end(turn) {
-    const words = turn?.error ? `The turn failed: ${turn.error.message}` : turn?.status === "interrupted" && "The turn was interrupted.";
+    const words = turn?.error
+      ? `The turn failed: ${turn.error.message}`
+      : turn?.status === "interrupted" && "The turn was interrupted.";
     if (words) this.#turn(turn.id, "append").append(h("p", "ending", words));
   }
 
@@ -133,7 +153,9 @@ export class Timeline {
         return this.restart();
       case "warning":
       case "error":
-        (params.turnId ? this.#turn(params.turnId, "append") : this.#list).append(h("p", "warning", params.message ?? params.error.message));
+        (params.turnId ? this.#turn(params.turnId, "append") : this.#list).append(
+          h("p", "warning", params.message ?? params.error.message),
+        );
     }
   }
 }
