@@ -52,6 +52,7 @@ pub fn start(home: &Home) -> Result<Telemetry> {
 
 #[cfg(feature = "otlp")]
 fn exporter() -> Result<opentelemetry_sdk::trace::SdkTracerProvider> {
+    #[allow(deprecated, reason = "the providers make the same choice, and say why")]
     let _already_chosen = rustls::crypto::ring::default_provider().install_default();
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
     let resource = opentelemetry_sdk::Resource::builder().with_service_name("selvedge").build();
