@@ -40,6 +40,23 @@ impl Home {
         self.0.join("config.toml")
     }
 
+    pub fn environment(&self) -> PathBuf {
+        self.0.join("environment")
+    }
+
+    /// Sets the variables of the `environment` file that are not set already.
+    pub fn load_environment(&self) -> Result<()> {
+        let path = self.environment();
+        // The error would quote the line, and so a key.
+        let is_sound = !path.exists() || dotenvy::from_path(&path).is_ok();
+        ensure!(
+            is_sound,
+            "{} cannot be read; save it as UTF-8 lines of NAME=value, with quotes around a value that has spaces",
+            path.display()
+        );
+        Ok(())
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.0.join("app.sock")
     }

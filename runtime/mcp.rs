@@ -68,6 +68,18 @@ pub struct McpServer {
     pub enabled: Option<bool>,
 }
 
+impl McpServer {
+    /// Errors quote the URL, which often holds a key, and servers quote a bad header back.
+    fn redacted(&self, error: &dyn std::fmt::Display) -> String {
+        let url = self.url.as_deref().and_then(|url| reqwest::Url::parse(url).ok());
+        let of_url =
+            url.iter().flat_map(|url| [url.query(), url.password(), Some(url.path())]).flatten();
+        let token = self.bearer_token_env_var.as_ref().and_then(|name| env::var(name).ok());
+        let secrets = of_url.chain(self.http_headers.values().chain(&token).map(String::as_str));
+        crate::providers::redact(error.to_string(), secrets)
+    }
+}
+
 /// A [`Toolbox`] of MCP servers, which start when first needed, are shared between threads, stop
 /// after ten idle minutes, and start again if they die. Clones share them.
 #[derive(Clone, Default)]
@@ -121,7 +133,9 @@ impl McpServers {
         let mut state = link.lock().await;
         let session = match state.take() {
             Some((Ok(session), _)) if is_alive(server, &session).await => Ok(session),
-            Some((Err(cause), at)) if at.elapsed() < FAILURE_MEMORY => Err(cause),
+            Some(failed @ (Err(_), at)) if at.elapsed() < FAILURE_MEMORY => {
+                return state.insert(failed).0.clone();
+            }
             earlier => {
                 if earlier.is_none() {
                     tokio::spawn(reap(Arc::downgrade(&link)));
@@ -154,12 +168,10 @@ impl McpServers {
         };
         let spec = |tool: rmcp::model::Tool| {
             let hints = tool.annotations.unwrap_or_default();
-            let mut schema = (*tool.input_schema).clone();
-            schema.entry("properties").or_insert(json!({}));
             let mut spec = ToolSpec::new(
                 ToolSpec::plain_name(&format!("mcp__{name}__{}", tool.name)),
                 tool.description.unwrap_or_default(),
-                schema.into(),
+                (*tool.input_schema).clone().into(),
             );
             spec.source = ToolSource::Mcp(name.clone(), tool.name.into());
             if server.trust_hints
@@ -194,7 +206,7 @@ impl McpServers {
                         current.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &session))
                     });
                 }
-                Err(format!("contact with the MCP server was lost ({error})"))
+                Err(format!("contact with the MCP server was lost ({})", server.redacted(&error)))
             }
             Err(_) => Ok(Reply::Unknown(format!(
                 "the MCP server did not answer within {seconds} seconds"
@@ -213,7 +225,7 @@ async fn within_startup<T>(
     let outcome = timeout(Duration::from_secs(seconds), work)
         .await
         .map_err(|_| format!("it did not answer within {seconds} seconds"))?;
-    outcome.map_err(|error| error.to_string())
+    outcome.map_err(|error| server.redacted(&error))
 }
 
 /// Over HTTP nothing shows that a server has restarted, and a call into the dead session would end as unknown.

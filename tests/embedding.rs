@@ -87,3 +87,17 @@ async fn a_tool_that_panics_or_gets_bad_arguments_fails_that_call_alone() {
         .collect();
     assert_eq!(outcomes, [Outcome::Failed, Outcome::Failed, Outcome::Succeeded]);
 }
+
+#[tokio::test]
+async fn a_policy_that_keeps_panicking_costs_the_turn_and_not_the_thread() {
+    let home = tempfile::tempdir().unwrap();
+    let runtime = builder(home.path(), ScriptedModel::new([ScriptedModel::shell("true")]))
+        .policy(|_| panic!("a bad policy"))
+        .build()
+        .await
+        .unwrap();
+    let thread = runtime.start(Settings::new("/")).await.unwrap();
+    let (end, _) = thread.finished(thread.send("go").await.unwrap()).await.unwrap();
+    assert!(end.to_string().contains("a bad policy"), "{end}");
+    thread.delete().await.unwrap();
+}

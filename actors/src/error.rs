@@ -66,6 +66,7 @@ pub(crate) fn invalid<T>(words: impl Into<String>) -> Result<T> {
     Err(Error::Invalid(words.into()))
 }
 
+#[doc(hidden)]
 impl From<selvedge_storage::Error> for Error {
     fn from(error: selvedge_storage::Error) -> Self {
         use selvedge_storage::Error as Store;
@@ -82,6 +83,7 @@ impl From<selvedge_storage::Error> for Error {
                     .collect(),
                 evidence: damage.evidence,
             },
+            Store::WrongFolder(message) => Self::Invalid(message),
             other => Self::Storage(other.to_string()),
         }
     }

@@ -56,6 +56,10 @@ impl World {
         self.home.join("snapshots")
     }
 
+    pub fn undone(&self) -> PathBuf {
+        self.home.join("undone")
+    }
+
     pub fn worktrees(&self) -> PathBuf {
         self.home.join("worktrees")
     }

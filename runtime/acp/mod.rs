@@ -100,12 +100,16 @@ fn greeting() -> InitializeResponse {
 
 impl Sessions {
     /// The editor's servers go with the connection, so a restarted daemon hears of them again.
-    fn client(&self, servers: Vec<McpServer>) -> Result<Client> {
+    fn client(&self, servers: Vec<McpServer>, cwd: &std::path::Path) -> Result<Client> {
         let mut config = self.config.clone();
         if !servers.is_empty() {
             config.insert(
                 "mcp_servers".into(),
-                servers.into_iter().map(translate::server).collect::<Result<Map<_, _>>>()?.into(),
+                servers
+                    .into_iter()
+                    .map(|server| translate::server(server, cwd))
+                    .collect::<Result<Map<_, _>>>()?
+                    .into(),
             );
         }
         Ok(Client::new(&self.home, config))
@@ -116,7 +120,7 @@ impl Sessions {
     }
 
     async fn make(&self, request: NewSessionRequest, editor: Editor) -> Result<NewSessionResponse> {
-        let mut client = self.client(request.mcp_servers)?;
+        let mut client = self.client(request.mcp_servers, &request.cwd)?;
         let thread = client.start_thread(json!({ "cwd": request.cwd }), None).await?;
         self.open(client, thread, editor).await.map(NewSessionResponse::new)
     }
@@ -126,9 +130,13 @@ impl Sessions {
         request: LoadSessionRequest,
         editor: Editor,
     ) -> Result<LoadSessionResponse> {
-        self.open(self.client(request.mcp_servers)?, request.session_id.0.parse()?, editor)
-            .await
-            .map(|_| LoadSessionResponse::new())
+        self.open(
+            self.client(request.mcp_servers, &request.cwd)?,
+            request.session_id.0.parse()?,
+            editor,
+        )
+        .await
+        .map(|_| LoadSessionResponse::new())
     }
 
     async fn open(&self, client: Client, thread: ThreadId, editor: Editor) -> Result<SessionId> {

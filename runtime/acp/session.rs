@@ -1,6 +1,9 @@
 //! One thread, as the editor sees it.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{HashMap, VecDeque},
+    path::PathBuf,
+};
 
 use agent_client_protocol::{
     v1::Responder,
@@ -41,7 +44,7 @@ pub struct Session {
     said: HashMap<ItemId, usize>,
     asking: HashMap<AskId, AbortOnDropHandle<()>>,
     /// The protocol's core has no questions, so one ends the prompt, and the next prompt answers it.
-    question: Option<Approval>,
+    questions: VecDeque<Approval>,
     turn: Option<TurnId>,
 }
 
@@ -67,7 +70,7 @@ impl Session {
             own_messages: Vec::new(),
             said: HashMap::new(),
             asking: HashMap::new(),
-            question: None,
+            questions: VecDeque::new(),
             turn: None,
         }
     }
@@ -109,7 +112,8 @@ impl Session {
     async fn obey(&mut self, order: Order) -> Result<()> {
         match order {
             Order::Prompt(blocks, responder) => match self.submit(blocks).await {
-                Ok(turn) => self.prompts.push((turn, responder)),
+                Ok(Some(turn)) => self.prompts.push((turn, responder)),
+                Ok(None) => responder.respond(PromptResponse::new(StopReason::EndTurn))?,
                 Err(error) => responder.respond_with_error(refusal(error))?,
             },
             // It is refused if the turn has just ended by itself.
@@ -126,24 +130,28 @@ impl Session {
         Ok(())
     }
 
-    async fn submit(&mut self, blocks: Vec<ContentBlock>) -> Result<TurnId> {
+    /// The turn whose end answers the prompt, if there is one to wait for.
+    async fn submit(&mut self, blocks: Vec<ContentBlock>) -> Result<Option<TurnId>> {
         let input = blocks.into_iter().map(translate::input).collect::<Result<Vec<_>>>()?;
-        if let Some(asked) = self.question.take() {
+        if let Some(asked) = self.questions.pop_front() {
             let replies = asked
                 .questions
                 .iter()
                 .map(|question| (question.id.clone(), vec![Input::text_of(&input)]));
-            if let (true, Some(turn)) = (
-                self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await?,
-                self.turn,
-            ) {
-                return Ok(turn);
+            if self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await? {
+                self.pose()?;
+                return Ok(self.turn.filter(|_| self.questions.is_empty()));
             }
         }
         let key = fresh_key();
         let turn: Turn = self.follower.client.get("turn/start", json!({ "threadId": self.follower.thread, "input": input, "clientUserMessageId": key }), "turn").await?;
         self.own_messages.push(key);
-        Ok(turn.id)
+        Ok(Some(turn.id))
+    }
+
+    fn pose(&self) -> Result<()> {
+        let text = self.questions.front().map(translate::questions);
+        text.map_or(Ok(()), |text| self.tell(SessionUpdate::AgentMessageChunk(chunk(text))))
     }
 
     fn show(&mut self, update: Update) -> Result<()> {
@@ -164,17 +172,22 @@ impl Session {
             Update::Planned { plan } => self.tell(SessionUpdate::Plan(translate::plan(plan)))?,
             Update::Asked(approval) if approval.questions.is_empty() => self.ask(approval),
             Update::Asked(approval) => {
-                self.tell(SessionUpdate::AgentMessageChunk(chunk(translate::questions(
-                    &approval,
-                ))))?;
-                self.question = Some(*approval);
+                self.questions.push_back(*approval);
+                if self.questions.len() == 1 {
+                    self.pose()?;
+                }
                 self.prompts.drain(..).try_for_each(|(_, responder)| {
                     responder.respond(PromptResponse::new(StopReason::EndTurn))
                 })?;
             }
             Update::Resolved { approval_id } => {
                 self.asking.remove(&approval_id);
-                self.question.take_if(|asked| asked.approval_id == approval_id);
+                let was_posed =
+                    self.questions.front().is_some_and(|it| it.approval_id == approval_id);
+                self.questions.retain(|asked| asked.approval_id != approval_id);
+                if was_posed {
+                    self.pose()?;
+                }
             }
             Update::Warned { message } => {
                 self.tell(SessionUpdate::AgentThoughtChunk(chunk(message + "\n")))?

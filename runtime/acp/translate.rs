@@ -16,11 +16,11 @@ use crate::{
     client::PlanStep,
 };
 
-pub fn server(server: McpServer) -> Result<(String, Value)> {
+pub fn server(server: McpServer, cwd: &Path) -> Result<(String, Value)> {
     Ok(match server {
         McpServer::Stdio(it) => (
             it.name,
-            json!({ "command": it.command, "args": it.args, "env": Map::from_iter(it.env.into_iter().map(|var| (var.name, var.value.into()))) }),
+            json!({ "command": it.command, "args": it.args, "cwd": cwd.to_str(), "env": Map::from_iter(it.env.into_iter().map(|var| (var.name, var.value.into()))) }),
         ),
         McpServer::Http(it) => (
             it.name,

@@ -101,10 +101,10 @@ pub async fn serve(server: Arc<Server>, socket: WebSocket) {
         }
         Ok::<_, axum::Error>(())
     };
+    // Each is first polled in the order of arrival, which is the order in which threads hear of them.
+    let mut in_flight = FuturesUnordered::new();
     let reading = async {
-        // Each is first polled in the order of arrival, which is the order in which threads hear of them.
-        let mut in_flight = FuturesUnordered::new();
-        let failure = loop {
+        loop {
             tokio::select! {
                 biased;
                 Some(()) = in_flight.next() => {}
@@ -115,24 +115,16 @@ pub async fn serve(server: Arc<Server>, socket: WebSocket) {
                     None => break None,
                 },
             }
-        };
-        // What a client asked for is done even if it has gone.
-        (failure, in_flight)
-    };
-    let left = tokio::select! { left = reading => Some(left), _ = writing => None };
-    drop(unsent);
-    if let Some((failure, mut in_flight)) = left {
-        if let Some(error) = failure {
-            drop(
-                sink.send(Message::text(wire::response(
-                    &Value::Null,
-                    Err(RpcError::new(RpcError::REFUSED, error)),
-                )))
-                .await,
-            );
         }
-        while in_flight.next().await.is_some() {}
+    };
+    let failure = tokio::select! { failure = reading => failure, _ = writing => None };
+    drop(unsent);
+    if let Some(error) = failure {
+        let refusal = wire::response(&Value::Null, Err(RpcError::new(RpcError::REFUSED, error)));
+        drop(sink.send(Message::text(refusal)).await);
     }
+    // What a client asked for is done even if it has gone.
+    while in_flight.next().await.is_some() {}
 }
 
 impl Connection {

@@ -24,6 +24,23 @@ pub struct Resolved {
 }
 
 impl Connection {
+    /// As [`resolve`](Self::resolve), for a thread that the client takes up. The `--config` of a
+    /// stdio server holds for such a thread too, as Codex's does.
+    pub fn resolve_adopted(
+        &self,
+        current: &Settings,
+        overrides: &mut Overrides,
+    ) -> Result<Resolved, String> {
+        let standing = self
+            .context
+            .get()
+            .filter(|it| it.adopts == Some(true))
+            .and_then(|it| it.config.clone());
+        overrides.config =
+            Some(standing.into_iter().chain(overrides.config.take()).flatten().collect());
+        self.resolve(Some(current), overrides)
+    }
+
     /// `current`, or else the settings of a new thread, with the request's overrides.
     pub fn resolve(
         &self,
@@ -35,12 +52,12 @@ impl Connection {
             .and_then(|it| it.cwd.clone())
             .or_else(|| std::env::current_dir().ok())
             .unwrap_or_default();
-        let mut own: Map<_, _> = context
-            .and_then(|it| it.config.clone())
-            .into_iter()
-            .chain(overrides.config.clone())
-            .flatten()
-            .collect();
+        // Servers are not stored, so a client brings them to every thread that it opens.
+        let standing = context.and_then(|it| it.config.clone()).into_iter().flatten();
+        let standing =
+            standing.filter(|(key, _)| current.is_none() || key.starts_with("mcp_servers"));
+        let mut own: Map<_, _> =
+            standing.chain(overrides.config.clone().unwrap_or_default()).collect();
         let left_out = take_switches(&mut own);
         let config = if own.is_empty() { base.clone() } else { base.with(&own)?.into() };
         let mut settings = match current {
@@ -62,7 +79,11 @@ impl Connection {
                 &format!("{provider}/{}", named.unwrap_or(&settings.model.name)),
                 None,
             )?,
-            (None, Some(name)) => base.model_named(name, Some(&settings.model.provider))?,
+            // `model/list` names the default without its provider.
+            (None, Some(name)) => match base.default_model() {
+                Ok(default) if default.name == *name => default,
+                _ => base.model_named(name, Some(&settings.model.provider))?,
+            },
             (None, None) => settings.model,
         };
         settings.effort = overrides.effort.clone().or(settings.effort);

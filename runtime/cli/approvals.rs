@@ -20,6 +20,8 @@ pub async fn list(client: &mut Client, format: Format) -> Result<()> {
     })?;
     note(if waiting.is_empty() {
         "Nothing waits."
+    } else if waiting.iter().any(|approval| !approval.questions.is_empty()) {
+        "Answer with `selvedge approve ID`, for a question with `--answer TEXT`, or `selvedge deny ID`."
     } else {
         "Answer with `selvedge approve ID` or `selvedge deny ID`."
     });

@@ -51,7 +51,7 @@ pub enum Command {
     },
     /// Print a thread's history
     Show(Named),
-    /// Watch a thread's turn until it ends
+    /// Watch a thread's turn until it ends; Ctrl-C interrupts it, and closing the terminal only detaches
     Attach {
         #[command(flatten)]
         named: Named,

@@ -1,12 +1,13 @@
-//! `run`, `chat`, `send` and `attach`.
+//! `run`, `send` and `attach`.
 
 use std::{
     io::{self, IsTerminal, Read},
+    os::unix::fs::FileTypeExt,
     process::ExitCode,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use rustyline::error::ReadlineError;
+
 use selvedge::ThreadId;
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     app_server::{
         MAX_FRAME_BYTES,
-        wire::{Status, Thread, Turn, TurnStatus},
+        wire::{Status, Thread, Turn},
     },
     client::{Client, Follower, fresh_key},
 };
@@ -49,6 +50,11 @@ impl Message {
             words.len() < self.prompt.len() || words.is_empty() && !io::stdin().is_terminal();
         let text =
             format!("{}\n\n{}", words.join(" "), if piped { read_stdin()? } else { String::new() });
+        let is_fed = std::fs::metadata("/dev/stdin")
+            .is_ok_and(|it| it.is_file() || it.file_type().is_fifo());
+        if is_fed && !piped {
+            note("stdin is not read; to send it too, add - to the prompt");
+        }
         ensure!(!text.trim().is_empty(), "the prompt is empty; give it as an argument or on stdin");
         ensure!(
             self.idempotency_key.as_deref() != Some(""),
@@ -65,11 +71,12 @@ impl Message {
 }
 
 /// Finds or makes the thread, and follows it.
-async fn open(mut client: Client, choice: Choice, key: Option<String>) -> Result<Follower> {
+pub async fn open(mut client: Client, choice: Choice, key: Option<String>) -> Result<Follower> {
     let cwd = choice.cd.as_deref().map(std::path::absolute).transpose()?;
     let mut params = Value::from(choice.authority.overrides());
     (params["cwd"], params["model"]) =
         (cwd.as_deref().map(|cwd| cwd.to_string_lossy()).into(), choice.model.clone().into());
+    params["config"] = client.config();
     let id = match &choice.thread {
         Some(name) => names::thread(&mut client, name).await?,
         None if choice.latest => names::latest(&mut client, cwd).await?,
@@ -84,28 +91,34 @@ async fn open(mut client: Client, choice: Choice, key: Option<String>) -> Result
     Ok(Follower::new(client, id, params).await?.0)
 }
 
-async fn submit(client: &mut Client, thread: ThreadId, mut message: Value) -> Result<Turn> {
+pub async fn submit(client: &mut Client, thread: ThreadId, mut message: Value) -> Result<Turn> {
     message["threadId"] = json!(thread);
     client.get("turn/start", message, "turn").await
 }
 
-async fn mention_background(follower: &mut Follower) -> Result<()> {
-    let agents = follower
-        .client
+/// Says what goes on after a turn.
+pub async fn mention_background(follower: &mut Follower) -> Result<()> {
+    let (client, id) = (&mut follower.client, short(follower.thread));
+    let agents = client
         .list::<Thread>("thread/list", json!({ "ancestorThreadId": follower.thread }), usize::MAX)
         .await?;
-    let working =
-        agents.iter().filter(|agent| matches!(agent.status, Status::Active { .. })).count();
-    if working > 0 {
-        note(
-            Ink::stderr()
-                .on(format!(
-                    "{} still working; see `selvedge agents {}`",
-                    count(working, "sub-agent"),
-                    short(follower.thread)
-                ))
-                .dim(),
-        );
+    let terminals: Vec<Value> = client
+        .get("thread/backgroundTerminals/list", json!({ "threadId": follower.thread }), "data")
+        .await?;
+    let active = agents.iter().filter(|agent| matches!(agent.status, Status::Active { .. }));
+    let (waiting, working): (Vec<_>, Vec<_>) =
+        active.partition(|agent| !agent.pending_approvals.is_empty());
+    let mentions = [
+        (waiting.len(), "sub-agent", "waiting for you; see `selvedge approvals`".into()),
+        (working.len(), "sub-agent", format!("still working; see `selvedge agents {id}`")),
+        (
+            terminals.len(),
+            "command",
+            format!("still running; stop with `selvedge interrupt --tree {id}`"),
+        ),
+    ];
+    for (number, noun, words) in mentions.into_iter().filter(|mention| mention.0 > 0) {
+        note(Ink::stderr().on(format!("{} {words}", count(number, noun))).dim());
     }
     Ok(())
 }
@@ -160,39 +173,15 @@ pub async fn send(client: &mut Client, name: &str, message: Message, queue: bool
     let mut params = message.params()?;
     let thread = names::thread(client, name).await?;
     params["threadId"] = json!(thread);
+    if client.config() != json!({}) {
+        client
+            .call(
+                "thread/settings/update",
+                json!({ "threadId": thread, "config": client.config() }),
+            )
+            .await?;
+    }
     client.call(if queue { "thread/queue/add" } else { "turn/start" }, params).await?;
     note(format_args!("Sent; watch with `selvedge attach {}`", short(thread)));
     Ok(())
-}
-
-pub async fn chat(client: Client, choice: Choice) -> Result<()> {
-    let mut follower = open(client, choice, None).await?;
-    note(
-        Ink::stderr()
-            .on(format!(
-                "thread {}; Ctrl-C interrupts a turn, and Ctrl-D leaves",
-                short(follower.thread)
-            ))
-            .dim(),
-    );
-    if let Some(turn) =
-        follower.turn(None).await?.filter(|turn| turn.status == TurnStatus::InProgress)
-    {
-        Watch::new(&mut follower, Format::default()).join(turn).await?;
-    }
-    let mut editor = rustyline::DefaultEditor::new()?;
-    loop {
-        let line = match editor.readline("> ") {
-            Ok(line) if !line.trim().is_empty() => line,
-            Ok(_) | Err(ReadlineError::Interrupted) => continue,
-            Err(ReadlineError::Eof) => return mention_background(&mut follower).await,
-            Err(error) => return Err(error.into()),
-        };
-        editor.add_history_entry(&line)?;
-        let message = json!({ "input": [{ "type": "text", "text": line }], "clientUserMessageId": fresh_key() });
-        match submit(&mut follower.client, follower.thread, message).await {
-            Ok(turn) => drop(Watch::new(&mut follower, Format::default()).follow(turn.id).await?),
-            Err(error) => note(safe(&format!("Not sent: {error:#}"))),
-        }
-    }
 }

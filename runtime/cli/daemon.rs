@@ -63,7 +63,7 @@ pub async fn run(home: &Home, client: &mut Client, command: DaemonCommand) -> Re
         DaemonCommand::Install(it) => say(format_args!(
             "Wrote {}\nPut API keys, as NAME=value lines, in {}\nThen: selvedge daemon stop; systemctl --user enable --now selvedge; loginctl enable-linger",
             systemd::install(home, &it.listen)?.display(),
-            home.0.join("environment").display(),
+            home.environment().display(),
         ))?,
     }
     Ok(ExitCode::SUCCESS)
@@ -97,6 +97,7 @@ async fn status(client: &mut Client, format: Format) -> Result<()> {
     ))?;
     let troubles = [
         ("trouble", "Nothing can be committed"),
+        ("stuck", "A thread is stuck"),
         ("configError", "The last good configuration is in force"),
     ];
     troubles

@@ -38,10 +38,17 @@ pub async fn run(home: &Home, client: &mut Client) -> Result<ExitCode> {
         "config",
         file.as_ref().map(|_| format!("{}{absent}", home.config().display())).map_err(Clone::clone),
     )?;
-    if let Ok(config) = &file {
-        report.line("model", config.default_model().map(|model| model.to_string()))?;
-    }
     let was_running = home.dial().await.is_ok();
+    if let Ok(config) = &file {
+        report.line("model", model(config, was_running))?;
+        let roots = config.settings(".".into()).writable_roots;
+        for root in roots.iter().filter(|root| root.is_absolute() && !root.exists()) {
+            report.line(
+                "config",
+                Err(format!("{} is not there; take it out of writable_roots", root.display())),
+            )?;
+        }
+    }
     match client.call("server/status", json!({})).await {
         Ok(status) => {
             let about = if was_running {
@@ -51,7 +58,10 @@ pub async fn run(home: &Home, client: &mut Client) -> Result<ExitCode> {
             };
             report.line(
                 "daemon",
-                status["trouble"].as_str().map_or(Ok(about), |trouble| Err(trouble.into())),
+                status["trouble"]
+                    .as_str()
+                    .or(status["stuck"].as_str())
+                    .map_or(Ok(about), |trouble| Err(trouble.into())),
             )?;
             let probe = client.call("server/sandbox", json!({})).await?;
             let refusal = probe["namespacesRefused"]
@@ -69,6 +79,21 @@ pub async fn run(home: &Home, client: &mut Client) -> Result<ExitCode> {
         Err(error) => report.line("daemon", Err(format!("{error:#}")))?,
     }
     Ok(u8::from(report.failed).into())
+}
+
+/// A daemon that is running has an environment of its own, which cannot be seen from here.
+fn model(config: &config::Config, daemon_is_running: bool) -> Result<String, String> {
+    let model = config.default_model()?;
+    let key = config.providers().remove(&model.provider).and_then(|provider| provider.env_key);
+    match key.filter(|key| std::env::var_os(key).is_none()) {
+        Some(key) if daemon_is_running => {
+            Ok(format!("{model}, if the daemon has {key}, which this shell lacks"))
+        }
+        Some(key) => Err(format!(
+            "{model} needs {key}; export it, or put it in the home's `environment` file"
+        )),
+        None => Ok(model.to_string()),
+    }
 }
 
 fn describe(enforced: &Enforced) -> String {

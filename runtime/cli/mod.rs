@@ -2,6 +2,7 @@
 
 mod approvals;
 mod args;
+mod chat;
 mod converse;
 mod daemon;
 mod demo;
@@ -51,7 +52,9 @@ pub fn main() -> ExitCode {
     } else {
         tokio::runtime::Builder::new_current_thread()
     };
-    let outcome = builder.enable_all().build().map_err(Into::into).and_then(|runtime| {
+    // Before any thread starts, since it changes the environment.
+    let keys = Home::find().map_or(Ok(()), |home| home.load_environment());
+    let outcome = keys.and_then(|()| Ok(builder.enable_all().build()?)).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli, serves));
         // A read of stdin cannot be cancelled, and must not hold up the exit.
         runtime.shutdown_timeout(Duration::ZERO);
@@ -88,7 +91,7 @@ async fn dispatch(cli: Cli, serves: bool) -> Result<ExitCode> {
         }
         Command::Doctor => return doctor::run(&home, &mut client).await,
         Command::Daemon(command) => return daemon::run(&home, &mut client, command).await,
-        Command::Chat(choice) => converse::chat(client, choice).await,
+        Command::Chat(choice) => chat::chat(client, choice).await,
         Command::Send { thread, message, queue } => {
             converse::send(&mut client, &thread, message, queue).await
         }

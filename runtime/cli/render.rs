@@ -5,7 +5,7 @@ use selvedge::{Outcome, SandboxMode};
 
 use super::text::{behind, brief, count, safe, short};
 use crate::{
-    app_server::wire::{Approval, Body, Change, Input, Item, Status, Thread},
+    app_server::wire::{Approval, Body, Change, Input, Item, Status, Thread, TurnStatus},
     client::PlanStep,
 };
 
@@ -164,6 +164,10 @@ impl Ink {
             _ if !thread.pending_approvals.is_empty() => self.on("waiting").yellow().bold(),
             Status::Active { .. } => self.on("working").green(),
             _ if thread.closed => self.on("closed").dim(),
+            _ if thread.last_turn_status == Some(TurnStatus::Failed) => self.on("failed").red(),
+            _ if thread.last_turn_status == Some(TurnStatus::Interrupted) => {
+                self.on("stopped").dim()
+            }
             _ => self.on("idle").dim(),
         }
     }

@@ -187,6 +187,16 @@ async fn call_on_turn(client: &mut Client, method: &str, of: OfTurn) -> Result<V
         .into_iter()
         .flatten()
         .for_each(|skipped| note(format_args!("not covered: {}", shown(skipped))));
+    if !client
+        .list::<Thread>("thread/list", json!({ "ancestorThreadId": thread }), 1)
+        .await?
+        .is_empty()
+    {
+        note(format_args!(
+            "Sub-agents have diffs of their own; `selvedge agents {}` names them.",
+            short(thread)
+        ));
+    }
     Ok(reply)
 }
 
@@ -203,6 +213,13 @@ pub async fn diff(client: &mut Client, of: OfTurn) -> Result<()> {
 pub async fn undo(client: &mut Client, of: OfTurn) -> Result<()> {
     let reply = call_on_turn(client, "thread/undo", of).await?;
     let restored = reply["restoredFiles"].as_array().map(Vec::as_slice).unwrap_or_default();
+    if restored.is_empty() {
+        note(format_args!(
+            "Nothing of turn {} is left to undo; name an earlier turn with --turn.",
+            short(shown(&reply["turnId"]))
+        ));
+        return Ok(());
+    }
     note(format_args!(
         "Put back {} of turn {}.",
         count(restored.len(), "file"),

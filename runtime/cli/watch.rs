@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     app_server::wire::{Turn, TurnStatus},
-    client::{Follower, Update},
+    client::{Event, Follower, Update},
 };
 
 const QUIET: Duration = Duration::from_millis(150);
@@ -30,6 +30,18 @@ pub struct Watch<'a> {
     keyboard: Option<Keyboard>,
     /// The first is on the screen.
     prompts: VecDeque<Prompt>,
+}
+
+/// The spinner turns beside the wait. If it cut the wait short, a reconnection would never get far.
+async fn next_event(follower: &mut Follower, spinner: Option<&mut Screen>) -> Result<Event> {
+    let spinning = async {
+        let Some(screen) = spinner else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(QUIET).await;
+            screen.spin();
+        }
+    };
+    tokio::select! { event = follower.next() => event, never = spinning => never }
 }
 
 impl<'a> Watch<'a> {
@@ -61,9 +73,28 @@ impl<'a> Watch<'a> {
         }
         match turn.status {
             TurnStatus::InProgress => self.follow(turn.id).await,
-            _ if self.format.json => say_json(&json!({ "method": "turn/completed", "params": { "threadId": self.follower.thread, "turn": turn } })).and_then(|()| self.conclude(&turn)),
-            _ => self.conclude(&turn),
+            _ if !self.format.json => {
+                self.settle_waiting().await?;
+                self.conclude(&turn)
+            }
+            _ => {
+                let params = json!({ "threadId": self.follower.thread, "turn": turn });
+                say_json(&json!({ "method": "turn/completed", "params": params }))?;
+                self.conclude(&turn)
+            }
         }
+    }
+
+    /// Sub-agents may wait for an answer although their root is idle.
+    async fn settle_waiting(&mut self) -> Result<()> {
+        for approval in self.follower.client.thread(self.follower.thread).await?.pending_approvals {
+            self.track(Update::Asked(Box::new(approval)));
+        }
+        while let Some(keyboard) = self.keyboard.as_ref().filter(|_| !self.prompts.is_empty()) {
+            let line = keyboard.line().await;
+            self.take(line).await?;
+        }
+        Ok(())
     }
 
     pub async fn follow(mut self, turn: TurnId) -> Result<ExitCode> {
@@ -72,7 +103,7 @@ impl<'a> Watch<'a> {
             let asking = self.keyboard.as_ref().filter(|_| !self.prompts.is_empty());
             let may_spin = asking.is_none() && !self.format.json;
             tokio::select! {
-                event = self.follower.next() => {
+                event = next_event(self.follower, may_spin.then_some(&mut self.screen)) => {
                     let event = event?;
                     if self.format.json && !event.raw.is_null() { say_json(&event.raw)? } else { self.screen.show(&event.update)? }
                     match event.update {
@@ -92,7 +123,7 @@ impl<'a> Watch<'a> {
                         _ = ctrl_c.recv() => return Ok(INTERRUPTED.into()),
                     }
                 }
-                () = tokio::time::sleep(QUIET), if may_spin => self.screen.spin(),
+
             }
         }
     }
@@ -114,7 +145,7 @@ impl<'a> Watch<'a> {
             _ => {}
         }
         if first != self.prompts.front().map(|prompt| prompt.approval.approval_id) {
-            first.inspect(|_| self.screen.line(self.screen.ink.on("  Settled elsewhere.").dim()));
+            first.inspect(|_| self.screen.line(self.screen.ink.on("  It no longer waits.").dim()));
             self.pose();
         }
     }

@@ -78,34 +78,30 @@ impl From<Update> for Event {
 
 impl Follower {
     /// Follows from now on; what waits for an answer comes first. Also returns the thread as it is now.
-    pub async fn new(
-        mut client: Client,
-        thread: ThreadId,
-        mut params: Value,
-    ) -> Result<(Self, Thread)> {
-        (params["threadId"], params["excludeTurns"]) = (json!(thread), true.into());
+    pub async fn new(client: Client, thread: ThreadId, params: Value) -> Result<(Self, Thread)> {
+        let (streamed, ready) = Default::default();
+        let mut follower = Self { client, thread, generation: 0, seq: 0, streamed, ready };
+        let described = follower.start_afresh(params).await?;
+        Ok((follower, described))
+    }
+
+    /// Skips to the present, as [`new`](Self::new) does.
+    pub async fn start_afresh(&mut self, mut params: Value) -> Result<Thread> {
+        (params["threadId"], params["excludeTurns"]) = (json!(self.thread), true.into());
         // Whatever an earlier subscription sent is not part of this one.
-        client.call("thread/unsubscribe", json!({ "threadId": thread })).await?;
-        client.inbox.clear();
-        let reply = client.call("thread/resume", params).await?;
-        let (described, seq) =
-            (Thread::deserialize(&reply["thread"])?, u64::deserialize(&reply["lastSeq"])?);
+        self.client.call("thread/unsubscribe", json!({ "threadId": self.thread })).await?;
+        self.client.inbox.clear();
+        let reply = self.client.call("thread/resume", params).await?;
+        let described = Thread::deserialize(&reply["thread"])?;
         let waiting = |approval: &Approval| Event {
             raw: json!({ "method": "approval/requested", "params": approval }),
             ..Update::Asked(Box::new(approval.clone())).into()
         };
-        let ready = described.pending_approvals.iter().map(waiting).collect();
-        Ok((
-            Self {
-                generation: client.generation,
-                client,
-                thread,
-                seq,
-                streamed: HashMap::new(),
-                ready,
-            },
-            described,
-        ))
+        (self.generation, self.seq) =
+            (self.client.generation, u64::deserialize(&reply["lastSeq"])?);
+        self.ready = described.pending_approvals.iter().map(waiting).collect();
+        self.streamed.clear();
+        Ok(described)
     }
 
     /// The position of the last event that was passed on.

@@ -184,6 +184,11 @@ impl Client {
         self.get("approval/answer", params, "taken").await
     }
 
+    /// The `--config` of this client.
+    pub fn config(&self) -> Value {
+        self.context["config"].clone()
+    }
+
     /// With no model set anywhere, a key in this client's environment selects one.
     pub async fn start_thread(
         &mut self,

@@ -22,10 +22,10 @@ use crate::{
 
 /// Ends when the input has ended and every request in it has its reply.
 pub async fn relay(home: &Home, config: Map<String, Value>) -> Result<()> {
+    let mut context = super::context(config);
+    context["adopts"] = true.into();
     let (mut to_daemon, mut from_daemon) =
-        super::handshake(control::dial_or_start(home, &[]).await?, &super::context(config))
-            .await?
-            .split();
+        super::handshake(control::dial_or_start(home, &[]).await?, &context).await?.split();
     let (unanswered, answered) = (Mutex::new(HashSet::new()), Notify::new());
     let (lines, mut unwritten) = mpsc::channel::<String>(64);
     let up = async {

@@ -137,6 +137,13 @@ pub fn model_for_key() -> Option<&'static str> {
         .map(|(_, model)| *model)
 }
 
+/// A list that only leaves tools out means all the others.
+fn tool_patterns(written: &[String]) -> Vec<String> {
+    let only_excludes =
+        !written.is_empty() && written.iter().all(|pattern| pattern.starts_with('!'));
+    only_excludes.then(|| "*".into()).into_iter().chain(written.iter().cloned()).collect()
+}
+
 fn expand(path: &Path) -> PathBuf {
     path.strip_prefix("~")
         .ok()
@@ -193,7 +200,7 @@ impl Config {
         settings.writable_tmp = !self.sandbox_workspace_write.exclude_slash_tmp;
         settings.instructions = self.instructions.clone();
         settings.extra_instructions = self.developer_instructions.clone();
-        settings.tools = self.tools.clone();
+        settings.tools = self.tools.as_deref().map(tool_patterns);
         settings.turn_budget = self.budget.turn.or(settings.turn_budget);
         settings.thread_budget = self.budget.thread.or(settings.thread_budget);
         settings
@@ -230,7 +237,8 @@ impl Config {
         let mut role = Role::default();
         (role.description, role.instructions) =
             (entry.description.clone(), entry.instructions.clone());
-        (role.tools, role.sandbox) = (entry.tools.clone(), entry.sandbox_mode);
+        (role.tools, role.sandbox) =
+            (entry.tools.as_deref().map(tool_patterns), entry.sandbox_mode);
         role.model = entry
             .model
             .as_ref()

@@ -53,7 +53,11 @@ pub fn load(path: &Path) -> Result<Config, String> {
 fn suggest(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let Some(written) = quoted.next().filter(|_| message.starts_with("unknown ")) else {
-        return message.into();
+        // A value of the wrong type is quoted, and may be a secret.
+        let quoted_value = message.split_once(" \"").zip(message.rsplit_once("\", expected"));
+        return quoted_value.map_or(message.into(), |((before, _), (_, after))| {
+            format!("{before}, expected{after}")
+        });
     };
     let likeness = |known: &str| strsim::jaro_winkler(&written.to_lowercase(), known);
     match quoted

@@ -26,7 +26,6 @@ Description=Selvedge agent runtime
 ExecStart={} daemon run{listen}
 Environment={}
 Environment={}
-EnvironmentFile=-{}
 Restart=on-failure
 # Commands outlive the daemon, for the next one to collect.
 KillMode=process
@@ -37,7 +36,6 @@ WantedBy=default.target
         quoted(&program()?.to_string_lossy()),
         quoted(&format!("{}={}", home::VARIABLE, home.0.display())),
         quoted(&format!("PATH={}", std::env::var("PATH").unwrap_or_default())),
-        home.0.join("environment").to_string_lossy().replace('%', "%%"),
     );
     let folder = dirs::config_dir()
         .context("there is no configuration folder; set HOME")?

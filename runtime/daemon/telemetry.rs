@@ -3,7 +3,10 @@
 use anyhow::Result;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 use crate::home::Home;
 
@@ -25,6 +28,7 @@ pub fn start(home: &Home) -> Result<Telemetry> {
         .max_log_files(DAYS_KEPT)
         .build(home.logs())?;
     // Other crates stay at `warn`: below that, HTTP clients log headers, and so keys.
+    // rmcp logs URLs, and what it has to say reaches the thread as a warning.
     let level =
         std::env::var("SELVEDGE_LOG").map_or(Ok(tracing::Level::INFO), |level| level.parse());
     let level = level
@@ -34,7 +38,12 @@ pub fn start(home: &Home) -> Result<Telemetry> {
         .with_writer(files)
         .log_internal_errors(false);
     let subscriber = tracing_subscriber::registry()
-        .with(Targets::new().with_target("selvedge", level).with_default(tracing::Level::WARN))
+        .with(
+            Targets::new()
+                .with_target("selvedge", level)
+                .with_target("rmcp", LevelFilter::OFF)
+                .with_default(tracing::Level::WARN),
+        )
         .with(log);
     let telemetry = Telemetry {
         metrics: PrometheusBuilder::new().set_buckets(&COMMIT_BUCKETS)?.install_recorder()?,

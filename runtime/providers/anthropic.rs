@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, parse, part, pieces,
-    text, verbatim,
+    Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, parse,
+    part, pieces, text, verbatim,
 };
 use crate::{Chunk, Content, Entry, Fault, Part, Request, Response, Said, ToolCall, Usage};
 
@@ -50,7 +50,9 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
 fn message(request: &Request, run: &[std::sync::Arc<Entry>]) -> Value {
     let blocks = run.iter().flat_map(|entry| match &**entry {
         Entry::Result { call, content: result, failed, .. } => {
-            vec![json!({ "type": "tool_result", "tool_use_id": call, "content": content(request, result), "is_error": failed })]
+            // An error may hold only text.
+            let is_error = *failed && !has_image(result);
+            vec![json!({ "type": "tool_result", "tool_use_id": call, "content": content(request, result), "is_error": is_error })]
         }
         Entry::Assistant { parts, .. } => parts.iter().filter_map(|part| block(&part.said, verbatim(request, entry, part))).collect(),
         _ => content(request, entry.content()),

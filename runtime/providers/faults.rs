@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::list;
 use crate::{Fault, FaultKind};
 
 const TOO_LONG: [&str; 8] = [
@@ -26,6 +27,20 @@ const NO_ACCESS: [&str; 6] = [
     "api key not valid",
 ];
 
+const NO_REASONING: [&str; 6] = [
+    "encrypted content is not supported",
+    "adaptive thinking is not supported",
+    "does not support the effort",
+    "does not support thinking",
+    "'reasoning.effort' is not supported",
+    "argument supplied: reasoning_effort",
+];
+
+pub(super) fn refuses_reasoning(fault: &Fault) -> bool {
+    let words = fault.message.to_lowercase();
+    fault.kind == FaultKind::Rejected && NO_REASONING.iter().any(|sign| words.contains(sign))
+}
+
 pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
     let json = serde_json::from_str::<Value>(body).unwrap_or_else(|_| body.trim().into());
     // Gemini wraps its error in a list.
@@ -38,8 +53,10 @@ pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault
         (200..300, Some(error)) => of_event(error),
         (_, error) => sort(Some(status.into()), error.unwrap_or(json)),
     };
-    fault.message = format!("HTTP {status}: {}", fault.message);
-    fault.retry_after = retry_after(headers);
+    let remedy =
+        if status == 404 { " (check the model's name, and the provider's base_url)" } else { "" };
+    fault.message = format!("HTTP {status}: {}{remedy}", fault.message);
+    fault.retry_after = retry_after(headers).or(fault.retry_after);
     fault
 }
 
@@ -67,7 +84,27 @@ fn sort(status: Option<u64>, error: &Value) -> Fault {
         None if says(&["invalid_", "not_found"]) => FaultKind::Rejected,
         None => FaultKind::Transient,
     };
-    Fault::new(kind, message)
+    // OpenRouter passes on the words of whoever really serves the model.
+    let upstream =
+        error["metadata"]["raw"].as_str().map(|raw| format!(": {raw}")).unwrap_or_default();
+    let mut fault = Fault::new(kind, message + &upstream);
+    fault.retry_after = delay_in(error).filter(|_| kind == FaultKind::RateLimited);
+    fault
+}
+
+/// Gemini and OpenRouter say how long to wait in the body.
+fn delay_in(error: &Value) -> Option<Duration> {
+    let seconds = list(&error["details"])
+        .iter()
+        .find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok());
+    let reset = || {
+        let at_ms = error["metadata"]["headers"]["X-RateLimit-Reset"].as_str()?.parse().ok()?;
+        SystemTime::UNIX_EPOCH
+            .checked_add(Duration::from_millis(at_ms))?
+            .duration_since(SystemTime::now())
+            .ok()
+    };
+    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(reset)
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -6,17 +6,21 @@ use reqwest::{
     header::{CONTENT_TYPE, HeaderValue},
     redirect,
 };
+use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::time::timeout;
 
 use super::{Provider, WireApi, faults};
-use crate::{Chunk, Fault, FaultKind, Request};
+use crate::{Chunk, Entry, Fault, FaultKind, Request};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_STALL_MS: u64 = 300_000;
 const MAX_STREAM_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const EVENTS_AT_ONCE: usize = 256;
+const MIN_SECRET_BYTES: usize = 8;
+/// Long enough to park the turn, which then waits without using up its retries.
+const KEY_PATIENCE: Duration = Duration::from_secs(61);
 
 fn transient(error: impl Error) -> Fault {
     let causes = std::iter::successors(error.source(), |cause| (*cause).source());
@@ -52,7 +56,7 @@ fn client(clients: &[OnceLock<Client>; 2], url: &str) -> Result<Client, Fault> {
     Ok(cell.get_or_init(|| client).clone())
 }
 
-fn key(provider: &Provider) -> Result<Option<String>, Fault> {
+fn key(provider: &Provider, request: &Request) -> Result<Option<String>, Fault> {
     let Some(name) = &provider.env_key else { return Ok(None) };
     let key = env::var(name)
         .map(|key| key.trim().to_string())
@@ -61,7 +65,19 @@ fn key(provider: &Provider) -> Result<Option<String>, Fault> {
     let remedy = format!(
         "{name} is not set where Selvedge runs. Export it, then run `selvedge daemon restart` from that shell."
     );
-    key.map(Some).ok_or(Fault::new(FaultKind::Unauthorized, remedy))
+    let mut missing = Fault::new(FaultKind::Unauthorized, remedy);
+    // A turn that is under way had its key once. It waits for a daemon that has it again.
+    if request.entries.last().is_some_and(|entry| matches!(**entry, Entry::Result { .. })) {
+        (missing.kind, missing.retry_after) = (FaultKind::Transient, Some(KEY_PATIENCE));
+    }
+    key.map(Some).ok_or(missing)
+}
+
+pub(crate) fn redact<'a>(text: String, secrets: impl Iterator<Item = &'a str>) -> String {
+    // In a header the secret follows the name of its scheme.
+    let words =
+        secrets.flat_map(str::split_whitespace).filter(|word| word.len() >= MIN_SECRET_BYTES);
+    words.fold(text, |text, word| text.replace(word, "[key]"))
 }
 
 pub(super) async fn open(
@@ -69,7 +85,35 @@ pub(super) async fn open(
     provider: &Provider,
     request: &Request,
 ) -> Result<impl Stream<Item = Result<Chunk, Fault>> + use<>, Fault> {
-    let (key, (path, body)) = (key(provider)?, provider.wire_api.body(request, provider));
+    let (key, (path, mut body)) =
+        (key(provider, request)?, provider.wire_api.body(request, provider));
+    match post(clients, provider, key.clone(), path, &body).await {
+        // No API says beforehand whether a model reasons.
+        Err(fault) if faults::refuses_reasoning(&fault) => {
+            remove_reasoning(&mut body);
+            post(clients, provider, key, path, &body).await
+        }
+        outcome => outcome,
+    }
+}
+
+fn remove_reasoning(body: &mut Value) {
+    let Value::Object(fields) = body else { return };
+    fields.retain(|name, _| {
+        !matches!(&**name, "include" | "reasoning" | "reasoning_effort" | "thinking")
+    });
+    if let Some(Value::Object(output)) = fields.get_mut("output_config") {
+        output.remove("effort");
+    }
+}
+
+async fn post(
+    clients: &[OnceLock<Client>; 2],
+    provider: &Provider,
+    key: Option<String>,
+    path: &str,
+    body: &Value,
+) -> Result<impl Stream<Item = Result<Chunk, Fault>> + use<>, Fault> {
     let url = format!("{}/{path}", provider.base_url.trim_end_matches('/'));
     let mut call = client(clients, &url)?
         .post(url)
@@ -90,14 +134,12 @@ pub(super) async fn open(
         Fault::new(FaultKind::Transient, format!("the provider sent nothing for {stall:?}"))
     };
     // Providers quote a bad key back.
+    let secrets: Vec<_> = key.into_iter().chain(provider.http_headers.values().cloned()).collect();
     let redact = move |mut fault: Fault| {
-        key.iter()
-            .filter(|key| key.len() >= 8)
-            .for_each(|key| fault.message = fault.message.replace(key, "[key]"));
+        fault.message = redact(fault.message, secrets.iter().map(String::as_str));
         fault
     };
-
-    let sent = call.body(serde_json::to_vec(&body).map_err(transient)?).send();
+    let sent = call.body(serde_json::to_vec(body).map_err(transient)?).send();
     let unsent = |error: reqwest::Error| {
         if error.is_builder() {
             Fault::new(FaultKind::Rejected, transient(error).message)

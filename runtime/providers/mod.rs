@@ -19,7 +19,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 #[cfg(feature = "mcp")]
-pub(crate) use self::http::prepare_tls;
+pub(crate) use self::http::{prepare_tls, redact};
 use crate::{Chunk, Content, Entry, Fault, FaultKind, Model, Part, Request, Response};
 
 const PRESETS: [(&str, &str, Option<&str>, WireApi); 6] = [

@@ -210,3 +210,17 @@ fn reasoning_goes_back_verbatim_to_its_own_model_only_and_cached_tokens_are_coun
         assert!(same.contains(&verbatim) && !other.contains("opaque"), "{same}\n{other}");
     }
 }
+
+#[test]
+fn a_delay_and_the_upstreams_words_are_read_from_the_body() {
+    let fault =
+        |body: Value| super::faults::of_response(429, &Default::default(), &body.to_string());
+    let gemini =
+        fault(json!([{ "error": { "code": 429, "details": [{}, { "retryDelay": "3600.5s" }] } }]));
+    assert_eq!(gemini.retry_after.map(|wait| wait.as_millis()), Some(3_600_500));
+    let metadata =
+        json!({ "raw": "slow down", "headers": { "X-RateLimit-Reset": "9000000000000" } });
+    let openrouter =
+        fault(json!({ "error": { "message": "Provider returned error", "metadata": metadata } }));
+    assert!(openrouter.message.ends_with("slow down") && openrouter.retry_after.is_some());
+}

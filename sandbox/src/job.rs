@@ -88,6 +88,8 @@ pub struct Exit {
     pub enforced: Option<Enforced>,
     /// Whether processes were left when its leader exited, and were killed.
     pub killed_leftovers: bool,
+    /// The new names of files that appeared where they could make git run programs.
+    pub set_aside: Vec<String>,
     /// How much it wrote.
     pub output_bytes: u64,
     /// The BLAKE3 hash of the output that was kept.

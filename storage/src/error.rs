@@ -32,6 +32,9 @@ pub enum Error {
     /// The storage engine failed.
     #[error("the storage engine failed: {0}")]
     Engine(String),
+    /// The folder that was named for a backup will not do.
+    #[error("{0}")]
+    WrongFolder(String),
     /// The file system failed.
     #[error("the store's files are unusable: {0}")]
     Io(#[from] io::Error),

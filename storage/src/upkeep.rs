@@ -113,7 +113,7 @@ impl Log {
         let _lock = lock(folder)?;
         if fs::read_dir(folder)?.next().is_some() {
             let message = format!("{} is not empty; name a new folder", folder.display());
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, message).into());
+            return Err(Error::WrongFolder(message));
         }
         let _exporting = self.shared().exporting.lock();
         self.shared().with_engine(|source| {
@@ -138,7 +138,7 @@ impl Log {
         if !Engine::exists(backup) {
             let message =
                 format!("{} is not a backup; name the folder that a backup made", backup.display());
-            return Err(io::Error::new(io::ErrorKind::NotFound, message).into());
+            return Err(Error::WrongFolder(message));
         }
         let _lock = lock(folder)?;
         let (copy, old) = (dated(&folder.with_file_name("restoring")), dated(folder));

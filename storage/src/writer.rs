@@ -180,7 +180,14 @@ impl Writer {
 
     fn empty_journal(&self) -> Result<()> {
         self.shared.check_room(0)?;
-        self.reopen(|engine| engine.close_and_empty_journal(&self.shared.folder))
+        let mut outcome = self.reopen(|engine| engine.close_and_empty_journal(&self.shared.folder));
+        // Nothing can be read or written until it is open again.
+        while self.shared.engine_mut().is_none() && !self.shared.closing.load(Ordering::Relaxed) {
+            self.report(outcome.err());
+            thread::sleep(RETRY_PAUSE);
+            outcome = self.reopen(|_| Ok(()));
+        }
+        outcome
     }
 
     fn compact(&self) -> Result<()> {

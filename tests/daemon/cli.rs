@@ -210,3 +210,46 @@ fn chat_asks_on_its_terminal() {
     assert!(chat.wait().unwrap().success());
     assert_eq!(rig.read("runs"), "ran\n");
 }
+
+#[test]
+fn run_starts_a_killed_daemon_again_while_its_spinner_turns() {
+    let mut rig = Rig::new();
+    rig.start();
+    let mut run = spawn(&rig, &["run", &script(&[shell(&format!("echo in >> runs; {HOLD}"))])]);
+    rig.await_file("runs");
+    rig.kill();
+    rig.release();
+    assert!(eventually("it ends", || run.try_wait().unwrap()).success());
+    assert_eq!(rig.read("runs"), "in\n");
+}
+
+#[test]
+fn a_flag_beats_a_setting_and_watching_changes_nothing() {
+    let rig = Rig::new();
+    let (wide, write) = ("sandbox_mode=danger-full-access", script(&[shell("echo x > file")]));
+    rig.cli(&["-c", wide, "run", "--sandbox", "read-only", &write]);
+    rig.cli(&["-c", wide, "attach", "."]);
+    rig.cli(&["run", "--continue", &write]);
+    assert_eq!(rig.read("file"), "");
+    rig.cli(&["-c", wide, "run", "--continue", &write]);
+    assert_eq!(rig.read("file"), "x\n");
+}
+
+#[test]
+fn what_failed_and_what_goes_on_after_a_turn_is_said() {
+    let rig = Rig::new();
+    rig.refusal(&["run", &script(&[json!({ "always": { "status": 401 } })])]);
+    has(rig.cli(&["ls"]), "  failed ");
+    let server = call("exec_command", json!({ "cmd": HOLD, "yield_time_ms": 100 }));
+    let agent = call("spawn_agent", json!({ "message": script(&[escalated("echo up")]) }));
+    has(text(&rig.try_cli(&["run", &script(&[server, agent])]).stderr), "1 command still running");
+    eventually("it asks", || rig.cli(&["approvals"]).contains("echo up").then_some(()));
+    has(text(&rig.try_cli(&["attach", "."]).stderr), "selvedge approve");
+}
+
+#[test]
+fn a_chat_that_is_left_at_once_leaves_no_thread() {
+    let rig = Rig::new();
+    rig.cli(&["chat"]);
+    assert_eq!(rig.cli(&["ls"]), "");
+}

@@ -226,3 +226,78 @@ fn closing_an_agent_closes_its_descendants_and_one_command_stops_a_tree() {
     at_rest(&mut root);
     assert_eq!(root.turns().len(), 2);
 }
+
+fn only_child(thread: &mut Thread) -> Value {
+    eventually("it is born", || {
+        thread.call("thread/list", json!({ "sourceKinds": ["subAgent"] }))["data"][0]
+            .get("id")
+            .cloned()
+    })
+}
+
+#[test]
+fn a_worktree_that_cannot_be_harvested_is_kept_for_the_next_task() {
+    let (rig, mut thread) = Rig::with_thread();
+    rig.make_repository();
+    let nest = "echo hours > work; git init -q lib; cd lib; git commit -q --allow-empty -m inner";
+    thread.run(&[
+        call("spawn_agent", json!({ "message": script(&[shell(nest)]), "worktree": true })),
+        call("wait_agent", json!({})),
+    ]);
+    let report = rig.model.results().pop().unwrap();
+    assert!(
+        report.contains("a repository of their own") && !report.contains("git apply"),
+        "{report}"
+    );
+    let again =
+        json!({ "target": only_child(&mut thread), "message": script(&[shell("rm -rf lib")]) });
+    thread.run(&[call("send_input", again), call("wait_agent", json!({}))]);
+    has(rig.model.results().pop().unwrap(), "+hours");
+    assert_eq!(
+        rig.sh("ls ../home/worktrees ../home/snapshots | grep -c '^[0-9a-f]' || true"),
+        "0\n"
+    );
+}
+
+#[test]
+fn a_result_holds_the_answers_to_both_of_two_tasks_that_crossed() {
+    let (rig, mut thread) = Rig::with_thread();
+    let slow = json!({ "say": "ANSWER-ONE", "gate": rig.work.join("hold") });
+    thread.run(&[call("spawn_agent", json!({ "message": script(&[slow]) }))]);
+    let target = only_child(&mut thread);
+    eventually("the child asks its model", || (rig.model.requests().len() == 3).then_some(()));
+    thread.run(&[call(
+        "send_input",
+        json!({ "target": target, "message": script(&[say("ANSWER-TWO")]) }),
+    )]);
+    rig.release();
+    let report = thread.settled(3)[2].to_string();
+    has(report.split("Result:").nth(1).unwrap(), r"ANSWER-ONE\n\nANSWER-TWO");
+}
+
+#[test]
+fn a_parent_forgets_a_deleted_child() {
+    let (rig, mut thread) = Rig::with_thread();
+    thread
+        .run(&[call("spawn_agent", json!({ "message": "hello" })), call("wait_agent", json!({}))]);
+    let child = only_child(&mut thread);
+    thread.call("thread/delete", json!({ "threadId": child }));
+    let calls = thread.run(&[call("send_input", json!({ "target": child, "message": "more" }))]);
+    assert_eq!(calls[0]["outcome"], "failed", "{:?}", rig.model.results());
+}
+
+#[test]
+fn an_ephemeral_root_waits_for_its_children_and_takes_them_with_it() {
+    let mut rig = Rig::new();
+    rig.configure("unload_after_seconds = 0");
+    let mut thread = rig.start().thread(json!({ "ephemeral": true }));
+    thread.run(&[call(
+        "spawn_agent",
+        json!({ "message": script(&[shell("sleep 2.5"), say("late")]) }),
+    )]);
+    thread.ask("thread/unsubscribe", json!({}));
+    eventually("all is gone", || {
+        rig.cli(&["store", "verify"]).contains("Threads: 0").then_some(())
+    });
+    has(rig.model.last_request(), "From sub-agent");
+}

@@ -46,10 +46,13 @@ fn live_through_everything(rig: &mut Rig) -> String {
         thread.call("thread/list", json!({ "sourceKinds": ["subAgent"] }))["data"][0]["id"].take();
     thread.run(&[call("close_agent", json!({ "target": child }))]);
     thread.ask("thread/undo", json!({}));
-    let doomed = thread.submit(&[call(
-        "request_user_input",
-        json!({ "questions": [{ "id": "q", "question": "Which?" }] }),
-    )]);
+    let doomed = thread.submit(&[
+        shell(&format!("echo in > running; {HOLD}")),
+        call("request_user_input", json!({ "questions": [{ "id": "q", "question": "Which?" }] })),
+    ]);
+    rig.await_file("running");
+    thread = rig.restart(&thread);
+    rig.release();
     thread.answer("item/tool/requestUserInput", json!({ "decision": "cancel" }));
     thread.finished(&doomed);
     thread.ask("thread/revert", json!({ "beforeTurnId": doomed }));
@@ -124,7 +127,7 @@ fn opens_and_resumes(archive: &str) -> usize {
 fn format_1_opens_and_resumes() {
     assert_eq!(
         opens_and_resumes(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.tar.gz")),
-        42
+        43
     );
 }
 
@@ -132,7 +135,7 @@ fn format_1_opens_and_resumes() {
 fn a_fresh_store_would_make_a_fixture() {
     let mut rig = Rig::new();
     let archive = live_through_everything(&mut rig);
-    assert_eq!(opens_and_resumes(&archive), 42);
+    assert_eq!(opens_and_resumes(&archive), 43);
     if let Some(fixture) = std::env::var_os("NEW_FIXTURE") {
         std::fs::copy(archive, fixture).unwrap();
     }

@@ -5,6 +5,7 @@
 mod cli;
 mod crashes;
 mod delegation;
+mod diffs;
 mod examples;
 mod fixture;
 mod lifecycle;

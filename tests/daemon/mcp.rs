@@ -68,3 +68,29 @@ fn a_broken_or_slow_server_costs_a_warning() {
         thread.expect_where("warning", |params| params["message"].as_str().unwrap().contains(name));
     }
 }
+
+#[test]
+fn a_server_that_was_down_is_offered_once_it_is_back() {
+    let (rig, mut thread) = with_server("");
+    rig.write("server.sh", "exit");
+    thread.run(&[]);
+    thread.expect("warning");
+    rig.write("server.sh", SERVER);
+    eventually("its tools are offered", || {
+        thread.run(&[]);
+        rig.model.last_request()["tools"].to_string().contains("mcp__sh__slow").then_some(())
+    });
+}
+
+#[test]
+fn a_key_in_a_url_or_a_misplaced_header_is_neither_logged_nor_stored() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let (rig, mut thread) = with_server(&format!(
+        "[mcp_servers.far]\nurl = 'http://{closed}/mcp?apiKey=hunter2hunter2'"
+    ));
+    thread.run(&[]);
+    has(thread.expect("warning"), "far is not available");
+    rig.configure("[mcp_servers.far]\nhttp_headers = 'Bearer hunter2hunter2'");
+    has(rig.cli(&["daemon", "status"]), "invalid type: string, expected");
+    assert_eq!(rig.sh("grep -rl hunter2 ../home || true"), "../home/config.toml\n");
+}

@@ -193,3 +193,81 @@ fn instructions_come_from_the_config_and_from_each_agents_md_down_to_the_folder(
         "{system}"
     );
 }
+
+#[test]
+fn signed_reasoning_is_not_sent_under_other_instructions() {
+    let mut rig = Rig::new();
+    let mut thread = rig.start().thread(json!({ "model": "messages/m" }));
+    let is_signed = || rig.model.last_request()["messages"].to_string().contains("signature");
+    thread.run(&[json!({ "think": "hm", "say": "yes" })]);
+    thread.id = thread.ask("thread/fork", json!({}))["thread"]["id"].as_str().unwrap().into();
+    thread.run(&[]);
+    assert!(is_signed());
+    thread.ask("thread/settings/update", json!({ "developerInstructions": "Be brief." }));
+    thread.run(&[]);
+    assert!(!is_signed());
+}
+
+#[test]
+fn a_model_that_takes_no_pictures_or_cannot_reason_still_finishes_its_turn() {
+    let (rig, mut thread) = Rig::with_thread();
+    rig.write("dot.gif", b"GIF89a\x01\0\x01\0\0\0\0;");
+    thread.run(&[
+        call("view_image", json!({ "path": "dot.gif" })),
+        json!({ "say": "ok", "faults": [{ "status": 400 }] }),
+    ]);
+    has(&rig.model.results()[0], "could not be shown");
+
+    thread.ask("thread/settings/update", json!({ "model": "responses/old" }));
+    let refusal =
+        json!({ "status": 400, "message": "Encrypted content is not supported with this model." });
+    thread.run(&[json!({ "say": "ok", "faults": [refusal] })]);
+    assert_eq!(rig.model.last_request().get("include"), None);
+}
+
+#[test]
+fn a_turn_waits_for_a_daemon_that_has_its_key_and_the_environment_file_gives_it() {
+    let mut rig = Rig::new();
+    let url = &rig.model.url;
+    rig.configure(&format!(
+        "[model_providers.keyed]\nbase_url = '{url}'\nwire_api = 'chat'\nenv_key = 'THE_KEY'"
+    ));
+    rig.write("../home/environment", "\u{feff}# keys\r\n\r\nTHE_KEY=from-the-file\r\n");
+    let mut thread = rig.start().thread(json!({ "model": "keyed/m" }));
+    thread.submit(&[shell(&format!("echo \"[$THE_KEY]\" > running; {HOLD}"))]);
+    assert_eq!(rig.await_file("running"), "[]\n");
+    assert_eq!(rig.model.last_request()["headers"]["authorization"], "Bearer from-the-file");
+    rig.write("../home/environment", "");
+    let mut thread = rig.restart(&thread);
+    rig.release();
+    has(thread.expect_where("error", |params| params["willRetry"] == true), "THE_KEY is not set");
+}
+
+#[test]
+fn the_time_that_the_daemon_is_down_is_not_counted() {
+    let (mut rig, mut thread) = Rig::with_thread();
+    let steps = [shell(&format!("echo in > running; {HOLD}"))];
+    thread.ask("turn/start", Thread::input(&steps, json!({ "budget": { "seconds": 5 } })));
+    rig.await_file("running");
+    rig.kill();
+    rig.release();
+    // The passing of time is what is tested.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert_eq!(rig.restart(&thread).settled(1)[0]["status"], "completed");
+}
+
+#[test]
+fn tools_can_be_left_out_by_name_and_a_schema_of_alternatives_is_made_plain() {
+    let mut rig = Rig::new();
+    rig.configure("tools = ['!view_image']");
+    let schema = json!({ "anyOf": [{ "properties": { "a": { "type": "string" } } }, { "properties": { "b": { "type": "number" } } }] });
+    let tools = json!([{ "name": "either", "description": "", "inputSchema": schema }]);
+    rig.start().thread(json!({ "model": "responses/m", "dynamicTools": tools })).run(&[]);
+    let offered = list(&rig.model.last_request()["tools"]);
+    let names = each(&offered, "name");
+    assert!(names.contains(&json!("exec_command")) && !names.contains(&json!("view_image")));
+    assert_eq!(
+        offered.last().unwrap()["parameters"],
+        json!({ "type": "object", "properties": { "a": { "type": "string" }, "b": { "type": "number" } } })
+    );
+}

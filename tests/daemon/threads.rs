@@ -171,3 +171,36 @@ fn export_writes_markdown_and_json_lines() {
         .collect();
     assert_eq!(json!(each(&lines[2..], "item")), thread.turns()[0]["items"]);
 }
+
+#[test]
+fn a_fork_extends_its_sources_prompt_and_can_go_back_to_an_inherited_turn() {
+    let (rig, mut thread) = Rig::with_thread();
+    thread.run(&[shell("echo first")]);
+    let second = thread.submit(&[shell("echo second")]);
+    thread.finished(&second);
+    let before = rig.model.last_request();
+    thread.id = thread.ask("thread/fork", json!({}))["thread"]["id"].as_str().unwrap().into();
+    thread.run(&[]);
+    assert!(
+        providers::history(&rig.model.last_request()).starts_with(&providers::history(&before))
+    );
+    thread.ask("thread/revert", json!({ "beforeTurnId": second }));
+    thread.run(&[]);
+    let results = rig.model.results();
+    assert!(results.len() == 1 && results[0].contains("first"), "{results:?}");
+}
+
+#[test]
+fn a_change_of_model_spares_the_calls_that_are_left() {
+    let (rig, mut thread) = Rig::with_thread();
+    let first = format!("echo in > running; {HOLD}");
+    let turn = thread.submit(&[json!({ "calls": [["exec_command", { "cmd": first }], ["exec_command", { "cmd": "echo x > second" }]] })]);
+    rig.await_file("running");
+    thread.ask("thread/settings/update", json!({ "model": "responses/other" }));
+    rig.release();
+    thread.finished(&turn);
+    assert_eq!(
+        (rig.read("second"), &rig.model.last_request()["model"]),
+        ("x\n".into(), &json!("other"))
+    );
+}

@@ -2,10 +2,7 @@
 
 use selvedge_sandbox::failpoint;
 
-use super::{
-    supervisor,
-    thread::{Message, Seat},
-};
+use super::thread::Seat;
 use crate::{
     Notice, NoticeKind, Placement, Result, event::*, executor::snapshot, owner::State, tree::Tree,
 };
@@ -73,9 +70,7 @@ impl Aftermath {
             tree.spend(state.origin.lineage.as_ref().map_or(0, |_| self.tokens.total()));
         }
         self.recipients.dedup();
-        for recipient in self.recipients {
-            drop(seat.supervisor.cast(supervisor::Message::Route(recipient, Message::Mail)));
-        }
+        self.recipients.into_iter().for_each(|recipient| seat.nudge(recipient));
         for kind in self
             .notices
             .into_iter()

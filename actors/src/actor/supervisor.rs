@@ -35,6 +35,7 @@ struct Slot {
     /// Messages that wait for an actor to take them.
     held: Vec<thread::Message>,
     restarts: Restarts,
+    last_chance: Option<String>,
     feed: Arc<Feed>,
 }
 
@@ -126,8 +127,16 @@ impl Threads {
             };
             let life =
                 Life::Down { _timer: AbortOnDropHandle::new(tokio::spawn(async {})), cause: None };
-            self.slots
-                .insert(id, Slot { life, held: Vec::new(), restarts: Restarts::default(), feed });
+            self.slots.insert(
+                id,
+                Slot {
+                    life,
+                    held: Vec::new(),
+                    restarts: Restarts::default(),
+                    last_chance: None,
+                    feed,
+                },
+            );
             self.start(myself, id).await;
         }
         let Some(slot) = self.slots.get_mut(&id) else { return };
@@ -148,6 +157,7 @@ impl Threads {
             world: self.world.clone(),
             feed: slot.feed.clone(),
             supervisor: myself.clone(),
+            last_chance: slot.last_chance.take(),
         };
         match Actor::spawn_linked(None, thread::Thread, seat, myself.get_cell()).await {
             Ok((actor, _)) => {
@@ -167,6 +177,7 @@ impl Slot {
 
     fn crashed(&mut self, supervisor: &ActorRef<Message>, id: ThreadId, cause: &str) {
         let delay = self.restarts.allow("thread", cause);
+        self.last_chance = self.restarts.is_spent().then(|| cause.into());
         let cause = delay.is_none().then(|| {
             format!(
                 "the thread keeps crashing ({cause}); it is tried again in {} seconds",

@@ -76,6 +76,15 @@ pub(crate) struct Seat {
     pub world: Arc<World>,
     pub feed: Arc<Feed>,
     pub supervisor: ActorRef<supervisor::Message>,
+    /// The cause of the last crash, if one more means quarantine.
+    pub last_chance: Option<String>,
+}
+
+impl Seat {
+    /// Has `recipient` look for letters.
+    pub fn nudge(&self, recipient: ThreadId) {
+        drop(self.supervisor.cast(supervisor::Message::Route(recipient, Message::Mail)));
+    }
 }
 
 pub(crate) struct Owner {
@@ -158,6 +167,12 @@ impl Owner {
             self.seat.feed.set_unavailable(cause);
             return Ok(());
         }
+        // What keeps crashing it is most likely its turn.
+        if let Some(cause) = &self.seat.last_chance {
+            self.tell(Input::Abort(format!("its thread keeps crashing: {cause}")), Vec::new())
+                .await?
+                .ok();
+        }
         self.tell(Input::Restarted, Vec::new()).await?.ok();
         self.read_mail().await
     }
@@ -184,6 +199,8 @@ impl Owner {
             ),
             (Message::Release(input, reply), _) => {
                 lock(&self.seat.world.held).remove(&self.seat.id);
+                // It may have rung, unheard, meanwhile.
+                self.alarm = None;
                 drop(reply.send(self.tell(*input, Vec::new()).await?));
                 self.read_mail().await?;
             }
@@ -361,7 +378,9 @@ impl Owner {
 
     async fn erase(&mut self) -> Result<()> {
         let world = self.seat.world.clone();
-        world.log.commit(self.indexer(&world)?.erase(&self.state)?, ()).await?;
+        let (batch, relatives) = self.indexer(&world)?.erase(&self.state)?;
+        world.log.commit(batch, ()).await?;
+        relatives.into_iter().for_each(|relative| self.seat.nudge(relative));
         self.tree.iter().for_each(|tree| tree.release(self.seat.id));
         self.state = State::default();
         self.seat.feed.end(Error::NoSuchThread(self.seat.id));
@@ -381,6 +400,7 @@ impl Owner {
     fn may_unload(&self) -> bool {
         let needed = self.state.is_unfinished()
             || self.state.exists() && self.seat.feed.is_followed()
+            || self.state.origin.ephemeral && self.state.has_busy_children()
             || !self.deferred.is_empty();
         !needed && self.unload_at() <= crate::now()
     }

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     ToolSpec,
-    event::{Action, Briefing, Recovery, ToolCall, ToolSource},
+    event::{Action, Briefing, Settings, ToolCall, ToolSource},
 };
 
 pub(crate) use shell::DEFAULT_OUTPUT_BYTES;
@@ -86,11 +86,18 @@ pub(crate) fn arguments(call: &ToolCall) -> Result<Map<String, Value>, String> {
         .map_err(|error| format!("the arguments are not a whole JSON object ({error})"))
 }
 
-pub(crate) fn understand(call: &ToolCall, briefing: Option<&Briefing>, cwd: &Path) -> Action {
-    let offered: &[(String, ToolSource, Recovery)] =
-        briefing.map_or(&[], |briefing| &briefing.tools);
-    let Some((_, source, recovery)) = offered.iter().find(|tool| tool.0 == call.name) else {
-        let names: Vec<_> = offered.iter().map(|tool| tool.0.as_str()).collect();
+pub(crate) fn understand(
+    call: &ToolCall,
+    briefing: Option<&Briefing>,
+    settings: &Settings,
+) -> Action {
+    // The settings may have been narrowed since the model was told of its tools.
+    let offered = briefing
+        .iter()
+        .flat_map(|briefing| &briefing.tools)
+        .filter(|tool| settings.offers(&tool.0));
+    let Some((_, source, recovery)) = offered.clone().find(|tool| tool.0 == call.name) else {
+        let names: Vec<_> = offered.map(|tool| tool.0.as_str()).collect();
         return Action::Invalid(format!(
             "there is no tool {:?}; the tools are {}",
             call.name,
@@ -106,7 +113,7 @@ pub(crate) fn understand(call: &ToolCall, briefing: Option<&Briefing>, cwd: &Pat
             tool.spec.parameters["required"].as_array().is_some_and(|it| it.contains(&name.into()))
         };
         arguments.retain(|name, value| !value.is_null() && (*value != "" || required(name)));
-        (tool.parse)(arguments.into(), cwd)
+        (tool.parse)(arguments.into(), &settings.cwd)
     });
     parsed.unwrap_or_else(Action::Invalid)
 }

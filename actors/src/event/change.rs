@@ -60,6 +60,17 @@ pub struct Diff {
     pub(crate) changes: Vec<Change>,
 }
 
+impl Diff {
+    pub(crate) fn skip(&mut self, paths: &[&str], why: &str) {
+        const MAX_NAMED: usize = 20;
+        let (named, rest) = paths.split_at(paths.len().min(MAX_NAMED));
+        let more =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        self.skipped
+            .extend((!named.is_empty()).then(|| format!("{}{more}: {why}", named.join(", "))));
+    }
+}
+
 /// A sub-agent's own checkout.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Worktree {
@@ -69,7 +80,7 @@ pub struct Worktree {
     pub base: String,
     /// The commit that holds the sub-agent's files as of the last harvest.
     pub tip: String,
-    /// The diff between the two.
+    /// The diff between the two, or why there is none.
     pub diff: String,
     /// How far it has come.
     pub stage: WorktreeStage,
@@ -82,6 +93,8 @@ pub enum WorktreeStage {
     CheckedOut,
     /// Its work is committed, so the folder can go.
     Harvested,
-    /// It is no longer looked after.
+    /// Its folder is gone.
     Discarded,
+    /// Its work could not be committed, so the folder stays.
+    Kept,
 }

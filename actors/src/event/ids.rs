@@ -13,6 +13,7 @@ macro_rules! ids {
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub struct $name(pub(crate) Uuid);
 
+        #[doc(hidden)]
         impl From<u128> for $name {
             fn from(bits: u128) -> Self {
                 Self(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())

@@ -18,6 +18,7 @@ pub struct Item {
     /// Whether it was cut short, and so never entered the prompt.
     pub abandoned: bool,
     /// Present once a call has ended.
+    #[serde(with = "super::as_json")]
     pub receipt: Option<Box<Receipt>>,
 }
 

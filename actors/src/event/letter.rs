@@ -64,9 +64,13 @@ pub enum Letter {
     /// To the parent: a result.
     Result(Report),
     /// To the root: a descendant asks.
-    Asked(Ask),
+    Asked(#[serde(with = "super::as_json")] Ask),
     /// To the root: that asking is over.
     Resolved(AskId, Option<Answer>),
+    /// To the parent: this sub-agent was deleted.
+    Gone(ThreadId),
+    /// To each descendant: the ephemeral root was deleted, and takes its tree with it.
+    Orphaned,
 }
 
 /// A result of background work.

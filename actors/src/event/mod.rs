@@ -1,7 +1,8 @@
-//! What is stored. Enums here may gain variants at their end; any other change needs a new format.
-//! Types that are expected to grow fields are stored as [`Json`].
+//! What is stored. A new variant goes at the end of its enum, and like any other change needs a new
+//! format number. Only what is stored as JSON text can gain fields without one.
 
 mod action;
+pub(crate) mod as_json;
 mod ask;
 mod change;
 mod ids;
@@ -12,14 +13,14 @@ mod receipt;
 mod settings;
 mod turn;
 
-use std::{ops::Deref, sync::Arc};
+use std::sync::Arc;
 
 use selvedge_storage::Digest;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 pub use self::{
-    action::*, ask::*, change::*, ids::*, item::*, letter::*, prompt::*, receipt::*, settings::*,
-    turn::*,
+    action::*, as_json::Json, ask::*, change::*, ids::*, item::*, letter::*, prompt::*, receipt::*,
+    settings::*, turn::*,
 };
 
 /// Milliseconds since the Unix epoch.
@@ -39,7 +40,7 @@ pub struct Record {
 /// Something that became true of a thread.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Fact {
-    /// The thread exists.
+    /// The thread exists, with this origin.
     Created(Json<Origin>),
     /// These are its settings from now on.
     Configured(Json<Settings>),
@@ -74,7 +75,7 @@ pub enum Fact {
     /// The model answered, whole.
     Responded(Arc<Entry>),
     /// A model call used tokens.
-    Used(TokenUsage),
+    Used(#[serde(with = "as_json")] TokenUsage),
     /// A model call failed and will be made again.
     Faulted(Retry),
     /// The next call of the response was understood.
@@ -84,7 +85,7 @@ pub enum Fact {
     /// The governor, or whoever it asked, let the call go ahead.
     Permitted(Permit),
     /// Someone is asked, by this thread or by one of its descendants.
-    Asked(Ask),
+    Asked(#[serde(with = "as_json")] Ask),
     /// The asking is over. With no answer, it was withdrawn.
     Resolved(AskId, Option<Answer>),
     /// The call is about to touch the world, through this spool if it is a command.
@@ -100,7 +101,7 @@ pub enum Fact {
     /// The model gets the call's result.
     Returned(Arc<Entry>),
     /// The model set out its plan.
-    Planned(Plan),
+    Planned(#[serde(with = "as_json")] Plan),
     /// The prompt was replaced.
     Rewritten(Vec<Arc<Entry>>),
     /// The turn that began at this position, and all later ones, are out of the history.
@@ -123,6 +124,8 @@ pub enum Fact {
     Closed,
     /// The thread's worktree is in this state.
     Worktree(Worktree),
+    /// The turn goes on after a crash. The time since the last record was not worked.
+    Resumed,
 }
 
 impl Fact {
@@ -152,44 +155,5 @@ impl Fact {
             }
             _ => Vec::new(),
         }
-    }
-}
-
-/// A value stored as JSON text, so that it can gain fields that have defaults.
-#[derive(Debug, PartialEq, Default)]
-pub struct Json<T>(pub Arc<T>);
-
-impl<T> Clone for Json<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> From<T> for Json<T> {
-    fn from(value: T) -> Self {
-        Self(Arc::new(value))
-    }
-}
-
-impl<T> Deref for Json<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: Serialize> Serialize for Json<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer
-            .serialize_str(&serde_json::to_string(&self.0).map_err(serde::ser::Error::custom)?)
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Json<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        serde_json::from_str(&String::deserialize(deserializer)?)
-            .map(Self)
-            .map_err(serde::de::Error::custom)
     }
 }

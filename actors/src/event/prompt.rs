@@ -211,4 +211,6 @@ pub struct Briefing {
     pub weight: u64,
     /// The tools that may be called.
     pub tools: Vec<(String, ToolSource, Recovery)>,
+    /// Whether a provider of tools was not available, and is to be asked again at the next turn.
+    pub is_partial: bool,
 }

@@ -100,6 +100,11 @@ impl Settings {
             .iter()
             .map(|root| format!(" Also writable: {}.", root.display()))
             .collect();
+        let git = if self.sandbox == SandboxMode::WorkspaceWrite {
+            " git can commit, but its config and hooks are read-only."
+        } else {
+            ""
+        };
         let asking = match self.approval {
             ApprovalPolicy::Never => "Nobody can be asked for more.",
             _ => {
@@ -107,7 +112,7 @@ impl Settings {
             }
         };
         format!(
-            "Workspace: {}\nSandbox: {}.{roots} The network is {network}. {asking}",
+            "Workspace: {}\nSandbox: {}.{roots}{git} The network is {network}. {asking}",
             self.cwd.display(),
             self.sandbox
         )
@@ -217,7 +222,7 @@ pub struct Budget {
     pub model_calls: Option<u64>,
     /// Input and output tokens.
     pub tokens: Option<u64>,
-    /// Seconds of a turn, apart from those spent waiting for a person or for a retry.
+    /// Seconds of a turn, apart from those spent waiting for a person, a retry or a restart.
     pub seconds: Option<u64>,
 }
 

@@ -8,6 +8,7 @@ use std::{
 use selvedge_sandbox::Files;
 use selvedge_storage::{Digest, Log};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Assignment, Product, confinement};
 use crate::{
@@ -38,7 +39,7 @@ impl Brief {
 
 pub(super) async fn gather(job: &Assignment) -> Result<Product> {
     let (settings, mut warnings) = (&job.owed.settings, Vec::new());
-    let tools = tools(job, &mut warnings).await;
+    let (tools, is_partial) = tools(job, &mut warnings).await;
     let mut sections = vec![
         settings.instructions.as_deref().unwrap_or(INSTRUCTIONS).trim().into(),
         settings.environment(),
@@ -66,12 +67,17 @@ pub(super) async fn gather(job: &Assignment) -> Result<Product> {
         tools.iter().map(|tool| (tool.name.clone(), tool.source.clone(), tool.recovery)).collect();
     let brief = Brief { instructions: sections.join("\n\n"), tools: tools.into() };
     let blob = serde_json::to_vec(&brief).map_err(|error| Error::Storage(error.to_string()))?;
-    let briefing =
-        Briefing { blob: Digest::of(&blob), weight: blob.len() as u64 / 4, tools: offered };
+    let briefing = Briefing {
+        blob: Digest::of(&blob),
+        weight: blob.len() as u64 / 4,
+        tools: offered,
+        is_partial,
+    };
     Ok(Product(Done::Briefed(briefing, warnings), vec![blob]))
 }
 
-async fn tools(job: &Assignment, warnings: &mut Vec<String>) -> Vec<ToolSpec> {
+/// The tools, and whether a toolbox failed to name some.
+async fn tools(job: &Assignment, warnings: &mut Vec<String>) -> (Vec<ToolSpec>, bool) {
     let settings = &job.owed.settings;
     let at_the_bottom = job.owed.origin.lineage.as_ref().map_or(0, |lineage| lineage.depth)
         >= job.world.guardrails().max_depth;
@@ -82,13 +88,14 @@ async fn tools(job: &Assignment, warnings: &mut Vec<String>) -> Vec<ToolSpec> {
     for toolbox in &job.world.toolboxes {
         offers.extend(toolbox.offers(job.thread, settings).await);
     }
-    let mut tools: Vec<ToolSpec> = Vec::new();
+    let (mut tools, is_partial) =
+        (Vec::<ToolSpec>::new(), offers.iter().any(|offer| offer.is_err()));
     for offer in offers {
         match offer {
             Ok(tool) if !settings.offers(&tool.name) => {}
             Ok(tool) if tools.iter().any(|it| it.name == tool.name) => warnings
                 .push(format!("two tools are named {}; only the first is offered", tool.name)),
-            Ok(tool) => tools.push(tool),
+            Ok(tool) => tools.push(ToolSpec { parameters: plain_object(tool.parameters), ..tool }),
             Err(warning) => warnings.push(warning),
         }
     }
@@ -98,7 +105,26 @@ async fn tools(job: &Assignment, warnings: &mut Vec<String>) -> Vec<ToolSpec> {
         ));
         tools.truncate(MAX_TOOLS);
     }
-    tools
+    (tools, is_partial)
+}
+
+/// Providers refuse the whole request if one tool's schema has alternatives at its top.
+fn plain_object(schema: Value) -> Value {
+    let mut schema = if let Value::Object(fields) = schema { fields } else { Map::new() };
+    let branches = ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .filter_map(|key| schema.shift_remove(key))
+        .collect::<Vec<_>>();
+    schema.insert("type".into(), "object".into());
+    if let Value::Object(properties) = schema.entry("properties").or_insert(Map::new().into()) {
+        let branches = branches.iter().filter_map(Value::as_array).flatten();
+        for (name, property) in
+            branches.filter_map(|branch| branch["properties"].as_object()).flatten()
+        {
+            properties.entry(name).or_insert(property.clone());
+        }
+    }
+    schema.into()
 }
 
 /// Each `AGENTS.md` from the repository's root down to the workspace, or a warning.

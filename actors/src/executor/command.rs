@@ -177,16 +177,23 @@ fn effect_of(exit: Exit) -> Effect {
         Ending::Exited(0) => (Outcome::Succeeded, None),
         Ending::Exited(_) | Ending::Signalled(_) => (Outcome::Failed, None),
         Ending::TimedOut => (Outcome::TimedOut, Some("It timed out, and was killed.".into())),
-        Ending::Stopped => (Outcome::Interrupted, Some("It was interrupted.".into())),
+        Ending::Stopped => (Outcome::Interrupted, Some("It was stopped.".into())),
         Ending::OverLimit(limit) => {
             (Outcome::Failed, Some(format!("It was killed for using more than {limit}.")))
         }
         Ending::SetupFailed(cause) => (Outcome::SandboxFailed, Some(format!("Not run: {cause}."))),
     };
+    let leftovers = exit
+        .killed_leftovers
+        .then(|| "Processes that it left in the background were killed.".into());
+    let set_aside = exit.set_aside.iter().map(|path| {
+        format!(
+            "A file that can make git run programs appeared meanwhile, and was renamed to {path}."
+        )
+    });
+    let detail: Vec<_> = detail.or(leftovers).into_iter().chain(set_aside).collect();
     Effect {
-        detail: detail.or(exit
-            .killed_leftovers
-            .then(|| "Processes that it left in the background were killed.".into())),
+        detail: (!detail.is_empty()).then(|| detail.join(" ")),
         enforced: exit.enforced.filter(|_| outcome != Outcome::SandboxFailed),
         exit_code: if let Ending::Exited(code) = exit.ending { Some(code) } else { None },
         signal: if let Ending::Signalled(signal) = exit.ending { Some(signal) } else { None },

@@ -1,12 +1,17 @@
 //! What a turn changed: the difference between two listings of the workspace.
 
-use std::{collections::HashMap, io, path::Path, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    path::Path,
+    time::Duration,
+};
 
 use selvedge_sandbox::Files;
 
 use super::{
     Assignment, Product,
-    snapshot::{self, Listed, Listing, Snapshots, TIME_GRAIN_MS},
+    snapshot::{self, Listed, Listing, Snapshots},
 };
 use crate::{
     event::{Change, Diff, TurnId, Version},
@@ -16,7 +21,8 @@ use crate::{
 
 const MAX_DIFF_BYTES: usize = 1 << 20;
 const MAX_UNDO_BYTES: usize = 64 << 20;
-const MAX_NAMED: usize = 20;
+/// Files get their times from a coarser clock, which runs up to a tick behind.
+const CLOCK_TICK_MS: u64 = 10;
 const DIFF_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The hunks of a unified diff.
@@ -43,7 +49,13 @@ fn compare(snapshots: &Snapshots, files: &Files, turn: TurnId) -> io::Result<Pro
     let (before, after) = (snapshot::load(&snapshots.baseline(turn))?, snapshots.list(files)?);
     let (mut diff, mut blobs) = (Diff::default(), Vec::<Vec<u8>>::new());
     let (mut unread, mut unshown, mut kept_bytes) = (Vec::new(), Vec::new(), 0);
-    for (path, old, new) in differing(&snapshots.root, &before, &after) {
+    let differences = differing(&snapshots.root, &before, &after);
+    let (was_unseen, mut uncovered) = (was_unseen(&before, &differences), Vec::new());
+    for (path, old, new) in differences {
+        if old.is_none() && new.is_some_and(&was_unseen) {
+            uncovered.push(path);
+            continue;
+        }
         let content =
             |file: Option<&Listed>| file.map_or(Some(Vec::new()), |file| snapshots.content(file));
         let Some((old_bytes, new_bytes)) =
@@ -71,25 +83,13 @@ fn compare(snapshots: &Snapshots, files: &Files, turn: TurnId) -> io::Result<Pro
         kept_bytes += old_bytes.len();
         blobs.extend(old.map(|_| old_bytes));
     }
-    diff.skipped.extend(naming(
-        &unread,
-        "changed, but are links, unreadable or too large to compare or undo",
-    ));
-    diff.skipped.extend(naming(&unshown, "changed, but do not fit in the diff"));
+    diff.skip(&uncovered, "no longer ignored, or moved here; what they held before is not known");
+    diff.skip(&unread, "changed, but are links, unreadable or too large to compare or undo");
+    diff.skip(&unshown, "changed, but do not fit in the diff");
     diff.skipped.extend(horizon(&before, &after).map(|last| {
         format!("the files after {}, since the workspace has too many", last.display())
     }));
     Ok(Product(Done::Diffed(diff), blobs))
-}
-
-fn naming(paths: &[&str], what: &str) -> Option<String> {
-    let more = if paths.len() > MAX_NAMED {
-        format!(" and {} more", paths.len() - MAX_NAMED)
-    } else {
-        String::new()
-    };
-    (!paths.is_empty())
-        .then(|| format!("{}{more}: {what}", paths[..paths.len().min(MAX_NAMED)].join(", ")))
 }
 
 /// The last path that both listings reach, if either is cut.
@@ -102,29 +102,38 @@ fn horizon<'a>(before: &'a Listing, after: &'a Listing) -> Option<&'a Path> {
         .min()
 }
 
-fn differing<'a>(
-    root: &Path,
-    before: &'a Listing,
-    after: &'a Listing,
-) -> Vec<(&'a str, Option<&'a Listed>, Option<&'a Listed>)> {
+type Difference<'a> = (&'a str, Option<&'a Listed>, Option<&'a Listed>);
+
+/// Tells whether a file that has entered the listing may hold something older than the turn, of
+/// which there is no copy. To call it new would have an undo delete it.
+fn was_unseen(
+    before: &Listing,
+    differences: &[Difference<'_>],
+) -> impl Fn(&Listed) -> bool + use<> {
+    let known: HashSet<_> =
+        differences.iter().filter_map(|(_, old, _)| Some(old.as_ref()?.stamp.inode)).collect();
+    let rules_changed =
+        differences.iter().any(|(path, old, _)| path.ends_with("ignore") && old.is_some());
+    let began = before.taken_at.saturating_sub(CLOCK_TICK_MS);
+    move |file| {
+        !known.contains(&file.stamp.inode)
+            && file.stamp.born_at.map_or(rules_changed, |born| born < began)
+    }
+}
+
+fn differing<'a>(root: &Path, before: &'a Listing, after: &'a Listing) -> Vec<Difference<'a>> {
     let mut pairs: HashMap<&str, (Option<&Listed>, Option<&Listed>)> =
         before.files.iter().map(|it| (it.path.as_str(), (Some(it), None))).collect();
     after.files.iter().for_each(|file| pairs.entry(&file.path).or_default().1 = Some(file));
     let horizon = horizon(before, after);
-    let began_ns = before.taken_at.saturating_sub(TIME_GRAIN_MS) as i64 * 1_000_000;
-    let rules_changed = pairs.iter().any(|(path, (old, new))| {
-        path.ends_with("ignore")
-            && old.is_some()
-            && old.map(|it| it.stamp) != new.map(|it| it.stamp)
-    });
-    // A change to an ignore file makes files enter and leave the listing that the turn did not touch.
     let differs = |path: &str, pair: (Option<&Listed>, Option<&Listed>)| match pair {
         (Some(old), Some(new)) => {
             old.kept.zip(new.kept).map_or(old.stamp != new.stamp, |(a, b)| {
                 a.0 != b.0 || old.stamp.mode != new.stamp.mode
             })
         }
-        (None, Some(new)) => !rules_changed || new.stamp.changed_ns >= began_ns,
+        (None, Some(_)) => true,
+        // A file that has only become ignored leaves the listing too.
         _ => root.join(path).symlink_metadata().ok().is_none_or(|it| it.is_dir()),
     };
     let pairs = pairs.into_iter().filter(|(path, pair)| {

@@ -18,6 +18,7 @@ use crate::{
 };
 
 const MAX_PLAN_BYTES: usize = 128 << 20;
+const MAX_SHOWN_BYTES: usize = 2 << 20;
 
 /// The files as the operations so far would leave them.
 struct Draft<'a> {
@@ -79,7 +80,11 @@ impl Draft<'_> {
     }
 
     fn show(&mut self, path: PathBuf, kind: ChangeKind, old: &[u8], new: &[u8]) {
-        self.diffs.push(FileDiff { path, kind, hunks: hunks(old, new) });
+        let has_room =
+            self.diffs.iter().map(|diff| diff.hunks.len()).sum::<usize>() < MAX_SHOWN_BYTES;
+        let hunks =
+            if has_room { hunks(old, new) } else { "Not shown: the patch is too large\n".into() };
+        self.diffs.push(FileDiff { path, kind, hunks });
     }
 
     fn add(&mut self, path: &Path, text: &str) -> Planned {
@@ -209,6 +214,14 @@ pub(super) async fn carry_out(job: &Assignment, intent: &Intent) -> Result<Finis
         let all: Vec<_> = swaps.iter().map(|swap| swap.path.clone()).collect();
         let (outcome, words, changed) = match transaction::run(files, &swaps, resumed) {
             Ok(()) => (Outcome::Succeeded, "Done. Changed:".into(), all),
+            Err(failure) if !failure.in_doubt.is_empty() => (
+                Outcome::Unknown,
+                format!(
+                    "The runtime stopped during the patch, and {}. These may hold their part of it; no others do:",
+                    failure.cause
+                ),
+                [failure.in_doubt, failure.left_changed].concat(),
+            ),
             Err(failure) if failure.left_changed.is_empty() => {
                 (Outcome::Failed, format!("Nothing was changed. {}.", failure.cause), Vec::new())
             }

@@ -9,6 +9,7 @@ use std::{
     os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
+    time::UNIX_EPOCH,
 };
 
 use selvedge_sandbox::Files;
@@ -26,7 +27,7 @@ const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_TREE_BYTES: u64 = 256 << 20;
 const PACK_SLACK_BYTES: u64 = 64 << 20;
 /// A file changed this recently can change again without its times showing it.
-pub(super) const TIME_GRAIN_MS: u64 = 1000;
+const TIME_GRAIN_MS: u64 = 1000;
 const LATEST: &str = "latest";
 const PACK: &str = "pack";
 pub(crate) const BASELINE: &str = "turn-";
@@ -53,7 +54,9 @@ pub(super) struct Stamp {
     pub bytes: u64,
     pub mode: u32,
     pub changed_ns: i64,
-    inode: u64,
+    /// `None` where the file system does not say.
+    pub born_at: Option<Millis>,
+    pub inode: u64,
 }
 
 pub(super) struct Snapshots {
@@ -77,7 +80,7 @@ impl Locks {
     }
 }
 
-fn folder_for(world: &World, workspace: &Path) -> PathBuf {
+pub(super) fn folder_for(world: &World, workspace: &Path) -> PathBuf {
     world.snapshots().join(&Digest::of(workspace.as_os_str().as_encoded_bytes()).to_string()[..32])
 }
 
@@ -233,6 +236,11 @@ impl Snapshots {
                     bytes: metadata.len(),
                     mode: metadata.mode() & 0o7777,
                     changed_ns,
+                    born_at: metadata
+                        .created()
+                        .ok()
+                        .and_then(|at| at.duration_since(UNIX_EPOCH).ok())
+                        .map(|since| since.as_millis() as Millis),
                     inode: metadata.ino(),
                 };
                 // By bytes: `Path` compares by components, which costs more than the `stat`.

@@ -22,6 +22,8 @@ pub(super) struct Failure {
     pub cause: String,
     /// The files that could not be put back.
     pub left_changed: Vec<PathBuf>,
+    /// The files that an earlier run may have written, and that someone else has changed since.
+    pub in_doubt: Vec<PathBuf>,
 }
 
 pub(super) fn read(files: &Files, path: &Path) -> io::Result<Content> {
@@ -35,7 +37,9 @@ fn bytes(content: &Content) -> Option<&[u8]> {
 /// `resumed` says that an earlier run may have written some of the files, the last one only in part.
 pub(super) fn run(files: &Files, swaps: &[Swap], resumed: bool) -> Result<(), Failure> {
     let (mut touched, mut foreign) = (Vec::new(), Vec::new());
-    for swap in swaps {
+    // Files are written in order, so an earlier run finished those before this one.
+    let mut reached = 0;
+    for (at, swap) in swaps.iter().enumerate() {
         let begins = |now: &Content, whole: &Content| {
             bytes(now).zip(bytes(whole)).is_some_and(|(now, whole)| whole.starts_with(now))
         };
@@ -47,14 +51,16 @@ pub(super) fn run(files: &Files, swaps: &[Swap], resumed: bool) -> Result<(), Fa
                         || begins(&now, &swap.after)
                         || begins(&now, &swap.before)) =>
             {
-                touched.push(swap)
+                touched.push(swap);
+                reached = at + 1;
             }
-            _ => foreign.push(swap.path.display().to_string()),
+            _ => foreign.push(at),
         }
     }
     let mut folders = Vec::new();
-    let cause = if foreign.is_empty() {
-        let failed = swaps.iter().find_map(|swap| {
+    let cause = if foreign.iter().all(|at| *at < reached) {
+        let ours = swaps.iter().enumerate().filter(|(at, _)| !foreign.contains(at));
+        let failed = ours.map(|(_, swap)| swap).find_map(|swap| {
             failpoint("patch.before_file");
             touched.push(swap);
             put(files, &swap.path, &swap.after, &mut folders)
@@ -65,7 +71,8 @@ pub(super) fn run(files: &Files, swaps: &[Swap], resumed: bool) -> Result<(), Fa
         let Some(cause) = failed else { return Ok(()) };
         cause
     } else {
-        format!("{} changed meanwhile", foreign.join(", "))
+        let names: Vec<_> = foreign.iter().map(|at| swaps[*at].path.to_string_lossy()).collect();
+        format!("{} changed meanwhile", names.join(", "))
     };
     let restored = |swap: &Swap| {
         read(files, &swap.path).is_ok_and(|now| now == swap.before)
@@ -76,7 +83,12 @@ pub(super) fn run(files: &Files, swaps: &[Swap], resumed: bool) -> Result<(), Fa
     for folder in folders.iter().rev() {
         drop(files.remove_folder(folder));
     }
-    Err(Failure { cause, left_changed })
+    let in_doubt = foreign
+        .iter()
+        .filter(|at| resumed && **at <= reached)
+        .map(|at| swaps[*at].path.clone())
+        .collect();
+    Err(Failure { cause, left_changed, in_doubt })
 }
 
 fn put(files: &Files, path: &Path, content: &Content, made: &mut Vec<PathBuf>) -> io::Result<()> {

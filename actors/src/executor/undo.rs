@@ -1,6 +1,9 @@
 //! Putting back the files of turns.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use selvedge_sandbox::Files;
 use selvedge_storage::Digest;
@@ -38,7 +41,7 @@ pub(crate) async fn undo(
         }
     }
     let log = world.log.clone();
-    let restore = move |files: &Files| {
+    let plan = move |files: &Files| {
         let mut swaps = Vec::new();
         for Change { path, before, after } in net.into_values() {
             let now = transaction::read(files, &path);
@@ -63,14 +66,30 @@ pub(crate) async fn undo(
             ));
         }
         swaps.sort_by_key(|swap| swap.after.is_some());
-        match transaction::run(files, &swaps, false) {
-            Ok(()) => Ok(swaps.into_iter().map(|swap| swap.path).collect()),
-            Err(failure) => Err(Error::Storage(format!(
-                "the undo failed: {}; left changed: {:?}",
-                failure.cause, failure.left_changed
-            ))),
-        }
+        Ok(swaps)
     };
     let policy = confinement::policy(world, settings, SandboxMode::WorkspaceWrite);
-    Files::confined(policy, restore).await.map_err(|error| Error::Unavailable(error.to_string()))?
+    let unconfinable = |error: selvedge_sandbox::Error| Error::Unavailable(error.to_string());
+    let swaps = Files::confined(policy.clone(), plan).await.map_err(unconfinable)??;
+    keep_copies(&world.undone().join(crate::now().to_string()), &swaps).await?;
+    let restore = move |files: &Files| match transaction::run(files, &swaps, false) {
+        Ok(()) => Ok(swaps.into_iter().map(|swap| swap.path).collect()),
+        Err(failure) => Err(Error::Storage(format!(
+            "the undo failed: {}; left changed: {:?}",
+            failure.cause, failure.left_changed
+        ))),
+    };
+    Files::confined(policy, restore).await.map_err(unconfinable)?
+}
+
+/// A file that a turn made or changed may by now be the only copy of something.
+async fn keep_copies(folder: &Path, swaps: &[Swap]) -> std::io::Result<()> {
+    for (path, (bytes, _)) in
+        swaps.iter().filter_map(|swap| Some((&swap.path, swap.before.as_ref()?)))
+    {
+        let copy = folder.join(path.strip_prefix("/").unwrap_or(path));
+        tokio::fs::create_dir_all(copy.parent().unwrap_or(folder)).await?;
+        tokio::fs::write(copy, bytes).await?;
+    }
+    Ok(())
 }

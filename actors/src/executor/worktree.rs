@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use super::{Assignment, confinement};
+use super::{Assignment, confinement, snapshot};
 use crate::{
     event::{SandboxMode, Settings, Worktree, WorktreeStage},
     owner::Done,
@@ -28,6 +28,10 @@ echo "$tip""#;
 const HARVEST: &str = r#"rm -f "$(git rev-parse --git-path index.lock)"
 git add -A
 tip=$(git commit-tree --no-gpg-sign -m "Files as the sub-agent left them" -p "$1" "$(git write-tree)")
+if git diff --raw "$1" "$tip" | grep -q '^:[0-9]* 160000' || git status --porcelain=v2 | grep -qE '^[12] .. S.(M.|.U)'; then
+  echo "some are in a repository of their own" >&2
+  exit 1
+fi
 echo "$tip"
 git diff --no-ext-diff --no-color "$1" "$tip" | head -c 4000000"#;
 
@@ -63,6 +67,9 @@ async fn git(
 }
 
 pub(super) async fn check_out(job: &Assignment, earlier: Option<&Worktree>) -> Done {
+    if let Some(kept) = earlier.filter(|it| it.stage == WorktreeStage::Kept && it.folder.exists()) {
+        return Done::Worktree(Worktree { stage: WorktreeStage::CheckedOut, ..kept.clone() }, None);
+    }
     // git trips over a worktree that another git has half made.
     let _alone = job.world.worktree_lock.lock().await;
     let folder = job.owed.settings.cwd.clone();
@@ -113,11 +120,7 @@ pub(super) async fn harvest(job: &Assignment, worktree: &Worktree) -> Done {
                 worktree.folder.display()
             );
             Done::Worktree(
-                Worktree {
-                    diff: words.clone(),
-                    stage: WorktreeStage::Discarded,
-                    ..worktree.clone()
-                },
+                Worktree { diff: words.clone(), stage: WorktreeStage::Kept, ..worktree.clone() },
                 Some(words),
             )
         }
@@ -127,7 +130,14 @@ pub(super) async fn harvest(job: &Assignment, worktree: &Worktree) -> Done {
 pub(super) async fn discard(job: &Assignment, worktree: &Worktree) -> Done {
     let _alone = job.world.worktree_lock.lock().await;
     let folder = worktree.folder.clone();
-    let failure = tokio::task::spawn_blocking(move || remove(&folder).err()).await.ok().flatten();
+    let snapshots = snapshot::folder_for(&job.world, &folder);
+    let failure = tokio::task::spawn_blocking(move || {
+        drop(fs::remove_dir_all(snapshots));
+        remove(&folder).err()
+    })
+    .await
+    .ok()
+    .flatten();
     let warning =
         failure.map(|error| format!("{} could not be removed: {error}", worktree.folder.display()));
     Done::Worktree(Worktree { stage: WorktreeStage::Discarded, ..worktree.clone() }, warning)

@@ -42,6 +42,7 @@ pub(crate) struct Row {
     pub seq: u64,
     pub working: bool,
     pub origin: Json<Origin>,
+    #[serde(with = "as_json")]
     pub summary: Summary,
 }
 
@@ -254,9 +255,21 @@ impl Indexer<'_> {
         Ok(self.batch)
     }
 
-    /// Removes all that there is of the thread.
-    pub fn erase(mut self, state: &State) -> Result<Batch> {
+    /// Removes all that there is of the thread, and writes to its relatives, who are returned.
+    pub fn erase(mut self, state: &State) -> Result<(Batch, Vec<ThreadId>)> {
         let thread = self.thread;
+        let parent =
+            state.origin.lineage.iter().map(|lineage| (lineage.parent, Letter::Gone(thread)));
+        let members = self.log.keys(TREES, Scan::all(thread.bytes()))?;
+        let orphans = members
+            .iter()
+            .filter_map(|key| ThreadId::starting(key))
+            .map(|member| (member, Letter::Orphaned));
+        let mut recipients = Vec::new();
+        for (to, letter) in parent.chain(orphans) {
+            self.post(to, &key(thread, &(state.seq + 1).to_be_bytes()), &letter)?;
+            recipients.push(to);
+        }
         [MAIL, TURNS, ITEMS, KEYS, TREES]
             .into_iter()
             .try_for_each(|table| self.remove_from(table, b""))?;
@@ -271,6 +284,6 @@ impl Indexer<'_> {
             self.batch.remove(TREES, &key(lineage.root, thread.bytes()));
         }
         self.batch.erase_stream();
-        Ok(self.batch)
+        Ok((self.batch, recipients))
     }
 }

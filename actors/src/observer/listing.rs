@@ -32,6 +32,8 @@ pub struct ThreadInfo {
     pub last_seq: u64,
     /// What it is doing.
     pub status: Status,
+    /// How its latest finished turn ended.
+    pub last_end: Option<TurnEnd>,
     /// The approvals and questions that wait, with those of its descendants if it is a root.
     pub asks: Vec<Ask>,
     /// The tokens that it has used.
@@ -85,6 +87,7 @@ pub(crate) fn info(world: &World, id: ThreadId) -> Result<ThreadInfo> {
         updated_at: summary.updated_at,
         last_seq: row.seq,
         status,
+        last_end: summary.last_end,
         asks: summary.asks,
         usage: summary.usage,
         settings: settings.0,

@@ -10,7 +10,7 @@ const MAX_NOTES: usize = 32;
 /// Takes in the next record. Live work and replay both come through here.
 pub fn apply(state: &mut State, record: &Record) {
     state.seq += 1;
-    count_time(state, record.at);
+    count_time(state, record);
     apply_to_thread(state, record);
     apply_to_tree(state, &record.fact);
     if let Some(mut turn) = state.turn.take() {
@@ -20,10 +20,11 @@ pub fn apply(state: &mut State, record: &Record) {
     }
 }
 
-fn count_time(state: &mut State, now: Millis) {
+fn count_time(state: &mut State, record: &Record) {
     let Some(turn) = &mut state.turn else { return };
-    let worked = if turn.is_waiting() { 0 } else { now.saturating_sub(turn.counted_to) };
-    turn.counted_to = now;
+    let stood_still = turn.is_waiting() || matches!(record.fact, Fact::Resumed);
+    let worked = if stood_still { 0 } else { record.at.saturating_sub(turn.counted_to) };
+    turn.counted_to = record.at;
     turn.spent.ms += worked;
     state.spent.ms += worked;
 }
@@ -43,6 +44,7 @@ fn apply_to_thread(state: &mut State, Record { at, fact, .. }: &Record) {
             let briefed = |it: &Settings| {
                 (
                     it.model.clone(),
+                    it.cwd.clone(),
                     it.instructions.clone(),
                     it.extra_instructions.clone(),
                     it.tools.clone(),
@@ -51,7 +53,7 @@ fn apply_to_thread(state: &mut State, Record { at, fact, .. }: &Record) {
             if briefed(settings) != briefed(&state.settings)
                 || settings.client_tools != state.settings.client_tools
             {
-                state.briefing = None;
+                state.is_briefed = false;
             }
             (state.settings, summary.settings_seq) = (settings.clone(), state.seq);
         }
@@ -81,12 +83,13 @@ fn apply_to_thread(state: &mut State, Record { at, fact, .. }: &Record) {
                 Some(Turn { id, goal, seq, started_at: *at, counted_to: *at, ..Turn::default() });
             summary.updated_at = *at;
             state.last_answer.clear();
+            state.is_briefed &= !state.briefing.as_ref().is_some_and(|it| it.is_partial);
         }
         Fact::Steered(_) => state.paused = false,
         Fact::Briefed(briefing) => {
             state.context_tokens =
                 briefing.weight + state.prompt.iter().map(|entry| entry.weight()).sum::<u64>();
-            state.briefing = Some(briefing.clone());
+            (state.briefing, state.is_briefed) = (Some(briefing.clone()), true);
         }
         Fact::ItemStarted(item) => {
             state.open.push(Open { seq: state.seq, item: item.clone(), reverted: false })
@@ -117,13 +120,13 @@ fn apply_to_thread(state: &mut State, Record { at, fact, .. }: &Record) {
             state.ended_sessions.truncate(MAX_ENDED_SESSIONS);
         }
         Fact::Rewritten(prompt) => {
-            (state.prompt, state.briefing, state.rejections) = (prompt.clone(), None, 0);
+            (state.prompt, state.is_briefed, state.rejections) = (prompt.clone(), false, 0);
             state.context_tokens = prompt.iter().map(|entry| entry.weight()).sum();
         }
         Fact::TurnEnded(end) => {
             let rejected = matches!(end, TurnEnd::ModelFailed(FaultKind::Rejected, _));
             state.rejections = if rejected { state.rejections + 1 } else { 0 };
-            (state.turn, state.last_end, summary.updated_at) = (None, Some(end.clone()), *at);
+            (state.turn, summary.last_end, summary.updated_at) = (None, Some(end.clone()), *at);
         }
         _ => {}
     }
@@ -137,6 +140,7 @@ fn end_item(state: &mut State, item: &Item) {
                 state.summary.preview =
                     start_of(Content::text_of(content).trim(), PREVIEW_BYTES).into();
             }
+            keep_overtaken_answer(state);
             extend_prompt(state, Arc::new(Entry::User(content.clone())));
         }
         Body::Report { text, .. } => extend_prompt(state, Arc::new(Entry::user(text))),
@@ -144,6 +148,16 @@ fn end_item(state: &mut State, item: &Item) {
             state.last_answer = text.clone()
         }
         _ => {}
+    }
+}
+
+/// One result answers all the tasks that a sub-agent was given meanwhile.
+fn keep_overtaken_answer(state: &mut State) {
+    let answer = state.prompt.last().filter(|_| state.duty.unanswered.len() > 1);
+    for part in answer.map_or(&[][..], |entry| entry.parts()) {
+        if let Said::Text(text) = &part.said {
+            state.duty.earlier_answers += &format!("{text}\n\n");
+        }
     }
 }
 
@@ -159,7 +173,10 @@ fn apply_to_tree(state: &mut State, fact: &Fact) {
             }
         }
         Fact::Posted(to, Letter::Close) => state.children.retain(|child| child.id != *to),
-        Fact::Posted(_, Letter::Result(_)) => state.duty.unanswered.clear(),
+        Fact::Posted(_, Letter::Result(_)) => {
+            state.duty.unanswered.clear();
+            state.duty.earlier_answers.clear();
+        }
         Fact::Tasked(task) => {
             state.duty.tasks_given += 1;
             state.duty.unanswered.push(task.clone());
@@ -193,6 +210,9 @@ fn apply_to_turn(state: &mut State, turn: &mut Turn, fact: &Fact) {
             turn.steers.retain(|steer| steer.id != *id);
             turn.needs_answer = true;
         }
+        Fact::ItemEnded(Item { receipt: Some(receipt), .. }) => {
+            turn.patched.extend(receipt.effect.files.iter().cloned())
+        }
         Fact::Entered(phase) => {
             (turn.phase, turn.step, turn.retry_at) = (Some(*phase), state.seq, None);
             if matches!(phase, Phase::Sample | Phase::Summarise) {
@@ -216,7 +236,7 @@ fn apply_to_turn(state: &mut State, turn: &mut Turn, fact: &Fact) {
         Fact::Responded(entry) => turn.pending = entry.calls().cloned().collect(),
         Fact::Faulted(retry) => {
             (turn.phase, turn.retry_at) = (None, Some(retry.at));
-            turn.overflowed = retry.kind == FaultKind::ContextLength;
+            turn.overflowed |= retry.kind == FaultKind::ContextLength;
             turn.faults = if retry.fallback.is_some() { 0 } else { turn.faults + 1 };
             turn.fallback = retry.fallback.clone().or(turn.fallback.take());
         }

@@ -114,7 +114,15 @@ fn recent_requests(entries: &[Arc<Entry>], mut bytes_left: usize) -> Vec<Arc<Ent
     kept
 }
 
-/// Signed reasoning is valid only after the prompt that it was made for.
+/// Signed reasoning is valid only after the prompt that it was made for, instructions and tools included.
+pub(super) fn fit_to(state: &State, briefing: &Briefing) -> Option<Fact> {
+    if state.briefing.as_ref().is_some_and(|earlier| earlier.blob == briefing.blob) {
+        return None;
+    }
+    let prompt: Vec<_> = state.prompt.iter().map(without_reasoning).collect();
+    (prompt != state.prompt).then_some(Fact::Rewritten(prompt))
+}
+
 fn without_reasoning(entry: &Arc<Entry>) -> Arc<Entry> {
     let Entry::Assistant { model, parts } = &**entry else { return entry.clone() };
     let parts = parts
@@ -124,26 +132,43 @@ fn without_reasoning(entry: &Arc<Entry>) -> Arc<Entry> {
     Arc::new(Entry::Assistant { model: model.clone(), parts: parts.collect() })
 }
 
+fn without_pictures(entry: &Arc<Entry>) -> Arc<Entry> {
+    let text = || {
+        vec![Content::Text(format!(
+            "{}\n[The pictures could not be shown to you.]",
+            Content::text_of(entry.content())
+        ))]
+    };
+    match &**entry {
+        _ if images(entry.content()).next().is_none() => entry.clone(),
+        Entry::Result { call, failed, .. } => {
+            Arc::new(Entry::Result { call: call.clone(), content: text(), failed: *failed })
+        }
+        _ => Arc::new(Entry::User(text())),
+    }
+}
+
+/// A rejection right after a tool returned a picture is likely the picture's, which the user did not choose.
+pub(super) fn without_new_pictures(state: &State) -> Option<Vec<Fact>> {
+    let mut prompt = state.prompt.clone();
+    let unanswered = prompt.iter_mut().rev().take_while(|entry| entry.parts().is_empty());
+    unanswered
+        .filter(|entry| matches!(***entry, Entry::Result { .. }))
+        .for_each(|entry| *entry = without_pictures(entry));
+    let warning = Fact::Warned(
+        "the provider rejected the prompt, so it is sent again without the tools' new pictures"
+            .into(),
+    );
+    (prompt != state.prompt).then(|| vec![warning, Fact::Rewritten(prompt)])
+}
+
 /// After two rejected turns in a row, takes out of the prompt all that a provider may choke on.
 pub(super) fn repair(state: &State) -> Option<Vec<Fact>> {
     if state.rejections < 2 {
         return None;
     }
-    let text_only = |content: &[Content]| vec![Content::Text(Content::text_of(content))];
-    let plain = |entry: &Arc<Entry>| match &**entry {
-        Entry::Result { call, content, failed } if images(content).count() > 0 => {
-            Arc::new(Entry::Result {
-                call: call.clone(),
-                content: text_only(content),
-                failed: *failed,
-            })
-        }
-        Entry::User(content) if images(content).count() > 0 => {
-            Arc::new(Entry::User(text_only(content)))
-        }
-        _ => without_reasoning(entry),
-    };
-    let prompt: Vec<_> = state.prompt.iter().map(plain).collect();
+    let prompt: Vec<_> =
+        state.prompt.iter().map(|entry| without_reasoning(&without_pictures(entry))).collect();
     let warning = Fact::Warned(
         "the provider keeps rejecting the prompt, so its pictures and reasoning were taken out"
             .into(),

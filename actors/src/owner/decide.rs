@@ -1,7 +1,5 @@
 //! What follows from each thing that a thread can be told.
 
-use std::sync::Arc;
-
 use super::{
     Context, Done, State, Ticket, calls, compaction, delegation, sampling, sessions, state::Turn,
     turn,
@@ -39,8 +37,8 @@ pub enum Input {
     Halt,
     /// Shorten the prompt.
     Compact,
-    /// Drop the turns from this position on, and go back to this prompt.
-    Revert(u64, Vec<Arc<Entry>>),
+    /// Drop the turns from this position on, and go back to the prompt that these facts give.
+    Revert(u64, Vec<Fact>),
     /// Someone answered.
     Answer(AskId, Answer),
     /// Stop this session, or all.
@@ -135,7 +133,7 @@ pub fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Vec<Fact>
             vec![Fact::TurnStarted(cx.fresh(), Goal { compaction: true, ..Goal::default() }.into())]
         })?,
         Input::Revert(seq, prompt) => {
-            idle().map(|()| vec![Fact::Reverted(seq), Fact::Rewritten(prompt)])?
+            idle().map(|()| [vec![Fact::Reverted(seq)], prompt].concat())?
         }
         Input::Answer(id, answer) => calls::answer(state, id, answer, Decider::Person, cx)?,
         Input::StopSession(which) => {
@@ -144,7 +142,14 @@ pub fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Vec<Fact>
         Input::Done(ticket, done) if state.tickets().any(|owed| owed.0 == ticket) => {
             take_result(state, ticket, done, cx)?
         }
-        Input::Restarted => sampling::restart(state),
+        Input::Restarted => {
+            let was_working = state.turn.as_ref().is_some_and(|turn| !turn.is_waiting());
+            was_working
+                .then_some(Fact::Resumed)
+                .into_iter()
+                .chain(sampling::restart(state))
+                .collect()
+        }
         Input::Abort(cause) => state
             .turn
             .iter()
@@ -172,6 +177,10 @@ pub(super) fn configure(state: &State, settings: Settings) -> Vec<Fact> {
     };
     let (changed, settings) = (told(&settings) != told(&state.settings), Json::from(settings));
     let mut facts = vec![Fact::Configured(settings.clone())];
+    // What is being gathered is for the old settings.
+    if state.turn.as_ref().is_some_and(|turn| turn.phase == Some(Phase::Brief)) {
+        facts.push(Fact::Entered(Phase::Brief));
+    }
     if changed && state.briefing.is_some() {
         facts.push(Fact::Noted(format!(
             "[The environment has changed.]\n{}",
@@ -224,19 +233,36 @@ fn take_result(state: &State, ticket: Ticket, done: Done, cx: &Context<'_>) -> R
             sessions::end(state, id, *finished, cx)
         }
         (Ticket::Turn(_), done, Some(turn)) => match (done, turn.phase) {
-            (Done::Briefed(briefing, words), _) => {
-                warnings(words).chain([Fact::Briefed(briefing)]).collect()
-            }
+            (Done::Briefed(briefing, words), _) => warnings(words)
+                .chain(compaction::fit_to(state, &briefing))
+                .chain([Fact::Briefed(briefing)])
+                .collect(),
             (Done::Drafting(id, body), _) => vec![Fact::ItemStarted(Item::new(id, turn.id, body))],
             (Done::Responded(response, _), Some(Phase::Summarise)) => {
                 compaction::finish(state, Ok(response))
             }
-            (Done::Faulted(fault), Some(Phase::Summarise)) => compaction::finish(state, Err(fault)),
+            (Done::Faulted(fault), Some(Phase::Summarise))
+                if !sampling::may_pass(state, turn, &fault) =>
+            {
+                compaction::finish(state, Err(fault))
+            }
             (Done::Responded(response, drafts), _) => {
                 sampling::respond(state, turn, response, &drafts, cx)
             }
             (Done::Faulted(fault), _) => sampling::fault(state, turn, fault, cx),
-            (Done::Diffed(diff), _) => vec![Fact::Diffed(diff)],
+            (Done::Diffed(mut diff), _) => {
+                let unseen = turn
+                    .patched
+                    .iter()
+                    .filter(|path| diff.changes.iter().all(|change| change.path != **path));
+                let unseen: Vec<_> = unseen
+                    .filter_map(|path| {
+                        path.strip_prefix(&state.settings.cwd).unwrap_or(path).to_str()
+                    })
+                    .collect();
+                diff.skip(&unseen, "patched, but ignored, outside the workspace, or as before");
+                vec![Fact::Diffed(diff)]
+            }
             (Done::Impossible(cause), _) => vec![Fact::Ending(TurnEnd::Failed(cause))],
             (done, _) => calls::take_result(state, done, cx)?,
         },

@@ -240,7 +240,7 @@ pub(super) fn is_settled(state: &State) -> bool {
     };
     let expects_more = !state.queue.is_empty()
         || !state.inbox.is_empty()
-        || state.children.iter().any(Child::is_busy)
+        || state.has_busy_children()
         || state.sessions.iter().any(will_wake);
     state.turn.is_none() && (state.paused || !expects_more)
 }
@@ -251,27 +251,32 @@ pub(super) fn result_for_parent(state: &State, cx: &Context<'_>) -> Option<Vec<F
         .lineage
         .as_ref()
         .filter(|_| !state.duty.unanswered.is_empty() && state.turn.is_none())?;
-    let failed = !matches!(state.last_end, None | Some(TurnEnd::Completed | TurnEnd::Interrupted));
+    let failed =
+        !matches!(state.summary.last_end, None | Some(TurnEnd::Completed | TurnEnd::Interrupted));
     if failed && !state.paused && state.queue.is_empty() {
         return Some(halt(state, Letter::Halt));
     }
     if !is_settled(state)
-        || state.worktree_stage().is_some_and(|stage| stage != WorktreeStage::Discarded)
+        || state.worktree_stage().is_some_and(|stage| {
+            matches!(stage, WorktreeStage::CheckedOut | WorktreeStage::Harvested)
+        })
     {
         return None;
     }
-    let mut text = state.last_answer.clone();
-    if let Some((_, Worktree { base, tip, diff, .. })) =
-        state.worktree.as_ref().filter(|(_, it)| !it.diff.is_empty())
-    {
-        text = format!(
-            "To apply its changes, run at the top of the repository: git diff --binary {base} {tip} | git apply\n\n{text}\n\n{diff}"
-        );
-    }
+    let answer = [&*state.duty.earlier_answers, &state.last_answer].concat();
+    let text = match state.worktree.as_ref().map(|(_, worktree)| worktree) {
+        Some(Worktree { stage: WorktreeStage::Kept, diff: why, .. }) => {
+            format!("[{why}]\n\n{answer}")
+        }
+        Some(Worktree { base, tip, diff, .. }) if !diff.is_empty() => format!(
+            "To apply its changes, run at the top of the repository: git diff --binary {base} {tip} | git apply\n\n{answer}\n\n{diff}"
+        ),
+        _ => answer,
+    };
     let end = if state.paused && !failed {
         TurnEnd::Interrupted
     } else {
-        state.last_end.clone().unwrap_or(TurnEnd::Interrupted)
+        state.summary.last_end.clone().unwrap_or(TurnEnd::Interrupted)
     };
     let (agent, task) =
         (Some((cx.thread, state.duty.tasks_given)), state.duty.unanswered.join("\nThen: "));
@@ -308,6 +313,11 @@ pub(super) fn receive(state: &State, letter: Letter, cx: &Context<'_>) -> Vec<Fa
         }
         (Letter::Halt, _) => halt(state, Letter::Halt),
         (Letter::Close, _) => [halt(state, Letter::Close), vec![Fact::Closed]].concat(),
+        (Letter::Gone(child), _) => vec![Fact::Posted(child, Letter::Close)],
+        (Letter::Orphaned, _) => {
+            let origin = Origin { ephemeral: true, ..Origin::clone(&state.origin) };
+            [halt(state, Letter::Close), vec![Fact::Closed, Fact::Created(origin.into())]].concat()
+        }
         (Letter::Result(report), _) => vec![Fact::Received(report)],
         (Letter::Asked(ask), _) => vec![Fact::Asked(ask)],
         (Letter::Resolved(id, answer), _) => vec![Fact::Resolved(id, answer)],

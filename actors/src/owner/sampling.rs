@@ -28,7 +28,7 @@ pub(super) fn restart(state: &State) -> Vec<Fact> {
     if state.turn.as_ref().is_none_or(|turn| turn.phase != Some(Phase::Sample)) {
         return Vec::new();
     }
-    let phase = if state.briefing.is_some() { Phase::Sample } else { Phase::Brief };
+    let phase = if state.is_briefed { Phase::Sample } else { Phase::Brief };
     [abandon_drafts(state, &[]), vec![Fact::Entered(phase)]].concat()
 }
 
@@ -77,13 +77,12 @@ pub(super) fn respond(
         );
         facts.push(Fact::ItemEnded(Item::new(id, turn.id, body(text))));
     }
-    if response.truncated {
-        facts.push(Fact::Warned("the provider cut the model's response short".into()));
-    }
+
     // Providers refuse a prompt with blank text, or with reasoning that leads to nothing.
     response.parts.retain(|part| !matches!(&part.said, Said::Text(text) if text.trim().is_empty()));
     while response.parts.pop_if(|part| matches!(part.said, Said::Reasoning(_))).is_some() {}
-    if !response.parts.is_empty() {
+    let is_empty = response.parts.is_empty();
+    if !is_empty {
         mend_calls(state, &mut response.parts, cx);
         facts.push(Fact::Responded(Arc::new(Entry::Assistant {
             model: state.model().clone(),
@@ -91,6 +90,13 @@ pub(super) fn respond(
         })));
     }
     facts.push(used(state, response.usage));
+    facts.extend(match (response.truncated, is_empty) {
+        (true, true) => Some(Fact::Ending(TurnEnd::Failed(
+            "the model refused, or reached its limit of output, before it said anything".into(),
+        ))),
+        (true, false) => Some(Fact::Warned("the provider cut the model's response short".into())),
+        (false, _) => None,
+    });
     facts
 }
 
@@ -111,6 +117,12 @@ fn mend_calls(state: &State, parts: &mut [Part], cx: &Context<'_>) {
     }
 }
 
+/// Whether another attempt is both allowed and worth making.
+pub(super) fn may_pass(state: &State, turn: &Turn, fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::Transient | FaultKind::RateLimited)
+        && turn.faults < state.settings.max_retries
+}
+
 pub(super) fn fault(state: &State, turn: &Turn, fault: Fault, cx: &Context<'_>) -> Vec<Fact> {
     let (kind, message) = (fault.kind, abridge(&fault.message, MAX_FAULT_BYTES).into_owned());
     let fallbacks = &state.settings.fallbacks;
@@ -122,6 +134,11 @@ pub(super) fn fault(state: &State, turn: &Turn, fault: Fault, cx: &Context<'_>) 
     let retry = |after_ms: u64, fallback| {
         Fact::Faulted(Retry { kind, message: message.clone(), at: cx.now + after_ms, fallback })
     };
+    if kind == FaultKind::Rejected
+        && let Some(mended) = compaction::without_new_pictures(state)
+    {
+        return [abandon_drafts(state, &[]), mended, vec![retry(0, None)]].concat();
+    }
     let next = match kind {
         FaultKind::ContextLength if turn.compactions < compaction::MAX_IN_A_ROW => retry(0, None),
         FaultKind::Transient | FaultKind::RateLimited

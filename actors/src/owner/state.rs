@@ -1,6 +1,10 @@
 //! What is true of a thread. Only [`apply`](super::apply) changes it.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +20,10 @@ pub struct State {
     pub(crate) origin: Json<Origin>,
     pub(crate) settings: Json<Settings>,
     pub(crate) summary: Summary,
+    /// The briefing that the prompt was last sent under.
     pub(crate) briefing: Option<Briefing>,
+    /// Whether that briefing still holds.
+    pub(crate) is_briefed: bool,
     pub(crate) notes: Vec<String>,
     /// The size of the prompt in tokens: the provider's last count, and an estimate of the rest.
     pub(crate) context_tokens: u64,
@@ -24,7 +31,7 @@ pub struct State {
     /// How many turns in a row the provider has rejected.
     pub(crate) rejections: u32,
     pub(crate) turn: Option<Turn>,
-    pub(crate) last_end: Option<TurnEnd>,
+
     pub(crate) last_answer: String,
     pub(crate) queue: Vec<Submission>,
     pub(crate) paused: bool,
@@ -42,6 +49,7 @@ pub struct State {
 
 /// The part of the state that lists show. It is stored in an index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Summary {
     pub created_at: Millis,
     pub updated_at: Millis,
@@ -51,6 +59,7 @@ pub(crate) struct Summary {
     pub archived: bool,
     pub closed: bool,
     pub usage: Usage,
+    pub last_end: Option<TurnEnd>,
     /// Its own, and those of its descendants if it is a root.
     pub asks: Vec<Ask>,
 }
@@ -83,6 +92,7 @@ pub(crate) struct Turn {
     /// Compactions since the model last answered.
     pub compactions: u32,
     pub wrote: bool,
+    pub patched: BTreeSet<PathBuf>,
     pub diffed: bool,
     pub ending: Option<TurnEnd>,
     pub spent: Spent,
@@ -137,6 +147,8 @@ pub(crate) struct Child {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Duty {
     pub unanswered: Vec<String>,
+    /// What it said to those of them that a later one has overtaken.
+    pub earlier_answers: String,
     pub tasks_given: u32,
 }
 
@@ -160,6 +172,11 @@ impl State {
         self.turn.as_ref().map(|turn| turn.id)
     }
 
+    /// The facts that give a thread this prompt.
+    pub fn into_prompt_facts(self) -> Vec<Fact> {
+        self.briefing.map(Fact::Briefed).into_iter().chain([Fact::Rewritten(self.prompt)]).collect()
+    }
+
     /// The spools that intents name and no receipt has yet released.
     pub fn spools(&self) -> Vec<SpoolId> {
         self.call()
@@ -179,6 +196,10 @@ impl State {
     pub(crate) fn is_delegating(&self) -> bool {
         !self.children.is_empty()
             || self.call().is_some_and(|call| matches!(*call.action, Action::Delegate(_)))
+    }
+
+    pub(crate) fn has_busy_children(&self) -> bool {
+        self.children.iter().any(Child::is_busy)
     }
 
     pub(crate) fn call(&self) -> Option<&Call> {

@@ -18,13 +18,12 @@ pub(super) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     if let Some(request) = turn.pending.front() {
         return vec![Fact::Began(
             cx.fresh(),
-            crate::catalog::understand(request, state.briefing.as_ref(), &state.settings.cwd)
-                .into(),
+            crate::catalog::understand(request, state.briefing.as_ref(), &state.settings).into(),
         )];
     }
     if turn.phase.is_some() {
         // A change of model or tools voids the request that is under way.
-        return if turn.phase == Some(Phase::Sample) && state.briefing.is_none() {
+        return if turn.phase == Some(Phase::Sample) && !state.is_briefed {
             sampling::restart(state)
         } else {
             Vec::new()
@@ -59,7 +58,7 @@ fn next_phase(state: &State, turn: &Turn, cx: &Context<'_>) -> Vec<Fact> {
     } else if let Some(repair) = compaction::repair(state) {
         repair
     } else {
-        vec![Fact::Entered(if state.briefing.is_some() { Phase::Sample } else { Phase::Brief })]
+        vec![Fact::Entered(if state.is_briefed { Phase::Sample } else { Phase::Brief })]
     }
 }
 

@@ -1,8 +1,10 @@
-use super::Thread;
+use std::collections::HashMap;
+
+use super::{Thread, blocking};
 use crate::{
     Paging, Result, TurnInfo,
     error::invalid,
-    event::{Fact, Item, Json, Origin, Settings, TurnId},
+    event::{Body, Fact, Item, Json, Origin, Record, Settings, TurnId},
 };
 
 /// How to fork a thread. By default, with all its ended turns and its settings.
@@ -40,30 +42,54 @@ impl Thread {
         ];
         let (kept, left) = turns.split_at(cuts.into_iter().flatten().min().unwrap_or(turns.len()));
 
-        let mut past = Vec::new();
-        for turn in kept {
-            past.extend(retell(turn, first.clone().all(|paging| self.items(Some(turn), paging))?));
-        }
-        past.push(Fact::Rewritten(
-            self.state_at(left.first().map_or(info.last_seq, |turn| turn.span.0 - 1)).await?.prompt,
-        ));
+        let end = left.first().map_or(info.last_seq, |turn| turn.span.0 - 1);
+        let (thread, kept) = (self.clone(), kept.to_vec());
+        let mut past = blocking(move || thread.retell(&kept, &first)).await?;
+        past.extend(self.state_at(end).await?.into_prompt_facts());
         let origin =
             Origin { ephemeral: fork.ephemeral, forked_from: Some(self.id), ..Origin::default() };
         let settings = fork.settings.unwrap_or_else(|| Settings::clone(&info.settings));
         self.runtime.create(origin, settings, past, fork.idempotency_key.as_deref()).await
     }
-}
 
-fn retell(turn: &TurnInfo, items: Vec<Item>) -> impl Iterator<Item = Fact> {
-    // A session that still runs stays with the thread that started it.
-    let ended = items.into_iter().filter(|item| {
-        item.receipt.is_some() || !matches!(item.body, crate::event::Body::Command { .. })
-    });
-    let items = ended.flat_map(|item| {
-        [Fact::ItemStarted(Item { receipt: None, ..item.clone() }), Fact::ItemEnded(item)]
-    });
-    [Fact::TurnStarted(turn.id, Json::default())]
-        .into_iter()
-        .chain(items)
-        .chain(turn.end.clone().map(Fact::TurnEnded))
+    /// The items of `turns`, and the prompt as it grew, so that the fork can go back to any of them.
+    fn retell(&self, turns: &[TurnInfo], first: &Paging) -> Result<Vec<Fact>> {
+        let history = self.history();
+        let (mut records, mut past) = (history.records(0), Vec::new());
+        for turn in turns {
+            // A session that still runs stays with the thread that started it.
+            let items = first.clone().all(|paging| self.items(Some(turn), paging))?.into_iter();
+            let ended = items.filter(|item| {
+                item.receipt.is_some() || !matches!(item.body, Body::Command { .. })
+            });
+            let mut ended: HashMap<_, _> = ended.map(|item| (item.id, item)).collect();
+            for record in records.by_ref() {
+                let (seq, Record { fact, .. }) = record?;
+                match fact {
+                    // What a sub-agent was born knowing.
+                    Fact::Rewritten(_) if past.is_empty() => past.push(fact),
+                    _ if seq < turn.span.0 => {}
+                    Fact::TurnStarted(id, _) => past.push(Fact::TurnStarted(id, Json::default())),
+                    Fact::ItemStarted(item) => {
+                        past.extend(ended.remove(&item.id).into_iter().flat_map(|item| {
+                            [
+                                Fact::ItemStarted(Item { receipt: None, ..item.clone() }),
+                                Fact::ItemEnded(item),
+                            ]
+                        }))
+                    }
+                    Fact::Briefed(_)
+                    | Fact::Responded(_)
+                    | Fact::Returned(_)
+                    | Fact::Rewritten(_) => past.push(fact),
+                    Fact::TurnEnded(_) => {
+                        past.push(fact);
+                        break;
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(past)
+    }
 }

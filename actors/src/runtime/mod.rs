@@ -5,8 +5,8 @@ mod thread;
 mod upkeep;
 
 use std::{
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
+    fs::{self, DirBuilder, Permissions},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
@@ -35,6 +35,7 @@ use crate::{
     world::{World, lock},
 };
 
+const STICKY: u32 = 0o1000;
 const MAX_UNREAD_NOTICES: usize = 256;
 const MAX_SETTINGS_BYTES: usize = 2 << 20;
 
@@ -127,6 +128,10 @@ impl Runtime {
         let home = made.or_else(|error| {
             invalid(format!("{} cannot be used as the home: {error}", parts.home.display()))
         })?;
+        // The folder may have been there already. A shared one, such as /tmp, is left as it is.
+        if home.metadata()?.mode() & STICKY == 0 {
+            drop(fs::set_permissions(&home, Permissions::from_mode(0o700)));
+        }
         let sandbox = Sandbox::new(parts.helper, home.join("spools"))
             .await
             .or_else(|error| invalid(error.to_string()))?;
@@ -244,7 +249,10 @@ impl Runtime {
         settings.writable_roots = settings
             .writable_roots
             .iter()
-            .map(|root| canonical(&settings.cwd.join(root)))
+            .map(|root| {
+                canonical(&settings.cwd.join(root))
+                    .or_else(|error| invalid(format!("{error}; take it out of writable_roots")))
+            })
             .collect::<Result<_>>()?;
         if !settings.cwd.is_dir() {
             return invalid(format!("the workspace {} is not a folder", settings.cwd.display()));

@@ -222,7 +222,7 @@ impl Thread {
     /// Takes `turn` and all later ones out of the history and the prompt. Files and receipts stay.
     pub async fn revert(&self, turn: TurnId) -> Result<()> {
         let first = self.turn(turn)?.span.0;
-        self.order(Input::Revert(first, self.state_at(first - 1).await?.prompt)).await
+        self.order(Input::Revert(first, self.state_at(first - 1).await?.into_prompt_facts())).await
     }
 
     /// Puts back the files that `turns`, given oldest first, changed, and returns their paths.

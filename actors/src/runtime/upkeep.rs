@@ -181,8 +181,9 @@ impl Runtime {
         .await
     }
 
-    /// Frees stray spools, and the snapshots and caches that no turn is using. With `archived_for`,
-    /// also deletes the archived threads that have been idle that long. A dry run only reports.
+    /// Frees stray spools, what undos have replaced, the worktrees of deleted threads, and the snapshots
+    /// and caches that no turn is using. With `archived_for`, also deletes the archived threads that
+    /// have been idle that long. A dry run only reports.
     pub async fn prune(&self, archived_for: Option<Duration>, dry_run: bool) -> Result<Pruned> {
         let (world, mut pruned) = (self.world(), Pruned::default());
         if let Some(age) = archived_for {
@@ -200,6 +201,10 @@ impl Runtime {
         for id in pruned.threads.iter().filter(|_| !dry_run) {
             self.thread(*id).delete().await?;
         }
+        let is_abandoned = |folder: &PathBuf| {
+            let owner = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
+            owner.is_some_and(|id| matches!(index::row(&world.log, id), Ok(None)))
+        };
         let quiet = self.unfinished()?.is_empty();
         let caches = entries(&world.cache()).filter(|_| quiet);
         for folder in self
@@ -207,6 +212,8 @@ impl Runtime {
             .into_iter()
             .chain(entries(&world.snapshots()))
             .chain(caches)
+            .chain(entries(&world.undone()))
+            .chain(entries(&world.worktrees()).filter(is_abandoned))
         {
             let _alone = world.snapshot_locks.hold(&folder).await;
             let is_baseline = |path: PathBuf| {

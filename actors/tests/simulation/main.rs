@@ -18,7 +18,7 @@ use world::World;
 
 const STEPS: usize = 150;
 /// The variants of `Fact`.
-const KINDS_OF_FACT: usize = 42;
+const KINDS_OF_FACT: usize = 43;
 
 fn live(seed: u64) -> World {
     let mut world = World::new(seed);

@@ -100,7 +100,12 @@ impl World {
                 ];
                 let blob = Digest::of(job.owed.settings.model.name.as_bytes());
                 Done::Briefed(
-                    Briefing { blob, weight: 100, tools: own.into_iter().chain(hosts).collect() },
+                    Briefing {
+                        blob,
+                        weight: 100,
+                        tools: own.into_iter().chain(hosts).collect(),
+                        is_partial: self.one_in(8),
+                    },
                     Vec::new(),
                 )
             }
@@ -111,6 +116,7 @@ impl World {
             Work::Perform(intent) | Work::Watch(intent) => self.perform(job, &intent)?,
             Work::Diff(_) => Done::Diffed(Diff::default()),
             Work::Checkout(_) => worktree(WorktreeStage::CheckedOut),
+            Work::Harvest(_) if self.one_in(8) => worktree(WorktreeStage::Kept),
             Work::Harvest(_) => worktree(WorktreeStage::Harvested),
             Work::Discard(_) => worktree(WorktreeStage::Discarded),
         })

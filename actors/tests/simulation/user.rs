@@ -79,14 +79,14 @@ impl World {
             (18, ..) => Input::Halt,
             (19 | 20, ..) => Input::Compact,
             (21, ..) => Input::Configure(self.settings()),
-            (22 | 23, ..) => self
-                .earlier(id)
-                .map_or(Input::Tick, |state| Input::Revert(state.seq + 1, state.prompt)),
+            (22 | 23, ..) => self.earlier(id).map_or(Input::Tick, |state| {
+                Input::Revert(state.seq + 1, state.into_prompt_facts())
+            }),
             (24, ..) => {
-                let past = self.earlier(id).map(|state| Fact::Rewritten(state.prompt));
+                let past = self.earlier(id).map(State::into_prompt_facts);
                 return self.create(
                     Origin { forked_from: Some(id), ..Origin::default() },
-                    past.into_iter().collect(),
+                    past.unwrap_or_default(),
                 );
             }
             (25, ..) => Input::StopSession(None),

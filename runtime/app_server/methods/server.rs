@@ -125,9 +125,14 @@ pub async fn forget_grant(client: &Connection, params: PolicyForget) -> Outcome 
 
 pub async fn status(client: &Connection, _: Nothing) -> Outcome {
     let (server, runtime) = (&client.server, &client.server.runtime);
+    let unfinished = runtime.unfinished()?;
+    let stuck = unfinished.iter().find_map(|thread| match &thread.status {
+        selvedge::Status::Unavailable(cause) => Some(cause),
+        _ => None,
+    });
     Ok(json!({
         "pid": std::process::id(), "version": env!("CARGO_PKG_VERSION"), "home": runtime.home(), "uptimeSeconds": server.started.elapsed().as_secs(),
-        "loadedThreads": runtime.loaded().await?.len(), "unfinishedThreads": runtime.unfinished()?.len(),
+        "loadedThreads": runtime.loaded().await?.len(), "unfinishedThreads": unfinished.len(), "stuck": stuck,
         "trouble": runtime.trouble(), "configError": server.config_error(),
     }))
 }

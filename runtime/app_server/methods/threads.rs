@@ -86,10 +86,10 @@ pub async fn start(client: &Connection, params: ThreadStart) -> Outcome<Reply> {
     client.announce(&thread, resolved, false).await
 }
 
-pub async fn resume(client: &Connection, params: ThreadResume) -> Outcome<Reply> {
+pub async fn resume(client: &Connection, mut params: ThreadResume) -> Outcome<Reply> {
     let (thread, info) = client.thread(params.thread_id)?;
     let resolved =
-        with_budget(client.resolve(Some(&info.settings), &params.overrides)?, params.budget);
+        with_budget(client.resolve_adopted(&info.settings, &mut params.overrides)?, params.budget);
     client.configure(&thread, &info.settings, resolved).await?;
     let mut reply = client
         .open(
@@ -106,10 +106,10 @@ pub async fn resume(client: &Connection, params: ThreadResume) -> Outcome<Reply>
     Ok(reply)
 }
 
-pub async fn fork(client: &Connection, params: ThreadFork) -> Outcome<Reply> {
+pub async fn fork(client: &Connection, mut params: ThreadFork) -> Outcome<Reply> {
     let (source, info) = client.thread(params.thread_id)?;
     let resolved = with_budget(
-        client.resolve(Some(&info.settings), &params.start.overrides)?,
+        client.resolve_adopted(&info.settings, &mut params.start.overrides)?,
         params.start.budget,
     );
     let mut fork = Fork::default();

@@ -173,6 +173,10 @@ impl From<selvedge::Receipt> for Receipt {
 impl From<FileDiff> for Change {
     fn from(file: FileDiff) -> Self {
         let content = |sign| {
+            // Anything but hunks says why there are none.
+            if !file.hunks.starts_with('@') {
+                return file.hunks.clone();
+            }
             file.hunks.split_inclusive('\n').filter_map(|line| line.strip_prefix(sign)).collect()
         };
         let (kind, diff) = match &file.kind {

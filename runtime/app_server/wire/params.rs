@@ -27,8 +27,8 @@ params! {
         /// Extension: `false` for a client that must never be sent `item/tool/call`.
         dynamic_tools: Option<bool>,
     }
-    /// Extension: what a connection's new threads start from.
-    ClientContext { cwd: Option<PathBuf>, path: Option<String>, config: Option<Map<String, Value>> }
+    /// Extension: what a connection's new threads start from. With `adopts`, `config` also holds for those that it resumes or forks.
+    ClientContext { cwd: Option<PathBuf>, path: Option<String>, config: Option<Map<String, Value>>, adopts: Option<bool> }
     Overrides {
         cwd: Option<PathBuf>,
         model: Option<String>,

@@ -36,6 +36,8 @@ pub struct Thread {
     pub pending_approvals: Vec<Approval>,
     /// Extension: a sub-agent that its parent has closed.
     pub closed: bool,
+    /// Extension: how its latest finished turn ended.
+    pub last_turn_status: Option<TurnStatus>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -144,6 +146,9 @@ impl Thread {
                 .map(|ask| Approval::of(ask, info.id))
                 .collect(),
             closed: info.closed,
+            last_turn_status: info
+                .last_end
+                .map(|end| Turn::new(TurnId::default(), Some(end), None, None).status),
         }
     }
 }

@@ -6,8 +6,8 @@ import { h, short } from "./dom.js";
 export const title = (thread) => thread.name || thread.preview || "A new thread";
 
 /** @param {any} thread */
-export function state({ status, pendingApprovals, closed }) {
-  const resting = closed ? "closed" : "idle";
+export function state({ status, pendingApprovals, closed, lastTurnStatus }) {
+  const resting = closed ? "closed" : lastTurnStatus === "failed" ? "failed" : "idle";
   const word =
     status.type === "systemError"
       ? "stuck"

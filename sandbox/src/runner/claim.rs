@@ -94,6 +94,7 @@ impl Claim {
             ending,
             enforced: outcome.enforced,
             killed_leftovers: outcome.killed_leftovers,
+            set_aside: outcome.set_aside,
             output_bytes: output.end,
             output_digest: output.digest(),
             duration_ms: self.began.elapsed().as_millis() as u64,

@@ -74,6 +74,7 @@ struct Outcome {
     ending: Option<Ending>,
     enforced: Option<Enforced>,
     killed_leftovers: bool,
+    set_aside: Vec<String>,
 }
 
 /// What the runner does before it has a job.
@@ -160,12 +161,17 @@ fn supervise(job: &Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<Outco
     // If the keeper has already given up, its report says why.
     drop(leash.write_all(b"."));
     let tether = io::stdin();
-    let outcome = wires.pump(job, claim, tether.as_fd(), leash, reports);
+    let mut outcome = wires.pump(job, claim, tether.as_fd(), leash, reports);
     if outcome.ending.is_none() {
         processes::kill_descendants(false);
     }
-    for planted in &layout.must_stay_absent {
-        drop(fs::remove_file(planted));
+    // Renamed, not removed: it may be the user's own git that made it.
+    for planted in layout.must_stay_absent.iter().filter(|path| path.symlink_metadata().is_ok()) {
+        let aside = planted.with_added_extension(format!("set-aside-{}", std::process::id()));
+        match fs::rename(planted, &aside) {
+            Ok(()) => outcome.set_aside.push(aside.display().to_string()),
+            Err(_) => drop(fs::remove_file(planted)),
+        }
     }
     Ok(outcome)
 }

@@ -34,6 +34,7 @@ struct Seen {
 
 /// After its steps the model says "done". A step may have `faults`, one for each attempt that is to fail:
 /// `{"status": 429, "message": "…", "retry_after": "1"}`, or `"stall"`. With `always`, every attempt fails so.
+/// With `gate`, the response waits until that file is gone.
 pub fn script(steps: &[Value]) -> String {
     format!("{MARKER}{}", json!(steps))
 }
@@ -152,7 +153,15 @@ async fn respond(
             futures::stream::iter([Ok::<_, String>(events[0].clone())])
                 .chain(futures::stream::pending()),
         )),
-        None => Response::builder().body(events.concat().into()),
+        None => {
+            let gate = step["gate"].as_str().map(std::path::PathBuf::from);
+            Response::builder().body(Body::from_stream(futures::stream::once(async move {
+                while gate.as_ref().is_some_and(|file| file.exists()) {
+                    tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                }
+                Ok::<_, String>(events.concat())
+            })))
+        }
     };
     response.unwrap()
 }

@@ -125,7 +125,7 @@ pub fn events(path: &str, step: &Value, serial: usize) -> Vec<String> {
             let block = |index: u64, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
             let uses = calls.map(|(index, id, name, arguments)| {
                 block(
-                    index + 1,
+                    index + 2,
                     json!({ "type": "tool_use", "id": id, "name": name, "input": arguments }),
                 )
             });
@@ -133,8 +133,12 @@ pub fn events(path: &str, step: &Value, serial: usize) -> Vec<String> {
                 json!({ "type": "message_delta", "usage": { "input_tokens": tokens, "output_tokens": 10 } }),
                 json!({ "type": "message_stop" }),
             ];
-            [block(0, json!({ "type": "text", "text": words }))]
+            let thinking = step.get("think").map(|thought| {
+                block(0, json!({ "type": "thinking", "thinking": thought, "signature": "signed" }))
+            });
+            [block(1, json!({ "type": "text", "text": words }))]
                 .into_iter()
+                .chain(thinking)
                 .chain(uses)
                 .chain(end)
                 .collect()

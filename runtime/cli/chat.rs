@@ -1,0 +1,114 @@
+//! A line-edited conversation.
+
+use anyhow::Result;
+use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
+use serde_json::json;
+
+use super::{
+    args::{Choice, Format},
+    converse::{mention_background, open, submit},
+    note,
+    render::Ink,
+    text::{safe, short},
+    watch::Watch,
+};
+use crate::{
+    app_server::wire::TurnStatus,
+    client::{Client, Follower, Update, fresh_key},
+};
+
+const HELP: &str = "Ctrl-C interrupts a turn, and Ctrl-D or /quit leaves";
+
+pub async fn chat(client: Client, choice: Choice) -> Result<()> {
+    let mut is_blank = choice.thread.is_none() && !choice.latest;
+    let mut follower = open(client, choice, None).await?;
+    note(Ink::stderr().on(format!("thread {}; {HELP}", short(follower.thread))).dim());
+    if let Some(turn) =
+        follower.turn(None).await?.filter(|turn| turn.status == TurnStatus::InProgress)
+    {
+        Watch::new(&mut follower, Format::default()).join(turn).await?;
+    }
+    let mut editor = DefaultEditor::new()?;
+    loop {
+        let (line, has_news);
+        (editor, line, has_news) = read_line(editor, &mut follower).await?;
+        let line = match line {
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => break,
+            line => line?,
+        };
+        if matches!(line.trim(), "/quit" | "/exit") {
+            break;
+        }
+        if has_news {
+            catch_up(&mut follower).await?;
+        }
+        match line.trim() {
+            "" => {}
+            "/help" => note(HELP),
+            text => {
+                editor.add_history_entry(text)?;
+                is_blank = false;
+                converse(&mut follower, text).await?;
+            }
+        }
+    }
+    // Otherwise `--continue` would find it in place of the last real conversation.
+    if is_blank && follower.turn(None).await?.is_none() {
+        return follower
+            .client
+            .call("thread/delete", json!({ "threadId": follower.thread }))
+            .await
+            .map(drop);
+    }
+    mention_background(&mut follower).await
+}
+
+/// Also says whether a sub-agent has asked something or a turn has begun meanwhile.
+async fn read_line(
+    mut editor: DefaultEditor,
+    follower: &mut Follower,
+) -> Result<(DefaultEditor, rustyline::Result<String>, bool)> {
+    let (mut printer, mut has_news) = (editor.create_external_printer().ok(), false);
+    let mut reading = tokio::task::spawn_blocking(move || (editor.readline("> "), editor));
+    let listening = async {
+        while let Ok(event) = follower.next().await {
+            let news = match event.update {
+                Update::Asked(_) => "Something waits for you",
+                Update::TurnStarted { .. } => "A new turn has begun",
+                _ => continue,
+            };
+            has_news = true;
+            if let Some(printer) = &mut printer {
+                drop(printer.print(format!("{news}; press Enter to see it.\n")));
+            }
+        }
+    };
+    // The terminal is raw until the line is read, so a lost thread is reported only after that.
+    let (line, editor) =
+        tokio::select! { read = &mut reading => read?, () = listening => reading.await? };
+    Ok((editor, line, has_news))
+}
+
+async fn catch_up(follower: &mut Follower) -> Result<()> {
+    follower.start_afresh(json!({})).await?;
+    if let Some(turn) = follower.turn(None).await? {
+        let was_over = turn.status != TurnStatus::InProgress;
+        Watch::new(follower, Format::default()).join(turn).await?;
+        // What waited has been shown, and must not be announced again.
+        if was_over {
+            follower.start_afresh(json!({})).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn converse(follower: &mut Follower, text: &str) -> Result<()> {
+    let message =
+        json!({ "input": [{ "type": "text", "text": text }], "clientUserMessageId": fresh_key() });
+    match submit(&mut follower.client, follower.thread, message).await {
+        Ok(turn) => drop(Watch::new(follower, Format::default()).follow(turn.id).await?),
+        Err(error) => note(safe(&format!("Not sent: {error:#}"))),
+    }
+    Ok(())
+}

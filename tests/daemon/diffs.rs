@@ -1,0 +1,93 @@
+//! Diffs and undo.
+
+use crate::rig::*;
+
+#[test]
+fn the_diff_honours_ignore_files_says_what_it_skipped_and_leaves_git_alone() {
+    let (rig, mut thread) = Rig::with_thread();
+    [(".gitignore", "build/\n"), ("kept", "old\n"), ("gone", "bye\n")]
+        .iter()
+        .for_each(|(name, content)| rig.write(name, content));
+    rig.make_repository();
+    let git_files = || rig.sh("find .git -type f | sort | xargs cksum");
+    let before = git_files();
+    thread.run(&[]);
+    assert!(!rig.home.join("snapshots").exists(), "a turn with no tool pays nothing");
+
+    thread.run(&[shell("echo new > kept; rm gone; mkdir build; echo x > build/out; head -c 3000000 /dev/zero > huge")]);
+    let diff = thread.expect("turn/diff/updated")["params"].take();
+    has(&diff["skipped"], "huge");
+    assert!(!diff.to_string().contains("build/out"));
+    assert_eq!(git_files(), before);
+    rig.write("../turn.diff", rig.cli(&["diff"]));
+    assert_eq!(rig.sh("git apply -R ../turn.diff; cat kept gone"), "old\nbye\n");
+}
+
+#[test]
+fn undo_puts_files_back_unless_they_have_changed_since() {
+    let (rig, mut thread) = Rig::with_thread();
+    rig.write("a", "old\n");
+    rig.write("binary", b"\0\x01");
+    thread.run(&[shell("echo new > a; echo made > b; rm binary")]);
+    rig.write("a", "the user's\n");
+    has(rig.refusal(&["undo"]), "work/a");
+    assert_eq!(rig.read("b"), "made\n");
+
+    rig.write("a", "new\n");
+    rig.cli(&["undo"]);
+    assert_eq!(
+        (["a", "binary"].map(|name| rig.read(name)), rig.work.join("b").exists()),
+        (["old\n".into(), "\0\x01".into()], false)
+    );
+}
+
+#[test]
+fn undo_spares_files_that_a_turn_only_brought_into_view_and_keeps_what_it_removes() {
+    let (rig, mut thread) = Rig::with_thread();
+    rig.sh("printf '.env\\nnotes\\nsecret\\n' > .gitignore; echo one > .env; echo two > notes; echo three > secret; echo four > old");
+    eventually("a tick of the clock", || {
+        (rig.work
+            .join("old")
+            .metadata()
+            .unwrap()
+            .modified()
+            .unwrap()
+            .elapsed()
+            .unwrap()
+            .as_millis()
+            > 50)
+            .then_some(())
+    });
+    thread.run(&[shell(
+        "mv .env .env.local; echo > .gitignore; echo more >> notes; mv old moved; echo made > new",
+    )]);
+    let undone = thread.ask("thread/undo", json!({}));
+    has(&undone["skipped"], ".env.local, notes, secret: no longer ignored");
+    assert_eq!(
+        [".env.local", "notes", "secret", "old", "moved", "new"].map(|name| rig.read(name)),
+        ["one\n", "two\nmore\n", "three\n", "four\n", "", ""]
+    );
+    assert_eq!(rig.sh("find ../home/undone -name new -exec cat {} +"), "made\n");
+}
+
+#[test]
+fn the_diff_names_an_ignored_file_that_was_patched() {
+    let (rig, mut thread) = Rig::with_thread();
+    rig.sh("echo .env > .gitignore; echo A=1 > .env");
+    thread
+        .run(&[call("edit_file", json!({ "path": ".env", "old_string": "1", "new_string": "2" }))]);
+    has(&thread.expect("turn/diff/updated")["params"]["skipped"], ".env: patched, but ignored");
+}
+
+#[test]
+fn a_patch_that_is_too_large_to_show_still_applies() {
+    let (rig, mut thread) = Rig::with_thread();
+    rig.sh("for n in 1 2 3 4 5; do head -c 1000000 /dev/zero | tr '\\0' x > big$n; done");
+    let deletions: String = (1..=5).map(|n| format!("*** Delete File: big{n}\n")).collect();
+    let calls = thread.run(&[call(
+        "apply_patch",
+        json!({ "input": format!("*** Begin Patch\n{deletions}*** End Patch") }),
+    )]);
+    has(&calls[0]["changes"][4]["diff"], "too large");
+    assert_eq!((&calls[0]["outcome"], rig.sh("ls")), (&json!("succeeded"), "hold\n".into()));
+}
