@@ -23,6 +23,8 @@ pub(crate) struct Feed(pub watch::Sender<Present>);
 pub(crate) struct Present {
     pub seq: u64,
     pub status: Status,
+    /// The running turn, once the thread is loaded.
+    pub turn: Option<TurnId>,
     pub asks: Vec<Ask>,
     pub open: Vec<Arc<LiveText>>,
     /// Why there will be no more events.
@@ -87,6 +89,7 @@ impl Feed {
                 (state.open.iter().filter_map(live).collect(), state.asks().to_vec());
             *present = Present {
                 seq: state.seq,
+                turn: state.active_turn(),
                 status: Status::of(state.turn.is_some(), &asks),
                 asks,
                 open,

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use futures::StreamExt;
 use selvedge_storage::Scan;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -309,12 +308,16 @@ impl Thread {
 
     /// Waits for `turn` to end. Returns how it did, and the model's last message in it.
     pub async fn finished(&self, turn: TurnId) -> Result<(TurnEnd, String)> {
-        let mut events = self.subscribe(None)?;
         let mut info = self.turn(turn)?;
+        let feed = self.runtime.world().feed(self.id)?;
+        let mut changes = feed.0.subscribe();
+        self.post(actor::Message::Mail)?;
+        changes.mark_changed();
         while info.end.is_none() {
-            if let crate::Event::Recorded { what: crate::Happening::TurnEnded(_), .. } =
-                events.next().await.ok_or(Error::Closed)??
-            {
+            changes.changed().await.map_err(|_| Error::Closed)?;
+            let present = changes.borrow_and_update().clone();
+            present.end.map_or(Ok(()), Err)?;
+            if present.turn != Some(turn) {
                 info = self.turn(turn)?;
             }
         }
