@@ -131,7 +131,8 @@ pub enum NoticeKind {
 }
 
 impl Event {
-    pub(crate) fn of(seq: u64, Record { at, turn, fact }: Record) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn of(seq: u64, Record { at, turn, fact }: Record) -> Option<Self> {
         let what = match fact {
             Fact::TurnStarted(..) => Happening::TurnStarted,
             Fact::TurnEnded(end) => Happening::TurnEnded(end),

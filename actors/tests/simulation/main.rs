@@ -2,6 +2,7 @@
 //!
 //! `SEEDS=7..8 cargo test --test simulation` replays one seed, and prints its records if it fails.
 
+mod client;
 mod outside;
 mod promises;
 mod user;
@@ -25,6 +26,7 @@ fn live(seed: u64) -> World {
     let life = || {
         (0..STEPS).for_each(|_| world.step());
         world.settle();
+        world.threads.values_mut().for_each(world::Thread::reconnect);
         promises::hold_at_rest(&world);
     };
     if catch_unwind(AssertUnwindSafe(life)).is_err() {

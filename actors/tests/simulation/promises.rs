@@ -142,6 +142,7 @@ pub fn hold_at_rest(world: &World) {
             !world.threads[id].state.is_unfinished() && it.open.is_empty() && it.asked.is_empty(),
             "{id} is stuck"
         );
+        world.threads[id].client.holds_at_rest(&world.threads[id].log);
         assert!(!it.owes_result, "{id} never answered its parent");
         assert!(
             it.paused || it.closed || it.queued.is_empty() && it.received == it.delivered,

@@ -15,7 +15,7 @@ use selvedge_actors::{
 };
 use selvedge_storage::codec;
 
-use crate::{outside::Spool, promises};
+use crate::{client::Client, outside::Spool, promises};
 
 const MAX_SETTLING_STEPS: usize = 20_000;
 
@@ -38,6 +38,7 @@ pub struct World {
 pub struct Thread {
     pub log: Vec<Vec<u8>>,
     pub mail: VecDeque<Letter>,
+    pub client: Client,
     checkpoint: Option<Vec<u8>>,
     pub state: State,
     pub jobs: Vec<Job>,
@@ -65,6 +66,10 @@ impl Thread {
             .iter()
             .for_each(|bytes| owner::apply(&mut state, &codec::decode(bytes).unwrap()));
         state
+    }
+
+    pub fn reconnect(&mut self) {
+        self.client.reconnect(&self.log);
     }
 
     fn recovered(&self) -> State {
@@ -166,7 +171,10 @@ impl World {
             self.crash();
             return false;
         }
-        self.thread(id).deploy(id);
+        let thread = self.thread(id);
+        let first = (thread.log.len() - records.len()) as u64 + 1;
+        thread.client.hear((first..).zip(records));
+        thread.deploy(id);
         true
     }
 
@@ -200,6 +208,7 @@ impl World {
         let ids: Vec<_> = self.threads.keys().copied().collect();
         for thread in self.threads.values_mut() {
             assert_eq!(thread.recovered(), thread.state, "replay differs from life");
+            thread.client.is_connected = false;
             (thread.jobs, thread.stale, thread.begun_up_to) =
                 (Vec::new(), Vec::new(), thread.state.seq);
         }
@@ -225,6 +234,8 @@ impl World {
                 }
             }
             6..20 => self.act_as_user(id),
+            20 => self.thread(id).client.is_connected = false,
+            21..25 => self.thread(id).reconnect(),
             _ if self.progress() => {}
             _ => self.act_as_user(id),
         }
