@@ -191,7 +191,11 @@ impl McpServers {
 
     async fn attempt(&self, call: &Invocation) -> Result<Reply, String> {
         let (server, session, tool) = self.session_for(call).await?;
-        let params = json!({ "name": tool, "arguments": call.arguments, "_meta": { "selvedge/idempotencyKey": call.caller.idempotency_key } });
+        let params = json!({
+            "name": tool,
+            "arguments": call.arguments,
+            "_meta": { "selvedge/idempotencyKey": call.caller.idempotency_key },
+        });
         let params = serde_json::from_value(params).map_err(|error| error.to_string())?;
         let seconds = server.tool_timeout_sec.unwrap_or(DEFAULT_CALL_SECONDS);
         match timeout(Duration::from_secs(seconds), session.call_tool(params)).await {

@@ -40,7 +40,9 @@ pub enum Error {
     #[error("{0} is in use; stop the daemon or program that has it open")]
     InUse(PathBuf),
     /// The store has lost commits.
-    #[error("the store is damaged: {cause}.{}\nThe journals as found are in {}.\nGo on with the rest by `selvedge store verify --salvage`, which names each thread that lost records, or go back by `selvedge store restore`.", affected(.threads), .evidence.display())]
+    #[error("the store is damaged: {cause}.{}\nThe journals as found are in {}.\nGo on with the \
+        rest by `selvedge store verify --salvage`, which names each thread that lost records, or \
+        go back by `selvedge store restore`.", affected(.threads), .evidence.display())]
     #[non_exhaustive]
     Damaged {
         /// What was found.

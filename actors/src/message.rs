@@ -87,7 +87,8 @@ impl Message {
         }
         if content.len() > MAX_PIECES || Content::text_of(&content).len() > MAX_TEXT_BYTES {
             return invalid(format!(
-                "a message holds up to {MAX_PIECES} pieces and {MAX_TEXT_BYTES} bytes of text; put the rest in a file and name that"
+                "a message holds up to {MAX_PIECES} pieces and {MAX_TEXT_BYTES} bytes of \
+                    text; put the rest in a file and name that"
             ));
         }
         Ok((Submission { id: crate::random().into(), key, content }, blobs))

@@ -81,7 +81,9 @@ impl World {
 
     /// Why the thread may not act, if it is held.
     pub fn hold_on(&self, thread: ThreadId) -> Option<String> {
-        let words = "the store was restored or salvaged, so this thread's work may have gone further than its log says; check, then run `selvedge store resume`, with --interrupt to end the work";
+        let words = "the store was restored or salvaged, so this thread's work may have gone \
+            further than its log says; check, then run `selvedge store resume`, with --interrupt \
+            to end the work";
         lock(&self.held).contains(&thread).then(|| words.into())
     }
 

@@ -144,7 +144,19 @@ impl Session {
             }
         }
         let key = fresh_key();
-        let turn: Turn = self.follower.client.get("turn/start", json!({ "threadId": self.follower.thread, "input": input, "clientUserMessageId": key }), "turn").await?;
+        let turn: Turn = self
+            .follower
+            .client
+            .get(
+                "turn/start",
+                json!({
+                    "threadId": self.follower.thread,
+                    "input": input,
+                    "clientUserMessageId": key,
+                }),
+                "turn",
+            )
+            .await?;
         self.own_messages.push(key);
         Ok(Some(turn.id))
     }

@@ -20,11 +20,19 @@ pub fn server(server: McpServer, cwd: &Path) -> Result<(String, Value)> {
     Ok(match server {
         McpServer::Stdio(it) => (
             it.name,
-            json!({ "command": it.command, "args": it.args, "cwd": cwd.to_str(), "env": Map::from_iter(it.env.into_iter().map(|var| (var.name, var.value.into()))) }),
+            json!({
+                "command": it.command,
+                "args": it.args,
+                "cwd": cwd.to_str(),
+                "env": Map::from_iter(it.env.into_iter().map(|var| (var.name, var.value.into()))),
+            }),
         ),
         McpServer::Http(it) => (
             it.name,
-            json!({ "url": it.url, "http_headers": Map::from_iter(it.headers.into_iter().map(|header| (header.name, header.value.into()))) }),
+            json!({
+                "url": it.url,
+                "http_headers": Map::from_iter(it.headers.into_iter().map(|header| (header.name, header.value.into()))),
+            }),
         ),
         _ => bail!("an MCP server must use stdio or streamable HTTP"),
     })

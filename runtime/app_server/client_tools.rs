@@ -65,7 +65,12 @@ impl ClientTools {
         lock(&client.calls).insert(id.clone(), reply);
         let _forget = Finally(|| drop(lock(&client.calls).remove(&id)));
         let params = json!({
-            "threadId": caller.thread, "turnId": caller.turn, "callId": caller.idempotency_key, "namespace": namespace, "tool": tool, "arguments": call.arguments,
+            "threadId": caller.thread,
+            "turnId": caller.turn,
+            "callId": caller.idempotency_key,
+            "namespace": namespace,
+            "tool": tool,
+            "arguments": call.arguments,
         });
         client
             .send(json!({ "id": id, "method": "item/tool/call", "params": params }).to_string())

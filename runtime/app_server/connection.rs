@@ -109,7 +109,9 @@ pub async fn serve(server: Arc<Server>, socket: WebSocket) {
                 biased;
                 Some(()) = in_flight.next() => {}
                 message = source.next(), if in_flight.len() < 2 * MAX_IN_FLIGHT => match message {
-                    Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => in_flight.push(connection.take(&message.into_data(), in_flight.len())),
+                    Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
+                        in_flight.push(connection.take(&message.into_data(), in_flight.len()));
+                    }
                     Some(Ok(_)) => {}
                     Some(Err(error)) => break Some(error),
                     None => break None,
@@ -193,7 +195,15 @@ impl Connection {
             Ok::<_, RpcError>(self.server.runtime.thread(thread).answer(ask, answer).await?)
         };
         if let Err(error) = answered.await {
-            self.outbox.notify("warning", json!({ "threadId": thread, "message": format!("the answer was not taken: {error}") })).await;
+            self.outbox
+                .notify(
+                    "warning",
+                    json!({
+                        "threadId": thread,
+                        "message": format!("the answer was not taken: {error}"),
+                    }),
+                )
+                .await;
         }
     }
 

@@ -62,11 +62,15 @@ impl Message {
         );
         let mut input = vec![json!({ "type": "text", "text": text.trim() })];
         for image in &self.image {
-            input.push(json!({ "type": "localImage", "path": std::path::absolute(image)?.to_str().context("a picture's path is not UTF-8; rename it")? }));
+            input.push(json!({
+                "type": "localImage",
+                "path": std::path::absolute(image)?.to_str().context("a picture's path is not UTF-8; rename it")?,
+            }));
         }
-        Ok(
-            json!({ "input": input, "clientUserMessageId": self.idempotency_key.clone().unwrap_or_else(fresh_key) }),
-        )
+        Ok(json!({
+            "input": input,
+            "clientUserMessageId": self.idempotency_key.clone().unwrap_or_else(fresh_key),
+        }))
     }
 }
 

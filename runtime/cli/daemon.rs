@@ -61,7 +61,8 @@ pub async fn run(home: &Home, client: &mut Client, command: DaemonCommand) -> Re
         }
         DaemonCommand::Logs { lines } => logs(home, lines)?,
         DaemonCommand::Install(it) => say(format_args!(
-            "Wrote {}\nPut API keys, as NAME=value lines, in {}\nThen: selvedge daemon stop; systemctl --user enable --now selvedge; loginctl enable-linger",
+            "Wrote {}\nPut API keys, as NAME=value lines, in {}\nThen: selvedge daemon stop; \
+                systemctl --user enable --now selvedge; loginctl enable-linger",
             systemd::install(home, &it.listen)?.display(),
             home.environment().display(),
         ))?,
@@ -93,7 +94,8 @@ async fn status(client: &mut Client, format: Format) -> Result<()> {
         status["uptimeSeconds"].as_u64().unwrap_or_default(),
     ));
     say(format_args!(
-        "Running for {uptime} as pid {pid}, version {version}, in {home}\nThreads: {loaded} loaded, {unfinished} with work to do"
+        "Running for {uptime} as pid {pid}, version {version}, in {home}\nThreads: {loaded} \
+            loaded, {unfinished} with work to do"
     ))?;
     let troubles = [
         ("trouble", "Nothing can be committed"),

@@ -20,7 +20,8 @@ use crate::{
     home::{self, Home},
 };
 
-const DEPLOY: &str = "echo run >> runs.txt; for step in build test upload migrate switch; do echo $step; sleep 0.5; done";
+const DEPLOY: &str = "echo run >> runs.txt; for step in build test upload migrate switch; do \
+    echo $step; sleep 0.5; done";
 const CONFIG: &str =
     "model = \"scripted/demo\"\n[model_providers.scripted]\nbase_url = \"http://unused.invalid\"\n";
 const DOWNTIME: Duration = Duration::from_millis(1100);

@@ -8,6 +8,8 @@ use serde_json::json;
 use super::{render::Ink, say, shown, text::safe};
 use crate::{client::Client, config, home::Home};
 
+const NO_SANDBOX: &str = "Sandboxed commands are refused. \
+    They need Linux 5.13 or later, with landlock in the `lsm=` boot option.";
 const MORE: &str = "To get user namespaces:
   on Ubuntu 24.04, give this program an AppArmor profile with `userns,`, or
     sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -70,7 +72,8 @@ pub async fn run(home: &Home, client: &mut Client) -> Result<ExitCode> {
                 .unwrap_or_default();
             let sandbox = Enforced::deserialize(&probe["enforced"])
                 .map(|enforced| describe(&enforced) + &refusal);
-            report.line("sandbox", sandbox.map_err(|_| format!("{}\nSandboxed commands are refused. They need Linux 5.13 or later, with landlock in the `lsm=` boot option.{refusal}", shown(&probe["error"]))))?;
+            let unusable = |_| format!("{}\n{NO_SANDBOX}{refusal}", shown(&probe["error"]));
+            report.line("sandbox", sandbox.map_err(unusable))?;
             // It may lack a key that the user has yet to export.
             if !was_running && status["unfinishedThreads"] == 0 {
                 super::daemon::stop(client).await?;

@@ -15,7 +15,10 @@ use crate::{
 const MAX_CANDIDATES: usize = 1000;
 
 pub async fn latest(client: &mut Client, cwd: Option<PathBuf>) -> Result<ThreadId> {
-    let params = json!({ "sortKey": "updated_at", "cwd": cwd.map_or_else(std::env::current_dir, Ok)?.to_string_lossy() });
+    let params = json!({
+        "sortKey": "updated_at",
+        "cwd": cwd.map_or_else(std::env::current_dir, Ok)?.to_string_lossy(),
+    });
     let found = client.list::<Thread>("thread/list", params, 1).await?;
     found
         .first()

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{args::StoreCommand, say, shown, text::count};
 use crate::{client::Client, home::Home};
 
-const HELD: &str = "The world may be ahead of the log, so unfinished turns are held. Check, then run `selvedge store resume`.";
+const HELD: &str = "The world may be ahead of the log, so unfinished turns are held. Check, then \
+    run `selvedge store resume`.";
 
 fn each(values: &Value) -> &[Value] {
     values.as_array().map(Vec::as_slice).unwrap_or_default()

@@ -67,9 +67,10 @@ impl<'a> Watch<'a> {
             } else {
                 "item/completed"
             };
-            say_json(
-                &json!({ "method": method, "params": { "threadId": self.follower.thread, "turnId": turn.id, "item": item } }),
-            )?;
+            say_json(&json!({
+                "method": method,
+                "params": { "threadId": self.follower.thread, "turnId": turn.id, "item": item },
+            }))?;
         }
         match turn.status {
             TurnStatus::InProgress => self.follow(turn.id).await,
@@ -105,7 +106,7 @@ impl<'a> Watch<'a> {
             tokio::select! {
                 event = next_event(self.follower, may_spin.then_some(&mut self.screen)) => {
                     let event = event?;
-                    if self.format.json && !event.raw.is_null() { say_json(&event.raw)? } else { self.screen.show(&event.update)? }
+                    self.show(&event)?;
                     match event.update {
                         Update::TurnEnded { turn: ended } if ended.id == turn => return self.conclude(&ended),
                         update => self.track(update),
@@ -119,12 +120,23 @@ impl<'a> Watch<'a> {
                     self.screen.line(self.screen.ink.on(" Interrupting; Ctrl-C again only leaves.").dim());
                     tokio::select! {
                         // It is refused if the turn has just ended by itself.
-                        _ = self.follower.client.call("turn/interrupt", json!({ "threadId": self.follower.thread, "turnId": turn })) => {}
+                        _ = self.follower.client.call("turn/interrupt", json!({
+                            "threadId": self.follower.thread,
+                            "turnId": turn,
+                        })) => {}
                         _ = ctrl_c.recv() => return Ok(INTERRUPTED.into()),
                     }
                 }
 
             }
+        }
+    }
+
+    fn show(&mut self, event: &Event) -> Result<()> {
+        if self.format.json && !event.raw.is_null() {
+            say_json(&event.raw)
+        } else {
+            self.screen.show(&event.update)
         }
     }
 
@@ -136,7 +148,9 @@ impl<'a> Watch<'a> {
                     short(approval.approval_id),
                     " --answer TEXT".repeat(approval.questions.len()),
                 );
-                self.screen.line(format!("{}\n  Waiting. Answer with `selvedge approve {id}{flag}` or `selvedge deny {id}`.", self.screen.ink.approval(&approval)));
+                let how = format!("`selvedge approve {id}{flag}` or `selvedge deny {id}`");
+                self.screen.line(self.screen.ink.approval(&approval));
+                self.screen.line(format!("  Waiting. Answer with {how}."));
             }
             Update::Asked(approval) => self.prompts.push_back(Prompt::new(*approval)),
             Update::Resolved { approval_id } => {

@@ -97,7 +97,10 @@ impl Client {
 
     async fn greet(&mut self, stream: UnixStream) -> Result<Socket> {
         let mut socket = handshake(stream, &self.context).await?;
-        let params = json!({ "clientInfo": { "name": "selvedge", "version": env!("CARGO_PKG_VERSION") }, "capabilities": { "dynamicTools": false } });
+        let params = json!({
+            "clientInfo": { "name": "selvedge", "version": env!("CARGO_PKG_VERSION") },
+            "capabilities": { "dynamicTools": false },
+        });
         socket
             .send(Message::text(
                 json!({ "id": 0, "method": "initialize", "params": params }).to_string(),

@@ -43,9 +43,13 @@ fn describe(server: &Server, notice: Notice) -> Option<Value> {
         _ => return None,
     };
     let message: String = message.chars().take(1000).collect();
-    Some(
-        json!({ "type": kind, "thread-id": info.id, "title": info.name.unwrap_or(info.preview), "cwd": info.settings.cwd, "message": message }),
-    )
+    Some(json!({
+        "type": kind,
+        "thread-id": info.id,
+        "title": info.name.unwrap_or(info.preview),
+        "cwd": info.settings.cwd,
+        "message": message,
+    }))
 }
 
 async fn tell(server: &Server, notice: Notice) {

@@ -13,7 +13,13 @@ use crate::{Chunk, Content, Entry, Fault, Part, Request, Response, Said, ToolCal
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
 
 pub(super) fn body(request: &Request, provider: &Provider) -> Value {
-    let tool = |tool: &crate::ToolSpec| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters });
+    let tool = |tool: &crate::ToolSpec| {
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "input_schema": tool.parameters,
+        })
+    };
     let effort = request
         .effort
         .as_deref()
@@ -30,7 +36,11 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
     let mut body = json!({
         "model": request.model.name,
         "max_tokens": provider.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-        "system": [{ "type": "text", "text": request.instructions, "cache_control": { "type": "ephemeral" } }],
+        "system": [{
+            "type": "text",
+            "text": request.instructions,
+            "cache_control": { "type": "ephemeral" },
+        }],
         // At the top level the marker follows the end of the prompt, so no message ever changes.
         "cache_control": { "type": "ephemeral" },
         "thinking": effort.map(|_| json!({ "type": "adaptive" })),
@@ -52,12 +62,23 @@ fn message(request: &Request, run: &[std::sync::Arc<Entry>]) -> Value {
         Entry::Result { call, content: result, failed, .. } => {
             // An error may hold only text.
             let is_error = *failed && !has_image(result);
-            vec![json!({ "type": "tool_result", "tool_use_id": call, "content": content(request, result), "is_error": is_error })]
+            vec![json!({
+                "type": "tool_result",
+                "tool_use_id": call,
+                "content": content(request, result),
+                "is_error": is_error,
+            })]
         }
-        Entry::Assistant { parts, .. } => parts.iter().filter_map(|part| block(&part.said, verbatim(request, entry, part))).collect(),
+        Entry::Assistant { parts, .. } => parts
+            .iter()
+            .filter_map(|part| block(&part.said, verbatim(request, entry, part)))
+            .collect(),
         _ => content(request, entry.content()),
     });
-    json!({ "role": if run[0].parts().is_empty() { "user" } else { "assistant" }, "content": blocks.collect::<Value>() })
+    json!({
+        "role": if run[0].parts().is_empty() { "user" } else { "assistant" },
+        "content": blocks.collect::<Value>(),
+    })
 }
 
 fn content(request: &Request, content: &[Content]) -> Vec<Value> {
@@ -73,9 +94,12 @@ fn content(request: &Request, content: &[Content]) -> Vec<Value> {
 fn block(said: &Said, stored: Option<Value>) -> Option<Value> {
     match said {
         Said::Text(text) => Some(json!({ "type": "text", "text": text })),
-        Said::Call(call) => Some(
-            json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(&call.arguments) }),
-        ),
+        Said::Call(call) => Some(json!({
+            "type": "tool_use",
+            "id": call.id,
+            "name": call.name,
+            "input": arguments_object(&call.arguments),
+        })),
         _ => stored,
     }
 }

@@ -13,12 +13,20 @@ const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
 pub(super) fn body(request: &Request, provider: &Provider) -> Value {
-    let tool = |tool: &crate::ToolSpec| json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters } });
+    let tool = |tool: &crate::ToolSpec| {
+        json!({
+            "type": "function",
+            "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters },
+        })
+    };
     let is_at = |host| provider.base_url.contains(host);
     let mut body = json!({
         "model": request.model.name,
         "reasoning_effort": request.effort,
-        "response_format": request.output_schema.as_ref().map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema, "strict": true } })),
+        "response_format": request.output_schema.as_ref().map(|schema| json!({
+            "type": "json_schema",
+            "json_schema": { "name": "answer", "schema": schema, "strict": true },
+        })),
         // Other servers refuse fields that they do not know.
         "prompt_cache_key": is_at("api.openai.com").then_some(request.thread),
         "cache_control": (is_at("openrouter.ai") && request.model.name.starts_with("anthropic/")).then(|| json!({ "type": "ephemeral" })),
@@ -38,7 +46,10 @@ fn user(request: &Request, content: &[Content]) -> Value {
             json!({ "type": "image_url", "image_url": { "url": format!("data:{mime};base64,{data}") } })
         }
     };
-    json!({ "role": "user", "content": if has_image(content) { pieces(request, content).map(piece).collect() } else { Value::from(Content::text_of(content)) } })
+    json!({
+        "role": "user",
+        "content": if has_image(content) { pieces(request, content).map(piece).collect() } else { Value::from(Content::text_of(content)) },
+    })
 }
 
 fn messages(request: &Request, needs_signatures: bool) -> Vec<Value> {
@@ -47,7 +58,11 @@ fn messages(request: &Request, needs_signatures: bool) -> Vec<Value> {
     let mut pictures = Vec::new();
     for entry in &request.entries {
         if let Entry::Result { call, content, .. } = &**entry {
-            messages.push(json!({ "role": "tool", "tool_call_id": call, "content": Content::text_of(content) }));
+            messages.push(json!({
+                "role": "tool",
+                "tool_call_id": call,
+                "content": Content::text_of(content),
+            }));
             pictures.extend(has_image(content).then(|| user(request, content)));
         } else {
             messages.append(&mut pictures);
@@ -68,7 +83,10 @@ fn assistant(request: &Request, entry: &Entry, needs_signatures: bool) -> Value 
         match (&part.said, verbatim(request, entry, part)) {
             (Said::Text(text), _) => words += text,
             (Said::Call(call), stored) => {
-                let function = json!({ "name": call.name, "arguments": arguments_object(&call.arguments).to_string() });
+                let function = json!({
+                    "name": call.name,
+                    "arguments": arguments_object(&call.arguments).to_string(),
+                });
                 let mut item = json!({ "id": call.id, "type": "function", "function": function });
                 if let Some(extra) = stored.or((needs_signatures && calls.is_empty())
                     .then(|| json!({ "google": { "thought_signature": NO_SIGNATURE } })))

@@ -13,12 +13,22 @@ use crate::{Chunk, Content, Entry, Fault, Part, Request, Response, Said, ToolCal
 
 pub(super) fn body(request: &Request, provider: &Provider) -> Value {
     // Left out, `strict` would be on, and make every optional argument required.
-    let tool = |tool: &crate::ToolSpec| json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false });
+    let tool = |tool: &crate::ToolSpec| {
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": false,
+        })
+    };
     let mut body = json!({
         "model": request.model.name,
         "instructions": request.instructions,
         "reasoning": request.effort.as_ref().map(|effort| json!({ "effort": effort, "summary": "auto" })),
-        "text": request.output_schema.as_ref().map(|schema| json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": true } })),
+        "text": request.output_schema.as_ref().map(|schema| json!({
+            "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": true },
+        })),
         "max_output_tokens": provider.max_output_tokens,
         "include": ["reasoning.encrypted_content"],
         "prompt_cache_key": request.thread,
@@ -34,7 +44,11 @@ fn content(request: &Request, content: &[Content]) -> Value {
     let piece = |piece| match piece {
         Piece::Text(text) => json!({ "type": "input_text", "text": text }),
         Piece::Image(mime, data) => {
-            json!({ "type": "input_image", "image_url": format!("data:{mime};base64,{data}"), "detail": "auto" })
+            json!({
+                "type": "input_image",
+                "image_url": format!("data:{mime};base64,{data}"),
+                "detail": "auto",
+            })
         }
     };
     pieces(request, content).map(piece).collect()
@@ -62,7 +76,13 @@ fn items(request: &Request, entry: &Entry) -> Vec<Value> {
 
 fn output_item(said: &Said, stored: Option<Value>) -> Option<Value> {
     match said {
-        Said::Text(text) => stored.or_else(|| Some(json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }))),
+        Said::Text(text) => stored.or_else(|| {
+            Some(json!({
+                "type": "message",
+                "role": "assistant",
+                "content": [{ "type": "output_text", "text": text }],
+            }))
+        }),
         Said::Call(call) => {
             let mut item = stored.unwrap_or_else(|| json!({ "type": "function_call" }));
             item["call_id"] = call.id.as_str().into();

@@ -43,9 +43,13 @@ fn piece(
     name: impl Into<Value>,
     arguments: impl Into<Value>,
 ) -> Value {
-    delta(
-        json!({ "tool_calls": [{ "index": index.into(), "id": id.into(), "function": { "name": name.into(), "arguments": arguments.into() } }] }),
-    )
+    delta(json!({
+        "tool_calls": [{
+            "index": index.into(),
+            "id": id.into(),
+            "function": { "name": name.into(), "arguments": arguments.into() },
+        }],
+    }))
 }
 
 #[track_caller]
@@ -144,7 +148,10 @@ fn an_error_inside_a_200() {
         ),
         (
             WireApi::Responses,
-            json!({ "type": "response.failed", "response": { "error": { "code": "context_length_exceeded", "message": "words" } } }),
+            json!({
+                "type": "response.failed",
+                "response": { "error": { "code": "context_length_exceeded", "message": "words" } },
+            }),
             FaultKind::ContextLength,
         ),
         (
@@ -175,25 +182,41 @@ fn a_character_split_between_chunks() {
 
 #[test]
 fn reasoning_goes_back_verbatim_to_its_own_model_only_and_cached_tokens_are_counted() {
-    let block = |index, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
+    let block = |index, block| {
+        json!({
+            "type": "content_block_start",
+            "index": index,
+            "content_block": block,
+        })
+    };
     let more = |delta| json!({ "type": "content_block_delta", "index": 0, "delta": delta });
     let encrypted =
         json!({ "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque" });
     let table = [
         (
             WireApi::Chat,
-            vec![delta(json!({ "reasoning_content": "opa" })), delta(json!({ "reasoning_content": "que" })), finish("stop"), json!({ "usage": { "prompt_tokens": 10, "prompt_tokens_details": { "cached_tokens": 7 } } })],
+            vec![delta(json!({ "reasoning_content": "opa" })), delta(json!({ "reasoning_content": "que" })), finish("stop"), json!({
+                "usage": { "prompt_tokens": 10, "prompt_tokens_details": { "cached_tokens": 7 } },
+            })],
             r#""reasoning_content":"opaque""#.into(),
         ),
         (
             WireApi::Responses,
-            vec![json!({ "type": "response.output_item.done", "item": encrypted }), json!({ "type": "response.completed", "response": { "usage": { "input_tokens": 10, "input_tokens_details": { "cached_tokens": 7 } } } })],
+            vec![json!({ "type": "response.output_item.done", "item": encrypted }), json!({
+                "type": "response.completed",
+                "response": {
+                    "usage": { "input_tokens": 10, "input_tokens_details": { "cached_tokens": 7 } },
+                },
+            })],
             encrypted.to_string(),
         ),
         (
             WireApi::Anthropic,
             vec![
-                json!({ "type": "message_start", "message": { "usage": { "input_tokens": 3, "cache_read_input_tokens": 7 } } }),
+                json!({
+                    "type": "message_start",
+                    "message": { "usage": { "input_tokens": 3, "cache_read_input_tokens": 7 } },
+                }),
                 block(0, json!({ "type": "thinking", "thinking": "" })),
                 more(json!({ "thinking": "hm" })),
                 more(json!({ "signature": "opaque" })),

@@ -26,7 +26,12 @@ fn opening(tag: Tag<'_>) -> Value {
         Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }
             if ["http://", "https://"].iter().any(|scheme| dest_url.starts_with(scheme)) =>
         {
-            json!(["a", { "href": *dest_url, "title": *dest_url, "target": "_blank", "rel": "noopener noreferrer" }])
+            json!(["a", {
+                "href": *dest_url,
+                "title": *dest_url,
+                "target": "_blank",
+                "rel": "noopener noreferrer",
+            }])
         }
         Tag::Heading { level, .. } => json!([format!("h{}", (level as usize + 2).min(6))]),
         Tag::List(Some(start)) => json!(["ol", { "start": start }]),

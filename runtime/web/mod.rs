@@ -26,13 +26,16 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 macro_rules! files {
-    ($($kind:literal: $($name:literal),+;)*) => { [$($((concat!("/", $name), $kind, include_str!(concat!("page/", $name))),)+)*] };
+    ($($kind:literal: $($name:literal),+;)*) => {
+        [$($((concat!("/", $name), $kind, include_str!(concat!("page/", $name))),)+)*]
+    };
 }
 
 const FILES: &[(&str, &str, &str)] = &files! {
     "text/css; charset=utf-8": "theme.css", "layout.css", "timeline.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "app.js", "approvals.js", "dom.js", "items.js", "link.js", "markdown.js", "receipt.js", "threads.js", "timeline.js";
+    "text/javascript; charset=utf-8": "app.js", "approvals.js", "dom.js", "items.js",
+        "link.js", "markdown.js", "receipt.js", "threads.js", "timeline.js";
 };
 
 pub async fn serve(home: &Home, config: Map<String, Value>, port: u16) -> Result<()> {

@@ -64,7 +64,8 @@ pub struct Captured {
 impl Sandbox {
     /// A sandbox whose runners are `helper`, or else this program, which must have called [`hook`](crate::hook).
     pub async fn new(helper: Option<PathBuf>, spools: PathBuf) -> Result<Self> {
-        const REMEDY: &str = "call `selvedge::sandbox_hook()` first in `main`, or name a `selvedge` binary as the sandbox helper";
+        const REMEDY: &str = "call `selvedge::sandbox_hook()` first in `main`, or name a \
+            `selvedge` binary as the sandbox helper";
         fs::create_dir_all(&spools).step("make the folder for spools")?;
         let helper = match helper {
             None if runner::is_hooked() => "/proc/self/exe".into(),

@@ -260,7 +260,11 @@ fn the_time_that_the_daemon_is_down_is_not_counted() {
 fn tools_can_be_left_out_by_name_and_a_schema_of_alternatives_is_made_plain() {
     let mut rig = Rig::new();
     rig.configure("tools = ['!view_image']");
-    let schema = json!({ "anyOf": [{ "properties": { "a": { "type": "string" } } }, { "properties": { "b": { "type": "number" } } }] });
+    let schema = json!({
+        "anyOf": [{
+            "properties": { "a": { "type": "string" } },
+        }, { "properties": { "b": { "type": "number" } } }],
+    });
     let tools = json!([{ "name": "either", "description": "", "inputSchema": schema }]);
     rig.start().thread(json!({ "model": "responses/m", "dynamicTools": tools })).run(&[]);
     let offered = list(&rig.model.last_request()["tools"]);

@@ -68,7 +68,12 @@ fn with_nobody_to_ask_an_escalation_is_refused_and_auto_review_allows_nothing() 
 #[test]
 fn bad_frames_get_errors_and_the_connection_goes_on() {
     let (_rig, mut thread) = Rig::with_thread();
-    let oversized = json!({ "id": "big", "method": "thread/list", "params": { "searchTerm": "x".repeat(33 << 20) } }).to_string();
+    let oversized = json!({
+        "id": "big",
+        "method": "thread/list",
+        "params": { "searchTerm": "x".repeat(33 << 20) },
+    })
+    .to_string();
     for (frame, code) in [
         ("{", -32700),
         ("[]", -32600),
@@ -102,7 +107,14 @@ fn a_client_that_stops_reading_holds_up_no_turn_and_misses_nothing() {
 #[test]
 fn a_clients_tool_waits_for_a_client_and_is_repeated_only_if_idempotent() {
     let mut rig = Rig::new();
-    let tool = |name, idempotent| json!({ "name": name, "description": "", "inputSchema": { "type": "object" }, "idempotent": idempotent });
+    let tool = |name, idempotent| {
+        json!({
+            "name": name,
+            "description": "",
+            "inputSchema": { "type": "object" },
+            "idempotent": idempotent,
+        })
+    };
     let mut thread =
         rig.start().thread(json!({ "dynamicTools": [tool("charge", false), tool("look", true)] }));
     thread.submit(&[call("charge", json!({})), call("look", json!({ "at": 1 }))]);
@@ -156,7 +168,9 @@ fn the_manual_lists_every_method_of_the_schema() {
 #[test]
 fn codexs_switches_turn_tools_off_and_one_that_cannot_be_met_is_refused() {
     let mut rig = Rig::new();
-    let mut thread = rig.start().thread(json!({ "config": { "features.shell_tool": false, "features.memories": false, "web_search": "disabled" } }));
+    let mut thread = rig.start().thread(json!({
+        "config": { "features.shell_tool": false, "features.memories": false, "web_search": "disabled" },
+    }));
     thread.run(&[
         call("spawn_agent", json!({ "message": script(&[]) })),
         call("wait_agent", json!({})),

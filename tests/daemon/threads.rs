@@ -194,7 +194,9 @@ fn a_fork_extends_its_sources_prompt_and_can_go_back_to_an_inherited_turn() {
 fn a_change_of_model_spares_the_calls_that_are_left() {
     let (rig, mut thread) = Rig::with_thread();
     let first = format!("echo in > running; {HOLD}");
-    let turn = thread.submit(&[json!({ "calls": [["exec_command", { "cmd": first }], ["exec_command", { "cmd": "echo x > second" }]] })]);
+    let turn = thread.submit(&[json!({
+        "calls": [["exec_command", { "cmd": first }], ["exec_command", { "cmd": "echo x > second" }]],
+    })]);
     rig.await_file("running");
     thread.ask("thread/settings/update", json!({ "model": "responses/other" }));
     rig.release();

@@ -19,7 +19,10 @@ use crate::{
 /// Deltas are gathered for this long. A response that is whole by then needs no commit for its drafts.
 const GATHER: Duration = Duration::from_millis(20);
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
-const SUMMARY_INSTRUCTIONS: &str = "Summarise this transcript of an agent's work, so that the agent can go on from the summary alone. Keep the user's goals and constraints, what was done and found, the names of files, running sessions and sub-agents, and what is left. Write only the summary.";
+const SUMMARY_INSTRUCTIONS: &str = "Summarise this transcript of an agent's work, so that the \
+    agent can go on from the summary alone. Keep the user's goals and constraints, what was done \
+    and found, the names of files, running sessions and sub-agents, and what is left. Write only \
+    the summary.";
 
 #[derive(Default)]
 pub(super) struct Sampler {

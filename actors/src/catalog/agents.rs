@@ -33,7 +33,8 @@ pub(super) struct SpawnAgent {
 
 impl Arguments for SpawnAgent {
     const NAME: &str = "spawn_agent";
-    const DESCRIPTION: &str = "Starts a sub-agent in the background and returns its id. You may end your turn: its result will start a new one.";
+    const DESCRIPTION: &str = "Starts a sub-agent in the background and returns its id. You may \
+        end your turn: its result will start a new one.";
 
     fn action(self, _: &Path) -> Result<Action, String> {
         let (fork, worktree) = (self.fork_context == Some(true), self.worktree == Some(true));

@@ -54,7 +54,9 @@ enum Permissions {
 
 impl Arguments for ExecCommand {
     const NAME: &str = "exec_command";
-    const DESCRIPTION: &str = "Runs a shell command and returns its output and exit code. Whatever it leaves in the background is killed when it exits; to keep a server, run it in the foreground with a short yield_time_ms.";
+    const DESCRIPTION: &str = "Runs a shell command and returns its output and exit code. \
+        Whatever it leaves in the background is killed when it exits; to keep a server, run it \
+        in the foreground with a short yield_time_ms.";
 
     fn action(self, cwd: &Path) -> Result<Action, String> {
         let cwd = self.workdir.map_or(cwd.into(), |workdir| cwd.join(workdir));

@@ -45,7 +45,11 @@ pub(super) async fn gather(job: &Assignment) -> Result<Product> {
         settings.environment(),
     ];
     if job.owed.origin.lineage.is_some() {
-        sections.push("You are a sub-agent. Your last message is the result that your parent gets, so make it complete.".into());
+        sections.push(
+            "You are a sub-agent. Your last message is the result that your parent \
+            gets, so make it complete."
+                .into(),
+        );
     }
     if tools.iter().any(|tool| tool.name == "spawn_agent") {
         sections.extend(

@@ -110,7 +110,8 @@ async fn perform(job: &Assignment, intent: &Intent) -> crate::Result<Product> {
 
 fn unknown(cause: &str) -> Finished {
     let words = format!(
-        "The outcome is unknown: {cause}. It may or may not have taken effect, and was not tried again. Check before you repeat it."
+        "The outcome is unknown: {cause}. It may or may not have taken effect, and was not \
+            tried again. Check before you repeat it."
     );
     Finished::saying(Outcome::Unknown, words)
 }

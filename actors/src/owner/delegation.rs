@@ -269,7 +269,8 @@ pub(super) fn result_for_parent(state: &State, cx: &Context<'_>) -> Option<Vec<F
             format!("[{why}]\n\n{answer}")
         }
         Some(Worktree { base, tip, diff, .. }) if !diff.is_empty() => format!(
-            "To apply its changes, run at the top of the repository: git diff --binary {base} {tip} | git apply\n\n{answer}\n\n{diff}"
+            "To apply its changes, run at the top of the repository: git diff --binary {base} \
+                {tip} | git apply\n\n{answer}\n\n{diff}"
         ),
         _ => answer,
     };

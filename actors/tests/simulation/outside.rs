@@ -194,7 +194,11 @@ impl World {
                 let children: Vec<_> = self.thread(id).records().filter_map(child).collect();
                 (
                     if kind == 11 { "send_input" } else { "close_agent" },
-                    json!({ "target": self.rng.choice(children), "message": "more", "interrupt": self.rng.bool() }),
+                    json!({
+                        "target": self.rng.choice(children),
+                        "message": "more",
+                        "interrupt": self.rng.bool(),
+                    }),
                 )
             }
             13 => ("wait_agent", json!({ "timeout_ms": 3000 })),

@@ -111,7 +111,12 @@ pub fn schema() -> Value {
     let mut generator = SchemaGenerator::default();
     let methods = params_schemas(&mut generator);
     generator.subschema_for::<(wire::Thread, ClientContext)>();
-    json!({ "$schema": generator.settings().meta_schema, "title": "Selvedge app-server", "methods": methods, "$defs": generator.take_definitions(true) })
+    json!({
+        "$schema": generator.settings().meta_schema,
+        "title": "Selvedge app-server",
+        "methods": methods,
+        "$defs": generator.take_definitions(true),
+    })
 }
 
 impl Connection {

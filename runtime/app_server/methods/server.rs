@@ -48,9 +48,13 @@ pub async fn requirements(_: &Connection, _: Nothing) -> Outcome {
 }
 
 pub async fn skills(_: &Connection, params: Skills) -> Outcome {
-    Ok(
-        json!({ "data": Value::from_iter(params.cwds.iter().flatten().map(|cwd| json!({ "cwd": cwd, "skills": [], "errors": [] }))) }),
-    )
+    Ok(json!({
+        "data": Value::from_iter(params.cwds.iter().flatten().map(|cwd| json!({
+            "cwd": cwd,
+            "skills": [],
+            "errors": [],
+        }))),
+    }))
 }
 
 pub async fn models(client: &Connection, _: Nothing) -> Outcome {
@@ -61,20 +65,31 @@ pub async fn models(client: &Connection, _: Nothing) -> Outcome {
     let model = |model: &selvedge::ModelName| {
         let id = if *model == default { model.name.clone() } else { model.to_string() };
         json!({
-            "id": id, "model": id, "displayName": id, "description": format!("Served by {}", model.provider), "hidden": false, "isDefault": *model == default,
-            "defaultReasoningEffort": settings.effort.as_deref().unwrap_or("medium"), "supportedReasoningEfforts": efforts,
+            "id": id,
+            "model": id,
+            "displayName": id,
+            "description": format!("Served by {}", model.provider),
+            "hidden": false,
+            "isDefault": *model == default,
+            "defaultReasoningEffort": settings.effort.as_deref().unwrap_or("medium"),
+            "supportedReasoningEfforts": efforts,
         })
     };
-    Ok(
-        json!({ "data": Value::from_iter([&default].into_iter().chain(&settings.fallbacks).map(model)), "nextCursor": null }),
-    )
+    Ok(json!({
+        "data": Value::from_iter([&default].into_iter().chain(&settings.fallbacks).map(model)),
+        "nextCursor": null,
+    }))
 }
 
 pub async fn config(client: &Connection, params: Overrides) -> Outcome {
     let settings = client.resolve(None, &params)?.settings;
     let config = json!({
-        "model": settings.model.name, "model_provider": settings.model.provider, "model_reasoning_effort": settings.effort,
-        "model_context_window": settings.context_window, "approval_policy": settings.approval, "sandbox_mode": settings.sandbox,
+        "model": settings.model.name,
+        "model_provider": settings.model.provider,
+        "model_reasoning_effort": settings.effort,
+        "model_context_window": settings.context_window,
+        "approval_policy": settings.approval,
+        "sandbox_mode": settings.sandbox,
     });
     Ok(json!({ "config": config, "origins": {} }))
 }
@@ -94,9 +109,11 @@ pub async fn exec(client: &Connection, params: CommandExec) -> Outcome {
         .runtime
         .run(settings, params.command, params.env.into_iter().flatten().collect(), deadline)
         .await?;
-    Ok(
-        json!({ "exitCode": ran.status, "stdout": String::from_utf8_lossy(&ran.stdout), "stderr": String::from_utf8_lossy(&ran.stderr) }),
-    )
+    Ok(json!({
+        "exitCode": ran.status,
+        "stdout": String::from_utf8_lossy(&ran.stdout),
+        "stderr": String::from_utf8_lossy(&ran.stderr),
+    }))
 }
 
 pub async fn check_policy(client: &Connection, params: PolicyCheck) -> Outcome {
@@ -108,9 +125,13 @@ pub async fn check_policy(client: &Connection, params: PolicyCheck) -> Outcome {
     };
     let ruling =
         client.server.runtime.judge(&Proposal::command(&params.command, sandbox, &settings));
-    Ok(
-        json!({ "decision": ruling.decision, "decidedBy": ruling.by, "reason": ruling.reason, "sandbox": sandbox, "approvalPolicy": settings.approval }),
-    )
+    Ok(json!({
+        "decision": ruling.decision,
+        "decidedBy": ruling.by,
+        "reason": ruling.reason,
+        "sandbox": sandbox,
+        "approvalPolicy": settings.approval,
+    }))
 }
 
 pub async fn grants(client: &Connection, _: Nothing) -> Outcome {
@@ -131,7 +152,10 @@ pub async fn status(client: &Connection, _: Nothing) -> Outcome {
         _ => None,
     });
     Ok(json!({
-        "pid": std::process::id(), "version": env!("CARGO_PKG_VERSION"), "home": runtime.home(), "uptimeSeconds": server.started.elapsed().as_secs(),
+        "pid": std::process::id(),
+        "version": env!("CARGO_PKG_VERSION"),
+        "home": runtime.home(),
+        "uptimeSeconds": server.started.elapsed().as_secs(),
         "loadedThreads": runtime.loaded().await?.len(), "unfinishedThreads": unfinished.len(), "stuck": stuck,
         "trouble": runtime.trouble(), "configError": server.config_error(),
     }))
@@ -181,7 +205,6 @@ pub async fn prune(client: &Connection, params: Prune) -> Outcome {
 }
 
 pub async fn release(client: &Connection, params: Release) -> Outcome {
-    Ok(
-        json!({ "threads": client.server.runtime.release(if params.interrupt == Some(true) { Held::Interrupt } else { Held::Resume }).await? }),
-    )
+    let how = if params.interrupt == Some(true) { Held::Interrupt } else { Held::Resume };
+    Ok(json!({ "threads": client.server.runtime.release(how).await? }))
 }

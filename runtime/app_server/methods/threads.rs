@@ -41,8 +41,14 @@ impl Connection {
             described.turns = history::all_turns(thread, last_seq).await?;
         }
         let mut result = json!({
-            "model": settings.model.name, "modelProvider": settings.model.provider, "reasoningEffort": settings.effort, "cwd": settings.cwd,
-            "approvalPolicy": settings.approval, "approvalsReviewer": "user", "sandbox": wire::sandbox_policy(&settings), "lastSeq": last_seq,
+            "model": settings.model.name,
+            "modelProvider": settings.model.provider,
+            "reasoningEffort": settings.effort,
+            "cwd": settings.cwd,
+            "approvalPolicy": settings.approval,
+            "approvalsReviewer": "user",
+            "sandbox": wire::sandbox_policy(&settings),
+            "lastSeq": last_seq,
         });
         result["thread"] = json!(described);
         Ok(Reply { result, held_back: Some(self.follow(thread, events).await?), then: None })

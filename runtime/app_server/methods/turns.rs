@@ -10,7 +10,8 @@ use super::{
 
 fn started(thread: &Thread, turn: selvedge::TurnId) -> Value {
     // A re-sent request may name a turn that has been reverted since.
-    json!({ "turn": thread.turn(turn).map_or_else(|_| wire::Turn::new(turn, Some(selvedge::TurnEnd::Interrupted), None, None), |info| wire::Turn::from(&info)) })
+    let gone = |_| wire::Turn::new(turn, Some(selvedge::TurnEnd::Interrupted), None, None);
+    json!({ "turn": thread.turn(turn).map_or_else(gone, |info| wire::Turn::from(&info)) })
 }
 
 pub async fn start(client: &Connection, params: TurnStart) -> Outcome<Reply> {
@@ -28,9 +29,9 @@ pub async fn start(client: &Connection, params: TurnStart) -> Outcome<Reply> {
 
 pub async fn steer(client: &Connection, params: TurnSteer) -> Outcome {
     let (thread, info) = client.thread(params.thread_id)?;
-    Ok(
-        json!({ "turnId": thread.steer(params.expected_turn_id, params.said.message(&info.settings.cwd)?).await? }),
-    )
+    Ok(json!({
+        "turnId": thread.steer(params.expected_turn_id, params.said.message(&info.settings.cwd)?).await?,
+    }))
 }
 
 pub async fn interrupt(client: &Connection, params: TurnInterrupt) -> Outcome {
@@ -43,12 +44,19 @@ pub async fn compact(client: &Connection, params: OfThread) -> Outcome {
 }
 
 fn queued(submission: Submission, thread: &Thread) -> Value {
-    json!({ "id": submission.id, "clientUserMessageId": submission.key.unwrap_or_default(), "input": wire::Input::all(submission.content, thread) })
+    json!({
+        "id": submission.id,
+        "clientUserMessageId": submission.key.unwrap_or_default(),
+        "input": wire::Input::all(submission.content, thread),
+    })
 }
 
 pub async fn queue_add(client: &Connection, params: QueueAdd) -> Outcome {
     let (thread, info) = client.thread(params.thread_id)?;
-    let mut submission = json!({ "clientUserMessageId": params.said.client_user_message_id.clone().unwrap_or_default(), "input": params.said.input });
+    let mut submission = json!({
+        "clientUserMessageId": params.said.client_user_message_id.clone().unwrap_or_default(),
+        "input": params.said.input,
+    });
     submission["id"] = match thread.enqueue(params.said.message(&info.settings.cwd)?).await? {
         Placement::Queued(id) | Placement::Started(id, _) => json!(id),
         _ => Value::Null,
@@ -58,9 +66,10 @@ pub async fn queue_add(client: &Connection, params: QueueAdd) -> Outcome {
 
 pub async fn queue_list(client: &Connection, params: OfThread) -> Outcome {
     let (thread, _) = client.thread(params.thread_id)?;
-    Ok(
-        json!({ "data": Value::from_iter(thread.queue().await?.into_iter().map(|it| queued(it, &thread))), "nextCursor": null }),
-    )
+    Ok(json!({
+        "data": Value::from_iter(thread.queue().await?.into_iter().map(|it| queued(it, &thread))),
+        "nextCursor": null,
+    }))
 }
 
 pub async fn queue_update(client: &Connection, params: QueueUpdate) -> Outcome {
@@ -71,14 +80,20 @@ pub async fn queue_update(client: &Connection, params: QueueUpdate) -> Outcome {
         .into_iter()
         .find(|queued| queued.id == id)
         .and_then(|queued| queued.key);
-    let result = json!({ "queuedSubmission": { "id": id, "clientUserMessageId": key.unwrap_or_default(), "input": params.said.input } });
+    let result = json!({
+        "queuedSubmission": {
+            "id": id,
+            "clientUserMessageId": key.unwrap_or_default(),
+            "input": params.said.input,
+        },
+    });
     Ok(thread.edit_queued(id, params.said.message(&info.settings.cwd)?).await.map(|()| result)?)
 }
 
 pub async fn queue_delete(client: &Connection, params: QueueDelete) -> Outcome {
-    Ok(
-        json!({ "deleted": client.thread(params.thread_id)?.0.remove_queued(params.queued_submission_id).await? }),
-    )
+    Ok(json!({
+        "deleted": client.thread(params.thread_id)?.0.remove_queued(params.queued_submission_id).await?,
+    }))
 }
 
 pub async fn queue_reorder(client: &Connection, params: QueueReorder) -> Outcome {
@@ -102,7 +117,14 @@ pub async fn queue_start(client: &Connection, params: QueueStart) -> Outcome<Rep
 
 pub async fn terminals(client: &Connection, params: OfThread) -> Outcome {
     let terminals = client.thread(params.thread_id)?.0.terminals().await?;
-    let data = terminals.iter().map(|it| json!({ "itemId": it.item, "processId": it.session.to_string(), "command": it.command, "cwd": it.cwd }));
+    let data = terminals.iter().map(|it| {
+        json!({
+            "itemId": it.item,
+            "processId": it.session.to_string(),
+            "command": it.command,
+            "cwd": it.cwd,
+        })
+    });
     Ok(json!({ "data": Value::from_iter(data), "nextCursor": null }))
 }
 
@@ -133,7 +155,7 @@ pub async fn approvals(client: &Connection, _: Nothing) -> Outcome {
 }
 
 pub async fn answer(client: &Connection, params: ApprovalAnswer) -> Outcome {
-    Ok(
-        json!({ "taken": client.thread(params.thread_id)?.0.answer(params.approval_id, wire::answer_of(params.verdict)?).await? }),
-    )
+    Ok(json!({
+        "taken": client.thread(params.thread_id)?.0.answer(params.approval_id, wire::answer_of(params.verdict)?).await?,
+    }))
 }

@@ -143,7 +143,10 @@ impl Approval {
             .map(|agent| format!("Sub-agent {} asks: ", agent.short()))
             .unwrap_or_default();
         let mut params = json!({
-            "threadId": self.thread_id, "turnId": self.turn_id, "itemId": self.item_id, "startedAtMs": self.started_at_ms,
+            "threadId": self.thread_id,
+            "turnId": self.turn_id,
+            "itemId": self.item_id,
+            "startedAtMs": self.started_at_ms,
             "reason": format!("{asker}{}", self.reason), "agentThreadId": self.agent_thread_id,
         });
         let (method, more) = match &self.command {
@@ -154,8 +157,11 @@ impl Approval {
                     .chain(always)
                     .chain([Answer::Decline, Answer::Cancel]);
                 let more = json!({
-                    "command": as_shell_line(command), "commandActions": [{ "type": "unknown", "command": command }], "cwd": self.cwd,
-                    "proposedExecpolicyAmendment": self.prefix, "availableDecisions": Value::from_iter(answers.map(|it| Verdict::from(it).decision)),
+                    "command": as_shell_line(command),
+                    "commandActions": [{ "type": "unknown", "command": command }],
+                    "cwd": self.cwd,
+                    "proposedExecpolicyAmendment": self.prefix,
+                    "availableDecisions": Value::from_iter(answers.map(|it| Verdict::from(it).decision)),
                 });
                 ("item/commandExecution/requestApproval", more)
             }
@@ -163,14 +169,29 @@ impl Approval {
                 ("item/fileChange/requestApproval", json!({ "changes": self.changes }))
             }
             None => {
-                let question = |it: &Question| json!({ "id": it.id, "header": it.header, "question": format!("{asker}{}", it.question), "options": it.options, "isOther": true });
+                let question = |it: &Question| {
+                    json!({
+                        "id": it.id,
+                        "header": it.header,
+                        "question": format!("{asker}{}", it.question),
+                        "options": it.options,
+                        "isOther": true,
+                    })
+                };
                 (
                     "item/tool/requestUserInput",
-                    json!({ "isBlocking": true, "questions": Value::from_iter(self.questions.iter().map(question)) }),
+                    json!({
+                        "isBlocking": true,
+                        "questions": Value::from_iter(self.questions.iter().map(question)),
+                    }),
                 )
             }
         };
         more.as_object().into_iter().flatten().for_each(|(key, value)| params[key] = value.clone());
-        json!({ "id": Self::request_id(self.thread_id, self.approval_id), "method": method, "params": params })
+        json!({
+            "id": Self::request_id(self.thread_id, self.approval_id),
+            "method": method,
+            "params": params,
+        })
     }
 }

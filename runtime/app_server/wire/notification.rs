@@ -6,7 +6,12 @@ use serde_json::{Value, json};
 use super::{Approval, ApprovalVerdict, Item, Turn, thread::TurnError};
 
 pub fn of_delta(delta: Delta) -> (&'static str, Value) {
-    let mut params = json!({ "turnId": delta.turn, "itemId": delta.item, "delta": delta.text, "offset": delta.offset });
+    let mut params = json!({
+        "turnId": delta.turn,
+        "itemId": delta.item,
+        "delta": delta.text,
+        "offset": delta.offset,
+    });
     let method = match delta.kind {
         DeltaKind::Output => "item/commandExecution/outputDelta",
         DeltaKind::Reasoning => {
@@ -30,7 +35,11 @@ fn retrying(retry: Retry, now: u64) -> Value {
         || format!("trying again in {:.1} s", retry.at.saturating_sub(now) as f64 / 1000.0),
         |model| format!("switching to {model}"),
     );
-    json!({ "error": TurnError::of_fault(retry.kind, format!("{}; {next}", retry.message)), "willRetry": true, "retryAtMs": retry.at })
+    json!({
+        "error": TurnError::of_fault(retry.kind, format!("{}; {next}", retry.message)),
+        "willRetry": true,
+        "retryAtMs": retry.at,
+    })
 }
 
 pub fn of_record(
@@ -62,7 +71,13 @@ pub fn of_record(
         ),
         Happening::Used(usage) => (
             "thread/tokenUsage/updated",
-            json!({ "tokenUsage": { "last": tokens(usage.last), "total": tokens(usage.total), "modelContextWindow": usage.window } }),
+            json!({
+                "tokenUsage": {
+                    "last": tokens(usage.last),
+                    "total": tokens(usage.total),
+                    "modelContextWindow": usage.window,
+                },
+            }),
         ),
         Happening::Retrying(retry) => ("error", retrying(retry, at)),
         Happening::Planned(plan) => {

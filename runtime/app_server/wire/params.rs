@@ -27,8 +27,14 @@ params! {
         /// Extension: `false` for a client that must never be sent `item/tool/call`.
         dynamic_tools: Option<bool>,
     }
-    /// Extension: what a connection's new threads start from. With `adopts`, `config` also holds for those that it resumes or forks.
-    ClientContext { cwd: Option<PathBuf>, path: Option<String>, config: Option<Map<String, Value>>, adopts: Option<bool> }
+    /// Extension: what a connection's new threads start from.
+    /// With `adopts`, `config` also holds for those that it resumes or forks.
+    ClientContext {
+        cwd: Option<PathBuf>,
+        path: Option<String>,
+        config: Option<Map<String, Value>>,
+        adopts: Option<bool>,
+    }
     Overrides {
         cwd: Option<PathBuf>,
         model: Option<String>,
@@ -43,7 +49,12 @@ params! {
         dynamic_tools: Option<Vec<DynamicTool>>,
         config: Option<Map<String, Value>>,
     }
-    SandboxPolicy { r#type: String, network_access: Option<Value>, writable_roots: Option<Vec<PathBuf>>, exclude_slash_tmp: Option<bool> }
+    SandboxPolicy {
+        r#type: String,
+        network_access: Option<Value>,
+        writable_roots: Option<Vec<PathBuf>>,
+        exclude_slash_tmp: Option<bool>,
+    }
     /// A tool, or with `tools` a namespace of them.
     DynamicTool {
         name: String,
@@ -54,9 +65,27 @@ params! {
         idempotent: Option<bool>,
     }
     Page { cursor: Option<String>, limit: Option<usize>, sort_direction: Option<String> }
-    ThreadStart { #[serde(flatten)] overrides: Overrides, ephemeral: Option<bool>, idempotency_key: Option<String>, budget: Option<Budget> }
-    ThreadResume { thread_id: ThreadId, #[serde(flatten)] overrides: Overrides, exclude_turns: Option<bool>, initial_turns_page: Option<TurnsPage>, after_seq: Option<u64>, budget: Option<Budget> }
-    ThreadFork { thread_id: ThreadId, #[serde(flatten)] start: ThreadStart, exclude_turns: Option<bool>, before_turn_id: Option<TurnId>, last_turn_id: Option<TurnId> }
+    ThreadStart {
+        #[serde(flatten)] overrides: Overrides,
+        ephemeral: Option<bool>,
+        idempotency_key: Option<String>,
+        budget: Option<Budget>,
+    }
+    ThreadResume {
+        thread_id: ThreadId,
+        #[serde(flatten)] overrides: Overrides,
+        exclude_turns: Option<bool>,
+        initial_turns_page: Option<TurnsPage>,
+        after_seq: Option<u64>,
+        budget: Option<Budget>,
+    }
+    ThreadFork {
+        thread_id: ThreadId,
+        #[serde(flatten)] start: ThreadStart,
+        exclude_turns: Option<bool>,
+        before_turn_id: Option<TurnId>,
+        last_turn_id: Option<TurnId>,
+    }
     ThreadSettings { thread_id: ThreadId, #[serde(flatten)] overrides: Overrides }
     ThreadRead { thread_id: ThreadId, include_turns: Option<bool> }
     ThreadList {
@@ -77,13 +106,24 @@ params! {
     /// `asOf` is an extension: the turns as they were at that `seq`.
     TurnsList { thread_id: ThreadId, as_of: Option<u64>, #[serde(flatten)] turns: TurnsPage }
     /// `asOf` is an extension: the items as they were at that `seq`.
-    ItemsList { thread_id: ThreadId, turn_id: Option<TurnId>, as_of: Option<u64>, #[serde(flatten)] page: Page }
+    ItemsList {
+        thread_id: ThreadId,
+        turn_id: Option<TurnId>,
+        as_of: Option<u64>,
+        #[serde(flatten)] page: Page,
+    }
     PagedOfThread { thread_id: ThreadId, #[serde(flatten)] page: Page }
     /// With no turn named, the latest that changed files.
     OfTurn { thread_id: ThreadId, turn_id: Option<TurnId> }
     OutputRead { thread_id: ThreadId, output_id: String }
     Said { input: Vec<Input>, client_user_message_id: Option<String> }
-    TurnStart { thread_id: ThreadId, #[serde(flatten)] said: Said, #[serde(flatten)] overrides: Overrides, output_schema: Option<Value>, budget: Option<Budget> }
+    TurnStart {
+        thread_id: ThreadId,
+        #[serde(flatten)] said: Said,
+        #[serde(flatten)] overrides: Overrides,
+        output_schema: Option<Value>,
+        budget: Option<Budget>,
+    }
     TurnSteer { thread_id: ThreadId, expected_turn_id: TurnId, #[serde(flatten)] said: Said }
     TurnInterrupt { thread_id: ThreadId, turn_id: Option<String> }
     QueueAdd { thread_id: ThreadId, #[serde(flatten)] said: Said }
@@ -92,7 +132,11 @@ params! {
     QueueStart { thread_id: ThreadId, queued_submission_id: Option<ItemId> }
     QueueReorder { thread_id: ThreadId, queued_submission_ids: Vec<ItemId> }
     TerminalStop { thread_id: ThreadId, process_id: String }
-    ApprovalAnswer { thread_id: ThreadId, approval_id: AskId, #[serde(flatten)] verdict: ApprovalVerdict }
+    ApprovalAnswer {
+        thread_id: ThreadId,
+        approval_id: AskId,
+        #[serde(flatten)] verdict: ApprovalVerdict,
+    }
     Skills { cwds: Option<Vec<PathBuf>> }
     CommandExec {
         command: Vec<String>,

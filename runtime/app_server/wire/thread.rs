@@ -118,7 +118,13 @@ impl From<selvedge::Status> for Status {
 impl Thread {
     pub fn of(info: ThreadInfo, loaded: bool) -> Self {
         let (lineage, status) = (info.lineage, Status::from(info.status));
-        let spawn = |it: &selvedge::Lineage| json!({ "subAgent": { "thread_spawn": { "parent_thread_id": it.parent, "depth": it.depth, "agent_role": it.role } } });
+        let spawn = |it: &selvedge::Lineage| {
+            json!({
+                "subAgent": {
+                    "thread_spawn": { "parent_thread_id": it.parent, "depth": it.depth, "agent_role": it.role },
+                },
+            })
+        };
         Self {
             id: info.id,
             session_id: lineage.as_ref().map_or(info.id, |lineage| lineage.root),
@@ -195,7 +201,11 @@ pub fn sandbox_policy(settings: &Settings) -> Value {
     match settings.sandbox {
         SandboxMode::DangerFullAccess => json!({ "type": "dangerFullAccess" }),
         SandboxMode::WorkspaceWrite => json!({
-            "type": "workspaceWrite", "writableRoots": settings.writable_roots, "networkAccess": network, "excludeSlashTmp": no_tmp, "excludeTmpdirEnvVar": no_tmp,
+            "type": "workspaceWrite",
+            "writableRoots": settings.writable_roots,
+            "networkAccess": network,
+            "excludeSlashTmp": no_tmp,
+            "excludeTmpdirEnvVar": no_tmp,
         }),
         _ => json!({ "type": "readOnly", "networkAccess": network }),
     }

@@ -113,16 +113,36 @@ pub fn events(path: &str, step: &Value, serial: usize) -> Vec<String> {
     let tokens = step["tokens"].as_u64().unwrap_or(100);
     let events: Vec<Value> = match path {
         "/responses" => {
-            let message = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": words }] });
-            let output = [message].into_iter().chain(calls.map(|(_, id, name, arguments)| json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments })));
-            let response = json!({ "output": Value::from_iter(output), "usage": { "input_tokens": tokens, "output_tokens": 10 } });
+            let message = json!({
+                "type": "message",
+                "role": "assistant",
+                "content": [{ "type": "output_text", "text": words }],
+            });
+            let output = [message].into_iter().chain(calls.map(|(_, id, name, arguments)| {
+                json!({
+                    "type": "function_call",
+                    "call_id": id,
+                    "name": name,
+                    "arguments": arguments,
+                })
+            }));
+            let response = json!({
+                "output": Value::from_iter(output),
+                "usage": { "input_tokens": tokens, "output_tokens": 10 },
+            });
             vec![
                 json!({ "type": "response.output_text.delta", "delta": words }),
                 json!({ "type": "response.completed", "response": response }),
             ]
         }
         "/messages" => {
-            let block = |index: u64, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
+            let block = |index: u64, block| {
+                json!({
+                    "type": "content_block_start",
+                    "index": index,
+                    "content_block": block,
+                })
+            };
             let uses = calls.map(|(index, id, name, arguments)| {
                 block(
                     index + 2,
@@ -144,8 +164,17 @@ pub fn events(path: &str, step: &Value, serial: usize) -> Vec<String> {
                 .collect()
         }
         _ => {
-            let calls = Value::from_iter(calls.map(|(index, id, name, arguments)| json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } })));
-            let end = json!({ "choices": [{ "delta": { "tool_calls": calls }, "finish_reason": "stop" }], "usage": { "prompt_tokens": tokens, "completion_tokens": 10 } });
+            let calls = Value::from_iter(calls.map(|(index, id, name, arguments)| {
+                json!({
+                    "index": index,
+                    "id": id,
+                    "function": { "name": name, "arguments": arguments },
+                })
+            }));
+            let end = json!({
+                "choices": [{ "delta": { "tool_calls": calls }, "finish_reason": "stop" }],
+                "usage": { "prompt_tokens": tokens, "completion_tokens": 10 },
+            });
             vec![json!({ "choices": [{ "delta": { "content": words } }] }), end]
         }
     };
