@@ -142,7 +142,8 @@ impl Sessions {
     async fn open(&self, client: Client, thread: ThreadId, editor: Editor) -> Result<SessionId> {
         let (id, (orders, inbox)) =
             (SessionId::new(thread.to_string()), mpsc::channel(MAX_UNREAD_ORDERS));
-        let (follower, described) = Follower::new(client, thread, Value::Null).await?;
+        let overrides = json!({ "config": client.config() });
+        let (follower, described) = Follower::new(client, thread, overrides).await?;
         let mut session =
             Session::new(id.clone(), editor, follower, described.cwd, orders.downgrade());
         session.replay().await?;

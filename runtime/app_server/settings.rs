@@ -79,9 +79,13 @@ impl Connection {
                 &format!("{provider}/{}", named.unwrap_or(&settings.model.name)),
                 None,
             )?,
-            // `model/list` names the default without its provider.
+            // `model/list` names the default without its provider, beside the fallbacks.
             (None, Some(name)) => match base.default_model() {
-                Ok(default) if default.name == *name => default,
+                Ok(default)
+                    if default.name == *name && settings.fallbacks.contains(&settings.model) =>
+                {
+                    default
+                }
                 _ => base.model_named(name, Some(&settings.model.provider))?,
             },
             (None, None) => settings.model,

@@ -28,10 +28,10 @@ pub async fn chat(client: Client, choice: Choice) -> Result<()> {
     {
         Watch::new(&mut follower, Format::default()).join(turn).await?;
     }
-    let mut editor = DefaultEditor::new()?;
+    let (mut editor, mut has_news) = (DefaultEditor::new()?, false);
     loop {
-        let (line, has_news);
-        (editor, line, has_news) = read_line(editor, &mut follower).await?;
+        let line;
+        (editor, line) = read_line(editor, &mut follower, &mut has_news).await?;
         let line = match line {
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => break,
@@ -40,7 +40,7 @@ pub async fn chat(client: Client, choice: Choice) -> Result<()> {
         if matches!(line.trim(), "/quit" | "/exit") {
             break;
         }
-        if has_news {
+        if std::mem::take(&mut has_news) {
             catch_up(&mut follower).await?;
         }
         match line.trim() {
@@ -64,12 +64,13 @@ pub async fn chat(client: Client, choice: Choice) -> Result<()> {
     mention_background(&mut follower).await
 }
 
-/// Also says whether a sub-agent has asked something or a turn has begun meanwhile.
+/// Sets `has_news` if a sub-agent has asked something or a turn has begun meanwhile.
 async fn read_line(
     mut editor: DefaultEditor,
     follower: &mut Follower,
-) -> Result<(DefaultEditor, rustyline::Result<String>, bool)> {
-    let (mut printer, mut has_news) = (editor.create_external_printer().ok(), false);
+    has_news: &mut bool,
+) -> Result<(DefaultEditor, rustyline::Result<String>)> {
+    let mut printer = editor.create_external_printer().ok();
     let mut reading = tokio::task::spawn_blocking(move || (editor.readline("> "), editor));
     let listening = async {
         while let Ok(event) = follower.next().await {
@@ -78,7 +79,7 @@ async fn read_line(
                 Update::TurnStarted { .. } => "A new turn has begun",
                 _ => continue,
             };
-            has_news = true;
+            *has_news = true;
             if let Some(printer) = &mut printer {
                 drop(printer.print(format!("{news}; press Enter to see it.\n")));
             }
@@ -87,7 +88,7 @@ async fn read_line(
     // The terminal is raw until the line is read, so a lost thread is reported only after that.
     let (line, editor) =
         tokio::select! { read = &mut reading => read?, () = listening => reading.await? };
-    Ok((editor, line, has_news))
+    Ok((editor, line))
 }
 
 async fn catch_up(follower: &mut Follower) -> Result<()> {

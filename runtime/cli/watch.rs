@@ -91,9 +91,12 @@ impl<'a> Watch<'a> {
         for approval in self.follower.client.thread(self.follower.thread).await?.pending_approvals {
             self.track(Update::Asked(Box::new(approval)));
         }
+        let mut ctrl_c = signal(SignalKind::interrupt())?;
         while let Some(keyboard) = self.keyboard.as_ref().filter(|_| !self.prompts.is_empty()) {
-            let line = keyboard.line().await;
-            self.take(line).await?;
+            tokio::select! {
+                line = keyboard.line() => self.take(line).await?,
+                _ = ctrl_c.recv() => break,
+            }
         }
         Ok(())
     }

@@ -66,8 +66,11 @@ fn key(provider: &Provider, request: &Request) -> Result<Option<String>, Fault> 
         "{name} is not set where Selvedge runs. Export it, then run `selvedge daemon restart` from that shell."
     );
     let mut missing = Fault::new(FaultKind::Unauthorized, remedy);
-    // A turn that is under way had its key once. It waits for a daemon that has it again.
-    if request.entries.last().is_some_and(|entry| matches!(**entry, Entry::Result { .. })) {
+    // A model that has just called a tool had its key then. The turn waits for a daemon that has it again.
+    let caller = request.entries.iter().rfind(|entry| !matches!(***entry, Entry::Result { .. }));
+    if caller.is_some_and(
+        |entry| matches!(&**entry, Entry::Assistant { model, .. } if *model == request.model),
+    ) {
         (missing.kind, missing.retry_after) = (FaultKind::Transient, Some(KEY_PATIENCE));
     }
     key.map(Some).ok_or(missing)

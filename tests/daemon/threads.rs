@@ -206,3 +206,21 @@ fn a_change_of_model_spares_the_calls_that_are_left() {
         ("x\n".into(), &json!("other"))
     );
 }
+
+#[test]
+fn going_back_in_a_fork_brings_back_nothing_that_its_source_reverted() {
+    let (rig, mut thread) = Rig::with_thread();
+    let discarded = thread.submit(&[say("DISCARDED")]);
+    thread.finished(&discarded);
+    thread.ask("thread/compact/start", json!({}));
+    thread.settled(2);
+    thread.ask("thread/revert", json!({ "beforeTurnId": discarded }));
+    thread.run(&[say("KEPT")]);
+    let last = thread.submit(&[]);
+    thread.finished(&last);
+    thread.id = thread.ask("thread/fork", json!({}))["thread"]["id"].as_str().unwrap().into();
+    thread.ask("thread/revert", json!({ "beforeTurnId": last }));
+    thread.run(&[]);
+    let prompt = rig.model.last_request().to_string();
+    assert!(prompt.contains("KEPT") && !prompt.contains("DISCARDED"), "{prompt}");
+}

@@ -52,7 +52,10 @@ pub(super) fn run(files: &Files, swaps: &[Swap], resumed: bool) -> Result<(), Fa
                         || begins(&now, &swap.before)) =>
             {
                 touched.push(swap);
-                reached = at + 1;
+                // A mere start of the old content may be the user's doing.
+                if bytes(&now) == bytes(&swap.after) || !begins(&now, &swap.before) {
+                    reached = at + 1;
+                }
             }
             _ => foreign.push(at),
         }

@@ -213,6 +213,7 @@ fn apply_to_turn(state: &mut State, turn: &mut Turn, fact: &Fact) {
         Fact::ItemEnded(Item { receipt: Some(receipt), .. }) => {
             turn.patched.extend(receipt.effect.files.iter().cloned())
         }
+        Fact::ItemEnded(Item { body: Body::Compaction, abandoned: false, .. }) => turn.faults = 0,
         Fact::Entered(phase) => {
             (turn.phase, turn.step, turn.retry_at) = (Some(*phase), state.seq, None);
             if matches!(phase, Phase::Sample | Phase::Summarise) {

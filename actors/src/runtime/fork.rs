@@ -66,8 +66,8 @@ impl Thread {
             for record in records.by_ref() {
                 let (seq, Record { fact, .. }) = record?;
                 match fact {
-                    // What a sub-agent was born knowing.
-                    Fact::Rewritten(_) if past.is_empty() => past.push(fact),
+                    // The prompt before the first turn: what a sub-agent was born knowing, or what a revert left.
+                    Fact::Rewritten(_) if seq < turns[0].span.0 => past = vec![fact],
                     _ if seq < turn.span.0 => {}
                     Fact::TurnStarted(id, _) => past.push(Fact::TurnStarted(id, Json::default())),
                     Fact::ItemStarted(item) => {
