@@ -27,7 +27,7 @@ pub use message::Message;
 pub use model::{Chunk, Fault, Model, Request, Response};
 pub use observer::{
     Delta, DeltaKind, Event, Happening, Notice, NoticeKind, Page, Paging, Query, Status,
-    Subscription, ThreadInfo, TurnInfo,
+    Subscription, ThreadInfo, TurnInfo, event_of,
 };
 pub use runtime::{
     Fork, Held, NewThread, Parts, Placement, Pruned, Runtime, Terminal, Thread, Verified,

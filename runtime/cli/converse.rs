@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-
 use selvedge::ThreadId;
 use serde_json::{Value, json};
 

@@ -130,7 +130,6 @@ impl<'a> Watch<'a> {
                         _ = ctrl_c.recv() => return Ok(INTERRUPTED.into()),
                     }
                 }
-
             }
         }
     }

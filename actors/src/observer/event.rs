@@ -130,31 +130,29 @@ pub enum NoticeKind {
     TurnEnded(TurnEnd),
 }
 
-impl Event {
-    #[doc(hidden)]
-    pub fn of(seq: u64, Record { at, turn, fact }: Record) -> Option<Self> {
-        let what = match fact {
-            Fact::TurnStarted(..) => Happening::TurnStarted,
-            Fact::TurnEnded(end) => Happening::TurnEnded(end),
-            Fact::ItemStarted(item) => Happening::ItemStarted(item),
-            Fact::ItemEnded(item) => Happening::ItemEnded(item),
-            Fact::Asked(ask) => Happening::Asked(Box::new(ask)),
-            Fact::Resolved(id, answer) => Happening::Resolved(id, answer),
-            Fact::Used(usage) => Happening::Used(usage),
-            Fact::Faulted(retry) => Happening::Retrying(retry),
-            Fact::Planned(plan) => Happening::Planned(plan),
-            Fact::Diffed(diff) if !diff.unified.is_empty() || !diff.skipped.is_empty() => {
-                Happening::Diffed(diff)
-            }
-            Fact::Warned(words) => Happening::Warned(words),
-            Fact::Named(name) => Happening::Named(name),
-            Fact::Archived(archived) => Happening::Archived(archived),
-            Fact::Queued(_) | Fact::Unqueued(_) | Fact::Reordered(_) => Happening::QueueChanged,
-            Fact::Reverted(_) => Happening::Reverted,
-            _ => return None,
-        };
-        Some(Self::Recorded { seq, at, turn, what })
-    }
+/// What a subscriber hears of the record at `seq`, if anything.
+pub fn event_of(seq: u64, Record { at, turn, fact }: Record) -> Option<Event> {
+    let what = match fact {
+        Fact::TurnStarted(..) => Happening::TurnStarted,
+        Fact::TurnEnded(end) => Happening::TurnEnded(end),
+        Fact::ItemStarted(item) => Happening::ItemStarted(item),
+        Fact::ItemEnded(item) => Happening::ItemEnded(item),
+        Fact::Asked(ask) => Happening::Asked(Box::new(ask)),
+        Fact::Resolved(id, answer) => Happening::Resolved(id, answer),
+        Fact::Used(usage) => Happening::Used(usage),
+        Fact::Faulted(retry) => Happening::Retrying(retry),
+        Fact::Planned(plan) => Happening::Planned(plan),
+        Fact::Diffed(diff) if !diff.unified.is_empty() || !diff.skipped.is_empty() => {
+            Happening::Diffed(diff)
+        }
+        Fact::Warned(words) => Happening::Warned(words),
+        Fact::Named(name) => Happening::Named(name),
+        Fact::Archived(archived) => Happening::Archived(archived),
+        Fact::Queued(_) | Fact::Unqueued(_) | Fact::Reordered(_) => Happening::QueueChanged,
+        Fact::Reverted(_) => Happening::Reverted,
+        _ => return None,
+    };
+    Some(Event::Recorded { seq, at, turn, what })
 }
 
 impl Status {

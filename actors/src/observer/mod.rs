@@ -7,6 +7,7 @@ pub(crate) mod index;
 pub(crate) mod listing;
 mod subscription;
 
+pub use event::event_of;
 pub use event::{Delta, DeltaKind, Event, Happening, Notice, NoticeKind, Status};
 pub(crate) use feed::{Feed, LiveText};
 pub use history::{Page, Paging, TurnInfo};

@@ -123,7 +123,7 @@ impl Reader {
             if let (Fact::ItemEnded(item), None) = (&record.fact, &self.replay) {
                 self.take_last_text(item);
             }
-            self.ready.extend(Event::of(seq, record));
+            self.ready.extend(super::event_of(seq, record));
         }
         Ok(())
     }

@@ -129,7 +129,7 @@ pub(super) fn fault(state: &State, turn: &Turn, fault: Fault, cx: &Context<'_>) 
     let used_up =
         turn.fallback.as_ref().and_then(|model| fallbacks.iter().rposition(|it| it == model));
     let fallback = fallbacks.get(used_up.map_or(0, |at| at + 1));
-    let may_retry = turn.faults < state.settings.max_retries;
+    let may_retry = may_pass(state, turn, &fault);
     let long_wait = fault.retry_after.is_some_and(|wait| wait > LONG_WAIT);
     let retry = |after_ms: u64, fallback| {
         Fact::Faulted(Retry { kind, message: message.clone(), at: cx.now + after_ms, fallback })

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use selvedge_actors::{Event, Happening, event::Record};
+use selvedge_actors::{Event, Happening, event::Record, event_of};
 use selvedge_storage::codec;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ fn replay(log: &[Vec<u8>], after: u64) -> impl Iterator<Item = (u64, Record)> {
 impl Client {
     pub fn hear(&mut self, records: impl Iterator<Item = (u64, Record)>) {
         for (seq, record) in records.filter(|_| self.is_connected) {
-            if let Some(event) = Event::of(seq, record) {
+            if let Some(event) = event_of(seq, record) {
                 self.cursor = seq;
                 self.heard.push(event);
             }
@@ -34,7 +34,7 @@ impl Client {
 
     /// It has heard what a new client would, and nothing is left open on its screen.
     pub fn holds_at_rest(&self, log: &[Vec<u8>]) {
-        let whole = replay(log, 0).filter_map(|(seq, record)| Event::of(seq, record));
+        let whole = replay(log, 0).filter_map(|(seq, record)| event_of(seq, record));
         assert!(whole.eq(self.heard.iter().cloned()), "a cursor missed or repeated something");
         let mut open = HashSet::new();
         for event in &self.heard {
