@@ -14,7 +14,7 @@ use super::{Runtime, blocking, store_in};
 use crate::{
     Error, Paging, Query, Result,
     actor::thread::Message,
-    event::{SpoolId, ThreadId},
+    event::{Record, SpoolId, ThreadId},
     executor::snapshot::BASELINE,
     observer::{history::History, index, listing},
     owner::{Input, State},
@@ -173,6 +173,13 @@ impl Runtime {
             for thread in streams.iter().filter_map(|stream| ThreadId::starting(&stream.0)) {
                 match replay_checked(&log, thread) {
                     Ok(records) => found.records += records,
+                    // It was deleted while it was being read.
+                    Err(_)
+                        if matches!(log.record::<Record>(thread.stream(), 1), Ok(None))
+                            && matches!(index::row(&log, thread), Ok(None)) =>
+                    {
+                        found.threads -= 1
+                    }
                     Err(error) => found.problems.push(format!("thread {thread}: {error}")),
                 }
             }
