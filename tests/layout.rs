@@ -13,8 +13,11 @@ const LAYERS: [(&str, &str); 5] = [
         "sandbox/src",
         "error sys failpoint environment paths job output layout restrict files spool runner launcher",
     ),
-    ("runtime/lib", "tool scripted providers mcp builder protocol client"),
-    ("runtime/bin", "sync terminal home config gate app_server daemon connect acp web cli"),
+    (
+        "runtime/lib",
+        "sync tool scripted providers mcp home config fleet setup builder testing protocol client gate app_server listen web server",
+    ),
+    ("runtime/bin", "terminal daemon connect acp web cli"),
 ];
 
 fn sources(path: &Path) -> String {

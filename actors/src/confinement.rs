@@ -38,7 +38,7 @@ pub(crate) struct Confinement {
 
 impl Confinement {
     pub fn hidden(&self) -> impl Iterator<Item = &PathBuf> {
-        self.guardrails.hidden.iter().chain([&self.home.0])
+        self.guardrails.hidden.iter().filter(|path| **path != self.home.0).chain([&self.home.0])
     }
 
     /// `None` for no sandbox.

@@ -10,8 +10,10 @@ use crate::{
 /// Puts a [`Runtime`] together.
 #[must_use]
 pub struct Builder {
-    parts: Parts,
+    pub(crate) parts: Parts,
     tools: Vec<Tool>,
+    #[cfg(feature = "server")]
+    pub(crate) setup: Option<crate::Setup>,
 }
 
 impl Builder {
@@ -27,7 +29,21 @@ impl Builder {
             approver: None,
             guardrails,
         };
-        Self { parts, tools: Vec::new() }
+        Self {
+            parts,
+            tools: Vec::new(),
+            #[cfg(feature = "server")]
+            setup: None,
+        }
+    }
+
+    /// Takes the providers, MCP servers, rules and limits of `setup`. A later call may replace any.
+    #[cfg(feature = "config")]
+    pub fn setup(mut self, setup: &crate::Setup) -> Self {
+        #[cfg(feature = "server")]
+        self.setup.replace(setup.clone());
+        self.parts.guardrails = setup.guardrails(&setup.config());
+        self.model(setup.providers.clone()).toolbox(setup.mcp.clone())
     }
 
     /// Has `model` answer every request, whatever model the thread names.

@@ -2,18 +2,42 @@
 //!
 #![doc = include_str!("../../docs/embedding.md")]
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod app_server;
 mod builder;
-#[cfg(feature = "cli")]
+#[cfg(feature = "client")]
 #[doc(hidden)]
 pub mod client;
+#[cfg(feature = "config")]
+#[doc(hidden)]
+pub mod config;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod gate;
+#[cfg(any(feature = "client", feature = "config"))]
+#[doc(hidden)]
+pub mod home;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod listen;
 #[cfg(feature = "mcp")]
 mod mcp;
-#[cfg(any(feature = "cli", fuzzing))]
+#[cfg(any(feature = "client", feature = "server", fuzzing))]
 #[doc(hidden)]
 pub mod protocol;
 mod providers;
 mod scripted;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "config")]
+mod setup;
+#[doc(hidden)]
+pub mod sync;
 mod tool;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod web;
 
 pub use builder::Builder;
 #[cfg(feature = "mcp")]
@@ -42,6 +66,10 @@ pub use selvedge_core::{
     },
 };
 pub use selvedge_sandbox::{Captured, Enforced, Error as SandboxError, Probe, Tier};
+#[cfg(feature = "server")]
+pub use server::Server;
+#[cfg(feature = "config")]
+pub use setup::Setup;
 pub use tool::Tool;
 #[doc(hidden)]
 pub use {

@@ -30,6 +30,8 @@ use crate::{
 
 /// The unit in which `stat` counts blocks.
 const BLOCK_BYTES: u64 = 512;
+const MAX_SYNCS_IN_A_ROW: usize = 4;
+const MAX_SYNCS_AT_ONCE: usize = 16;
 
 /// Reads and writes files. Apart from [`resolve`](Self::resolve), nothing here follows a link.
 pub struct Files {
@@ -140,12 +142,25 @@ impl Files {
         file.set_len(file.metadata()?.len())
     }
 
-    /// Syncs the folder that holds `path`, and so the name itself.
-    pub fn sync_name(&self, path: &Path) -> io::Result<()> {
-        File::from(self.entry(path)?.0).sync_all()
+    /// Syncs these files and folders. They go side by side, so that the disk can take them together.
+    pub fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
+        let sync_each = |paths: &[PathBuf]| {
+            paths.iter().try_for_each(|path| {
+                open(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK).map(File::from)?.sync_all()
+            })
+        };
+        if paths.len() <= MAX_SYNCS_IN_A_ROW {
+            return sync_each(paths);
+        }
+        thread::scope(|scope| {
+            let shares = paths.chunks(paths.len().div_ceil(MAX_SYNCS_AT_ONCE));
+            let syncing: Vec<_> =
+                shares.map(|share| scope.spawn(move || sync_each(share))).collect();
+            syncing.into_iter().try_for_each(|it| it.join().unwrap_or(Err(ErrorKind::Other.into())))
+        })
     }
 
-    /// Writes over the old bytes, which keeps links, owner, attributes and the file's room, and syncs.
+    /// Writes over the old bytes, which keeps links, owner, attributes and the file's room.
     pub fn write(&self, path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
         self.check_write(path)?;
         let mut file = open_file(path, OFlag::O_WRONLY | OFlag::O_CREAT)?;
@@ -158,7 +173,7 @@ impl Files {
         if let Some(mode) = mode.filter(|mode| *mode != present) {
             file.set_permissions(Permissions::from_mode(mode))?;
         }
-        file.sync_all()
+        Ok(())
     }
 
     /// Removes a file, or a link itself.

@@ -4,7 +4,7 @@
 //! Files are then overwritten in order, and removed last.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
@@ -146,7 +146,7 @@ fn is_torn(now: &[u8], before: &[u8], after: &[u8]) -> bool {
 
 fn run(files: &Files, swaps: &[Swap], is_resumed: bool) -> std::result::Result<(), Failure> {
     let found: Vec<_> = swaps.iter().map(|swap| look_at(files, swap, is_resumed)).collect();
-    // Files are written in order, so an earlier run finished those before the last that it touched.
+    // Files are written in order, so an earlier run wrote those before the last that it touched.
     let reached = found.iter().rposition(|it| matches!(it, Found::Torn | Found::After));
     let reached = reached.map_or(0, |at| at + 1);
     let paths_where = |is_wanted: &dyn Fn(usize) -> bool| -> Vec<PathBuf> {
@@ -156,7 +156,7 @@ fn run(files: &Files, swaps: &[Swap], is_resumed: bool) -> std::result::Result<(
     };
     let ours = swaps.iter().zip(&found).filter(|(_, found)| **found != Found::SomeoneElses);
     let ours: Vec<_> = ours.map(|(swap, _)| swap).collect();
-    let mut run = Run { files, made_folders: Vec::new() };
+    let mut run = Run { files, made_folders: Vec::new(), unsynced: BTreeSet::new() };
     let (cause, is_disk_full) = if paths_where(&|at| at >= reached).is_empty() {
         let Err((path, error)) = run.forwards(&ours) else { return Ok(()) };
         let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
@@ -174,6 +174,8 @@ fn run(files: &Files, swaps: &[Swap], is_resumed: bool) -> std::result::Result<(
 struct Run<'a> {
     files: &'a Files,
     made_folders: Vec<PathBuf>,
+    /// The files that have been written, and the folders that have gained a name.
+    unsynced: BTreeSet<PathBuf>,
 }
 
 impl Run<'_> {
@@ -193,8 +195,15 @@ impl Run<'_> {
         }
         for swap in swaps {
             failpoint("patch.before_file");
+            // What a file was moved to is on the disk before the file goes.
+            if swap.after.is_none() {
+                self.sync().map_err(|error| (&*swap.path, error))?;
+            }
             self.put(&swap.path, &swap.before, &swap.after)
                 .map_err(|error| (&*swap.path, error))?;
+        }
+        if let Some(last) = swaps.last() {
+            self.sync().map_err(|error| (&*last.path, error))?;
         }
         failpoint("patch.after_files");
         Ok(())
@@ -203,6 +212,7 @@ impl Run<'_> {
     /// Returns the files that could not be put back.
     fn backwards(&mut self, swaps: &[&Swap]) -> Vec<PathBuf> {
         let (mut left_changed, made_folders) = (Vec::new(), std::mem::take(&mut self.made_folders));
+        self.unsynced.clear();
         // Removing what is new comes first, since it makes room.
         for swap in swaps.iter().filter(|swap| swap.before.is_none()) {
             if self.put(&swap.path, &swap.after, &None).is_err() {
@@ -215,7 +225,11 @@ impl Run<'_> {
         for swap in swaps.iter().rev().filter(|swap| swap.before.is_some()) {
             if read(self.files, &swap.path).is_ok_and(|now| now == swap.before) {
                 self.release_reserve(swap);
-            } else if self.put(&swap.path, &swap.after, &swap.before).is_err() {
+            } else if self
+                .put(&swap.path, &swap.after, &swap.before)
+                .and_then(|()| self.sync())
+                .is_err()
+            {
                 left_changed.push(swap.path.clone());
             }
         }
@@ -242,7 +256,13 @@ impl Run<'_> {
         };
         self.make_folders(path)?;
         self.files.write(path, &new.bytes, new.mode)?;
-        if old.is_none() { self.files.sync_name(path) } else { Ok(()) }
+        self.unsynced.insert(path.into());
+        self.unsynced.extend(path.parent().filter(|_| old.is_none()).map(Into::into));
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        Files::sync_all(&Vec::from_iter(std::mem::take(&mut self.unsynced)))
     }
 
     fn make_folders(&mut self, path: &Path) -> io::Result<()> {
@@ -251,7 +271,7 @@ impl Run<'_> {
         for folder in missing.into_iter().rev() {
             self.files.create_folder(folder)?;
             self.made_folders.push(folder.into());
-            self.files.sync_name(folder)?;
+            self.unsynced.extend(folder.parent().map(Into::into));
         }
         Ok(())
     }

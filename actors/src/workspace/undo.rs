@@ -2,8 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    fs::{self, File},
-    io::Write,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -112,17 +111,15 @@ impl Workspace {
     pub async fn keep_copies(&self, undo: CallId, changes: Vec<Change>) -> Result<()> {
         let (workspace, top) = (self.clone(), self.copies_folder(undo));
         let kept = blocking(move || {
-            let (home, mut folders) = (&workspace.confinement.home.0, BTreeSet::<PathBuf>::new());
+            let (home, mut written) = (&workspace.confinement.home.0, BTreeSet::<PathBuf>::new());
             for change in changes {
                 failpoint("undo.before_copy");
                 let Some(content) = workspace.content(change.before)? else { continue };
                 let copy = top.join(change.path.strip_prefix("/").unwrap_or(&change.path));
                 write_copy(&copy, &content.bytes)?;
-                folders.extend(
-                    copy.ancestors().skip(1).filter(|it| it.starts_with(home)).map(Into::into),
-                );
+                written.extend(copy.ancestors().filter(|it| it.starts_with(home)).map(Into::into));
             }
-            folders.iter().try_for_each(|folder| Ok(File::open(folder)?.sync_all()?))
+            Ok(Files::sync_all(&Vec::from_iter(written))?)
         });
         kept.await
     }
@@ -131,10 +128,8 @@ impl Workspace {
 /// A copy that an earlier attempt finished stays as it is, even if the disk has filled since.
 fn write_copy(copy: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if fs::read(copy).is_ok_and(|kept| kept == bytes) {
-        return File::open(copy)?.sync_all();
+        return Ok(());
     }
     fs::create_dir_all(copy.parent().unwrap_or(copy))?;
-    let mut file = File::create(copy)?;
-    file.write_all(bytes)?;
-    file.sync_all()
+    fs::write(copy, bytes)
 }

@@ -31,6 +31,13 @@ pub async fn start(home: &Home, addresses: Option<&[Address]>) -> Result<UnixStr
     if let Ok(stream) = home.dial().await {
         return Ok(stream);
     }
+    // A daemon would go on with the host's threads, without its tools, its model or its workflows.
+    ensure!(
+        !home.host_mark().exists(),
+        "{} belongs to a program that is not running; start that, or remove {} to let a daemon have it",
+        home.0.display(),
+        home.host_mark().display()
+    );
     home.create()?;
     let mut complaints = tempfile::tempfile_in(home.logs()).or_else(|_| tempfile::tempfile())?;
     let mut command = Command::new(program()?);

@@ -1,7 +1,6 @@
 //! The process that owns a home.
 
 pub mod control;
-mod listen;
 mod notify;
 pub mod systemd;
 pub mod telemetry;
@@ -12,13 +11,13 @@ use std::{
 };
 
 use anyhow::Result;
-pub use listen::Address;
 use metrics_exporter_prometheus::PrometheusHandle;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use selvedge::ScriptedModel;
+pub use selvedge::listen::Address;
+use selvedge::{Builder, ScriptedModel, Setup, listen};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{app_server::Server, home::Home};
+use crate::{app_server::AppServer, home::Home};
 
 /// How long the last daemon may take to let go of the store.
 const HANDOVER: Duration = Duration::from_secs(5);
@@ -47,7 +46,7 @@ pub async fn run(home: &Home, addresses: &[Address], script: Option<ScriptedMode
         _ = interrupt.recv() => {}
         () = server.stopping.cancelled() => {}
         () = notify::run(&server) => {}
-        () = chores(&server) => {}
+        () = chores(&server, &telemetry.metrics) => {}
     }
     drop(listeners);
     tracing::info!("the daemon is stopping");
@@ -61,10 +60,13 @@ async fn open(
     home: &Home,
     metrics: &PrometheusHandle,
     script: Option<ScriptedModel>,
-) -> selvedge::Result<Server> {
+) -> selvedge::Result<AppServer> {
     let began = Instant::now();
     loop {
-        match Server::open(home, metrics.clone(), script.clone()).await {
+        let builder = Builder::new(&home.0).setup(&Setup::load(&home.0)?);
+        let (builder, metrics) =
+            (script.clone().into_iter().fold(builder, Builder::model), metrics.clone());
+        match AppServer::open(builder, Arc::new(move || metrics.render())).await {
             Err(selvedge::Error::InUse(_))
                 if began.elapsed() < HANDOVER && home.dial().await.is_err() =>
             {
@@ -75,10 +77,10 @@ async fn open(
     }
 }
 
-async fn chores(server: &Server) {
+async fn chores(server: &AppServer, metrics: &PrometheusHandle) {
     loop {
         tokio::time::sleep(CHORES).await;
         server.config();
-        server.metrics.run_upkeep();
+        metrics.run_upkeep();
     }
 }

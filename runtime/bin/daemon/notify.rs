@@ -9,13 +9,13 @@ use selvedge::{
 use serde::Serialize;
 use tokio::{process::Command, sync::broadcast::error::RecvError};
 
-use crate::app_server::Server;
+use crate::app_server::AppServer;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_MESSAGE_CHARS: usize = 1000;
 const AT_ONCE: usize = 8;
 
-pub async fn run(server: &Server) {
+pub async fn run(server: &AppServer) {
     let notices = futures::stream::unfold(server.runtime.notices(), async |mut notices| {
         match notices.recv().await {
             Err(RecvError::Closed) => None,
@@ -45,7 +45,7 @@ struct Event {
     activity: Activity,
 }
 
-fn describe(server: &Server, notice: Notice) -> Option<Event> {
+fn describe(server: &AppServer, notice: Notice) -> Option<Event> {
     let info = server.runtime.thread(notice.thread).info().ok()?;
     let (r#type, message) = match notice.kind {
         NoticeKind::Asked(ask) => (
@@ -76,7 +76,7 @@ fn describe(server: &Server, notice: Notice) -> Option<Event> {
     })
 }
 
-async fn tell(server: &Server, notice: Notice) {
+async fn tell(server: &AppServer, notice: Notice) {
     let config = server.config();
     let Some((program, arguments)) = config.notify.split_first() else { return };
     let Some(event) = describe(server, notice) else { return };

@@ -1,0 +1,116 @@
+//! Goals, merges and schedules.
+
+use crate::{
+    Goal, GoalStatus, NewSchedule, Schedule, ThreadId,
+    protocol::{
+        RpcError,
+        job::{self, Cleared, Merged, OneGoal, OneSchedule},
+        params::{GoalSet, Nothing, OfSchedule, OfThread, Overrides, ScheduleAdd},
+        replies::{Empty, Listed},
+    },
+};
+
+use super::{Connection, Outcome, blocking, turns};
+
+pub async fn goal(client: &Connection, params: OfThread) -> Outcome<OneGoal> {
+    let goal = client.thread(params.thread_id)?.goal().await?;
+    Ok(OneGoal { goal: goal.map(|goal| job::Goal::of(params.thread_id, goal)) })
+}
+
+/// `earlier`, with what the request names. A new objective after a finished goal starts afresh.
+fn amended(earlier: Option<Goal>, params: GoalSet) -> Outcome<Goal> {
+    let earlier =
+        earlier.filter(|it| it.status != GoalStatus::Complete || params.objective.is_none());
+    if earlier.is_none() && params.objective.is_none() {
+        return Err(RpcError::refused("the thread has no goal; give an objective"));
+    }
+    let mut goal = earlier.unwrap_or_default();
+    let has_new_budget = goal.status == GoalStatus::BudgetLimited && params.token_budget.is_some();
+    let goes_on = params.objective.is_some() || params.checks.is_some() || has_new_budget;
+    goal.status = params.status.unwrap_or(if goes_on { GoalStatus::Active } else { goal.status });
+    goal.objective = params.objective.unwrap_or(goal.objective);
+    goal.checks = params.checks.unwrap_or(goal.checks);
+    goal.token_budget = params.token_budget.unwrap_or(goal.token_budget);
+    Ok(goal)
+}
+
+pub async fn set_goal(client: &Connection, params: GoalSet) -> Outcome<OneGoal> {
+    let thread = client.thread(params.thread_id)?;
+    let (settings, _lock) = client.settings_for_turn(&thread, &Overrides::default(), false).await?;
+    thread.set_goal(amended(thread.goal().await?, params)?, settings).await?;
+    goal(client, thread.id().into()).await
+}
+
+pub async fn clear_goal(client: &Connection, params: OfThread) -> Outcome<Cleared> {
+    Ok(Cleared { cleared: client.thread(params.thread_id)?.clear_goal().await? })
+}
+
+pub async fn merge(client: &Connection, params: OfThread) -> Outcome<Merged> {
+    Ok(Merged { files: client.thread(params.thread_id)?.merge().await? })
+}
+
+fn describe(schedule: &Schedule) -> Outcome<OneSchedule> {
+    Ok(OneSchedule { schedule: schedule.info()?.into() })
+}
+
+impl Connection {
+    fn schedule(&self, id: ThreadId) -> Schedule {
+        self.server.runtime.schedule(id)
+    }
+}
+
+pub async fn add_schedule(client: &Connection, params: ScheduleAdd) -> Outcome<OneSchedule> {
+    let (when, mut request) = (params.times.try_into()?, params.request);
+    let overrides = std::mem::take(&mut request.overrides);
+    let settings = match params.thread_id {
+        Some(_) if params.worktree == Some(true) => {
+            return Err(RpcError::refused(
+                "a thread keeps its own folder; leave out the thread or the worktree",
+            ));
+        }
+        Some(id) => client.configure(id, &overrides, None).await?.info()?.settings.as_ref().clone(),
+        None => client.settings_for_new(&overrides)?,
+    };
+    let key = request.said.client_user_message_id.take().unwrap_or_default();
+    let message = turns::message(request, &settings)?;
+    let new = NewSchedule::new(when, settings, message)
+        .worktree(params.worktree == Some(true))
+        .idempotency_key(key);
+    let schedule = client
+        .server
+        .runtime
+        .add_schedule(params.thread_id.into_iter().fold(new, NewSchedule::in_thread))
+        .await?;
+    if let Some(name) = params.name {
+        schedule.rename(&name).await?;
+    }
+    describe(&schedule)
+}
+
+pub async fn schedules(client: &Connection, _: Nothing) -> Outcome<Listed<job::Schedule>> {
+    let runtime = client.server.runtime.clone();
+    blocking(move || Ok(runtime.schedules()?.into_iter().map(Into::into).collect())).await
+}
+
+pub async fn pause_schedule(client: &Connection, params: OfSchedule) -> Outcome<OneSchedule> {
+    let schedule = client.schedule(params.schedule_id);
+    schedule.pause().await?;
+    describe(&schedule)
+}
+
+pub async fn resume_schedule(client: &Connection, params: OfSchedule) -> Outcome<OneSchedule> {
+    let schedule = client.schedule(params.schedule_id);
+    schedule.resume().await?;
+    describe(&schedule)
+}
+
+pub async fn run_schedule(client: &Connection, params: OfSchedule) -> Outcome<OneSchedule> {
+    let schedule = client.schedule(params.schedule_id);
+    schedule.run().await?;
+    describe(&schedule)
+}
+
+pub async fn remove_schedule(client: &Connection, params: OfSchedule) -> Outcome<Empty> {
+    client.schedule(params.schedule_id).remove().await?;
+    Ok(Empty {})
+}

@@ -1,0 +1,339 @@
+//! `config.toml`, and what it means for threads and for the runtime.
+
+mod hooks;
+mod parse;
+mod powers;
+mod project;
+mod watch;
+
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use self::hooks::HookTable;
+use crate::{
+    ApprovalPolicy, Budget, Decision, Guardrails, McpServer, ModelInfo, ModelName, Provider,
+    Providers, Role, Rule, SandboxMode, Settings, Usd,
+};
+use crate::{Credential, Hosts};
+pub use parse::{load, override_pair};
+use serde::Deserialize;
+pub use watch::Watched;
+
+pub use self::{
+    parse::leaves,
+    project::{PowerFile, Survey, Trust},
+};
+
+/// What a key alone selects.
+const DEFAULT_MODELS: [(&str, &str); 4] = [
+    ("ANTHROPIC_API_KEY", "anthropic/claude-sonnet-5-6"),
+    ("OPENAI_API_KEY", "openai/gpt-6.2-sol"),
+    ("OPENROUTER_API_KEY", "openrouter/openrouter/auto"),
+    ("GEMINI_API_KEY", "gemini/gemini-flash-latest"),
+];
+pub const NO_MODEL: &str = "no model is set. Export ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY or GEMINI_API_KEY,
+or name a model with --model, such as --model ollama/qwen3,
+or put `model = \"provider/name\"` in config.toml (`selvedge doctor` shows where that is).";
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub model: Option<String>,
+    pub model_provider: Option<String>,
+    model_fallbacks: Vec<String>,
+    model_reasoning_effort: Option<String>,
+    model_context_window: Option<u64>,
+    model_max_retries: Option<u32>,
+    approval_policy: Option<ApprovalPolicy>,
+    sandbox_mode: Option<SandboxMode>,
+    sandbox_workspace_write: WorkspaceWrite,
+    instructions: Option<String>,
+    developer_instructions: Option<String>,
+    tools: Option<Vec<String>>,
+    budget: Budgets,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub model_providers: BTreeMap<String, Provider>,
+    models: BTreeMap<String, ModelInfo>,
+    rules: Vec<RuleEntry>,
+    hooks: HookTable,
+    network: Network,
+    sandbox: Sandbox,
+    agents: Agents,
+    check: Option<String>,
+    setup: Option<String>,
+    pub notify: Vec<String>,
+    unload_after_seconds: Option<u64>,
+    /// The text as a table, for laying overrides on.
+    #[serde(skip)]
+    table: toml::Table,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WorkspaceWrite {
+    writable_roots: Vec<PathBuf>,
+    network_access: bool,
+    exclude_slash_tmp: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Network {
+    allow: Vec<String>,
+    deny: Vec<String>,
+    ask: bool,
+    credentials: Vec<Credential>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Budgets {
+    turn: Budget,
+    thread: Budget,
+    day: DailyBudget,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct DailyBudget {
+    cost: Option<Usd>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Sandbox {
+    hide: Vec<PathBuf>,
+    unhide: Vec<PathBuf>,
+    secret_env: Vec<String>,
+    pass_env: Vec<String>,
+    max_processes: Option<u64>,
+    max_memory_mb: Option<u64>,
+    command_timeout_seconds: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Agents {
+    max_depth: Option<u32>,
+    max_total: Option<usize>,
+    max_running: Option<usize>,
+    max_tokens: Option<u64>,
+    roles: BTreeMap<String, RoleEntry>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RoleEntry {
+    description: String,
+    instructions: Option<String>,
+    tools: Option<Vec<String>>,
+    sandbox_mode: Option<SandboxMode>,
+    model: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "RuleFields")]
+struct RuleEntry(Rule);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleFields {
+    decision: Decision,
+    prefix: Option<String>,
+    tool: Option<String>,
+}
+
+impl TryFrom<RuleFields> for RuleEntry {
+    type Error = &'static str;
+
+    fn try_from(fields: RuleFields) -> Result<Self, Self::Error> {
+        match (fields.prefix.as_deref().map(shlex::split), fields.tool) {
+            (Some(Some(words)), None) if !words.is_empty() => {
+                Ok(Self(Rule::prefix(fields.decision, words)))
+            }
+            (None, Some(tool)) => Ok(Self(Rule::tool(fields.decision, tool))),
+            _ => Err("a rule has either a prefix, such as \"git push\", or a tool"),
+        }
+    }
+}
+
+pub fn model_for_key() -> Option<&'static str> {
+    DEFAULT_MODELS
+        .iter()
+        .find(|(key, _)| env::var_os(key).is_some_and(|key| !key.is_empty()))
+        .map(|(_, model)| *model)
+}
+
+/// A list that only leaves tools out means all the others.
+fn tool_patterns(written: &[String]) -> Vec<String> {
+    let only_excludes =
+        !written.is_empty() && written.iter().all(|pattern| pattern.starts_with('!'));
+    only_excludes.then(|| "*".into()).into_iter().chain(written.iter().cloned()).collect()
+}
+
+fn expand(path: &Path) -> PathBuf {
+    path.strip_prefix("~")
+        .ok()
+        .zip(env::home_dir())
+        .map_or(path.into(), |(rest, home)| home.join(rest))
+}
+
+impl Config {
+    pub fn as_written(&self) -> serde_json::Value {
+        serde_json::json!(self.table)
+    }
+
+    pub fn providers(&self) -> BTreeMap<String, Provider> {
+        let providers = Providers::default();
+        providers.set(self.model_providers.clone());
+        providers.all()
+    }
+
+    /// `provider/name`, or else a name of the provider `otherwise`.
+    pub fn model_named(&self, text: &str, otherwise: Option<&str>) -> Result<ModelName, String> {
+        let (providers, text) = (self.providers(), text.trim());
+        let known = |name: &str| providers.keys().find(|it| it.eq_ignore_ascii_case(name));
+        let qualified =
+            text.split_once('/').and_then(|(provider, name)| Some((known(provider)?, name)));
+        match qualified.or_else(|| Some((known(otherwise?)?, text))) {
+            Some((provider, name)) if !name.is_empty() => Ok(ModelName::new(provider, name)),
+            _ => Err(format!(
+                "{text:?} names no known provider; write provider/model, with one of {}",
+                Vec::from_iter(providers.into_keys()).join(", ")
+            )),
+        }
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = (ModelName, ModelInfo)> {
+        self.models.iter().filter_map(|(name, info)| {
+            Some((self.model_named(name, self.model_provider.as_deref()).ok()?, *info))
+        })
+    }
+
+    pub fn default_model(&self) -> Result<ModelName, String> {
+        match (self.model.as_deref(), &self.model_provider) {
+            (Some(name), Some(provider)) => self.model_named(&format!("{provider}/{name}"), None),
+            (name, _) => self.model_named(name.or(model_for_key()).ok_or(NO_MODEL)?, None),
+        }
+    }
+
+    /// The settings of a new thread. Its model is empty if none is set.
+    pub fn settings(&self, cwd: PathBuf) -> Settings {
+        let mut settings = Settings::new(cwd);
+        settings.model = self.default_model().unwrap_or_default();
+        settings.fallbacks = self
+            .model_fallbacks
+            .iter()
+            .filter_map(|name| self.model_named(name, self.model_provider.as_deref()).ok())
+            .collect();
+        settings.effort = self.model_reasoning_effort.clone();
+        settings.context_window = self.model_context_window.unwrap_or(settings.context_window);
+        settings.max_retries = self.model_max_retries.unwrap_or(settings.max_retries);
+        settings.fixed_context_window = self.model_context_window.is_some();
+        settings.fixed_max_retries = self.model_max_retries.is_some();
+        settings.approval = self.approval_policy.unwrap_or(settings.approval);
+        settings.sandbox = self.sandbox_mode.unwrap_or(settings.sandbox);
+        settings.network = self.sandbox_workspace_write.network_access;
+        settings.writable_roots =
+            self.sandbox_workspace_write.writable_roots.iter().map(|root| expand(root)).collect();
+        settings.writable_tmp = !self.sandbox_workspace_write.exclude_slash_tmp;
+        settings.hosts = self.hosts();
+        settings.instructions = self.instructions.clone();
+        settings.extra_instructions = self.developer_instructions.clone();
+        settings.tools = self.tools.as_deref().map(tool_patterns);
+        settings.turn_budget = self.budget.turn.or(settings.turn_budget);
+        settings.thread_budget = self.budget.thread.or(settings.thread_budget);
+        settings
+    }
+
+    pub fn hosts(&self) -> Hosts {
+        let (mut hosts, written) = (Hosts::default(), self.network.clone());
+        hosts.allow = written.allow;
+        hosts.deny = written.deny;
+        hosts.ask = written.ask;
+        hosts.credentials = written.credentials;
+        hosts
+    }
+
+    pub fn guardrails(&self) -> Guardrails {
+        let (mut it, sandbox, agents, providers) =
+            (Guardrails::default(), &self.sandbox, &self.agents, self.providers());
+        it.rules = self.rules.iter().map(|rule| rule.0.clone()).collect();
+        it.hidden.retain(|path| !sandbox.unhide.iter().any(|shown| expand(shown) == *path));
+        it.hidden.extend(sandbox.hide.iter().map(|path| expand(path)));
+        let keys = providers.values().filter_map(|provider| provider.env_key.clone());
+        let tokens =
+            self.mcp_servers.values().filter_map(|server| server.bearer_token_env_var.clone());
+        it.secret_env = keys.chain(tokens).chain(sandbox.secret_env.clone()).collect();
+        it.pass_env = sandbox.pass_env.clone();
+        it.user_folder = env::home_dir();
+        it.max_processes = sandbox.max_processes.unwrap_or(it.max_processes);
+        it.max_memory_bytes =
+            sandbox.max_memory_mb.map_or(it.max_memory_bytes, |mb| mb.saturating_mul(1 << 20));
+        it.command_deadline =
+            sandbox.command_timeout_seconds.map_or(it.command_deadline, Duration::from_secs);
+        it.max_daily_cost = self.budget.day.cost;
+        it.max_depth = agents.max_depth.unwrap_or(it.max_depth);
+        it.max_agents = agents.max_total.unwrap_or(it.max_agents);
+        it.max_running_agents = agents.max_running.unwrap_or(it.max_running_agents);
+        it.max_tree_tokens = agents.max_tokens.unwrap_or(it.max_tree_tokens);
+        it.roles =
+            agents.roles.iter().map(|(name, entry)| (name.clone(), self.role(entry))).collect();
+        it.providers = providers.into_keys().collect();
+        it.unload_after = self.unload_after_seconds.map_or(it.unload_after, Duration::from_secs);
+        it
+    }
+
+    fn role(&self, entry: &RoleEntry) -> Role {
+        let mut role = Role::default();
+        (role.description, role.instructions) =
+            (entry.description.clone(), entry.instructions.clone());
+        (role.tools, role.sandbox) =
+            (entry.tools.as_deref().map(tool_patterns), entry.sandbox_mode);
+        role.model = entry
+            .model
+            .as_ref()
+            .and_then(|name| self.model_named(name, self.model_provider.as_deref()).ok());
+        role
+    }
+
+    /// What the types alone cannot rule out, as the value at fault and what is wrong.
+    fn fault(&self) -> Option<(String, String)> {
+        let others = self
+            .model_fallbacks
+            .iter()
+            .chain(self.models.keys())
+            .chain(self.agents.roles.values().filter_map(|role| role.model.as_ref()));
+        let models = others
+            .map(|name| (name, self.model_named(name, self.model_provider.as_deref())))
+            .chain(self.model.iter().map(|name| (name, self.default_model())));
+        let models = models.filter_map(|(name, model)| Some((name.clone(), model.err()?)));
+        let urls = self
+            .model_providers
+            .values()
+            .map(|it| &it.base_url)
+            .filter(|url| !url.starts_with("http://") && !url.starts_with("https://"));
+        let urls =
+            urls.map(|url| (url.clone(), "the URL must start with http:// or https://".into()));
+        let paths = self
+            .sandbox
+            .hide
+            .iter()
+            .chain(&self.sandbox.unhide)
+            .filter(|path| expand(path).is_relative());
+        let hooks = self.hooks.read("".as_ref(), "".as_ref()).into_iter().filter_map(Result::err);
+        let hooks = hooks.map(|what| ("hooks".into(), format!("this cannot be used: {what}")));
+        models
+            .chain(hooks)
+            .chain(self.hosts().fault())
+            .chain(urls)
+            .chain(paths.map(|path| {
+                (path.display().to_string(), "the path must start with / or ~/".into())
+            }))
+            .next()
+    }
+}

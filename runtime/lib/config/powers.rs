@@ -1,0 +1,189 @@
+//! The files in which a project asks for powers.
+
+use std::{
+    collections::BTreeMap,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use crate::{Hook, McpServer};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Config, hooks::HookTable, parse};
+
+pub const FILES: [&str; 6] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/hooks.json",
+    ".codex/config.toml",
+    ".mcp.json",
+    ".selvedge/config.toml",
+];
+/// The keys of Codex's config that mean the same here. Its `model` names no provider.
+const SHARED_WITH_CODEX: [&str; 8] = [
+    "approval_policy",
+    "developer_instructions",
+    "hooks",
+    "mcp_servers",
+    "model_context_window",
+    "model_reasoning_effort",
+    "sandbox_mode",
+    "sandbox_workspace_write",
+];
+const HOMES_ALONE: [&str; 6] =
+    ["budget.day", "model_providers", "models", "notify", "sandbox", "unload_after_seconds"];
+/// These are not laid over the home's config, but go into the thread's project.
+const KEPT_APART: [&str; 7] =
+    ["agents", "check", "hooks", "mcp_servers", "network", "rules", "setup"];
+const SCRIPT_ENDINGS: [&str; 9] = ["bash", "cjs", "js", "mjs", "pl", "py", "rb", "sh", "ts"];
+
+/// What one file asks for.
+#[derive(Default)]
+pub struct Powers {
+    pub config: Config,
+    pub hooks: Vec<Hook>,
+    /// What the user should hear of at each run.
+    pub unsupported: Vec<String>,
+    /// Keys that are for another program.
+    pub ignored: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct JsonFile {
+    hooks: HookTable,
+    disable_all_hooks: bool,
+    mcp_servers: BTreeMap<String, McpServer>,
+    #[serde(flatten)]
+    others: Map<String, Value>,
+}
+
+impl Powers {
+    /// `folder` is the one that has `name` in it.
+    pub fn parse(folder: &Path, name: &str, bytes: &[u8]) -> Result<Self, String> {
+        let path = folder.join(name);
+        let mut powers = match name {
+            ".selvedge/config.toml" => Self::of_ours(&path, bytes)?,
+            ".codex/config.toml" => Self::of_codex(&path, bytes)?,
+            _ => Self::of_json(&path, bytes)?,
+        };
+        for hook in powers.config.hooks.read(&path, folder) {
+            match hook {
+                Ok(hook) => powers.hooks.push(hook),
+                Err(what) => powers.unsupported.push(what),
+            }
+        }
+        for server in powers.config.mcp_servers.values_mut().filter(|it| it.command.is_some()) {
+            server.cwd = Some(folder.join(server.cwd.clone().unwrap_or_default()));
+        }
+        Ok(powers)
+    }
+
+    fn of_ours(path: &Path, bytes: &[u8]) -> Result<Self, String> {
+        let config = parse::config(path, bytes)?;
+        if let Some((_, remedy)) = config.hosts().fault() {
+            return Err(format!("{}: {remedy}", path.display()));
+        }
+        let is_limit = |key: &str| key.starts_with("agents.") && !key.starts_with("agents.roles.");
+        let is_homes =
+            |key: &&String| is_limit(key) || HOMES_ALONE.iter().any(|it| parse::is_within(key, it));
+        match parse::leaves(&config.as_written()).keys().find(is_homes) {
+            Some(key) => {
+                Err(format!("{}: only the home's config.toml can set {key}", path.display()))
+            }
+            None => Ok(Self { config, ..Self::default() }),
+        }
+    }
+
+    fn of_codex(path: &Path, bytes: &[u8]) -> Result<Self, String> {
+        let (mut powers, mut table) = (Self::default(), parse::table(path, bytes)?);
+        table.retain(|key, value| {
+            if !SHARED_WITH_CODEX.contains(&key) {
+                powers.ignored.push(key.into());
+                return false;
+            }
+            let alone = Config::deserialize(toml::Table::from_iter([(key.into(), value.clone())]));
+            let error = alone.err().map(|it| format!("{key}: {}", parse::suggest(it.message())));
+            powers.unsupported.extend(error.clone());
+            error.is_none()
+        });
+        let config =
+            Config::deserialize(table.clone()).map_err(|it| parse::suggest(it.message()))?;
+        Ok(Self { config: Config { table, ..config }, ..powers })
+    }
+
+    fn of_json(path: &Path, bytes: &[u8]) -> Result<Self, String> {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if is_malformed {
+            return Err(format!("{}: this is not UTF-8; save the file as UTF-8", path.display()));
+        }
+        let text = if text.trim().is_empty() { "{}" } else { &text };
+        let located = |error: serde_json::Error| {
+            let remedy =
+                if error.is_syntax() { "; JSON has no comments or trailing commas" } else { "" };
+            format!("{}: {}{remedy}", path.display(), parse::suggest(&error.to_string()))
+        };
+        let mut file: JsonFile = serde_json::from_str(text).map_err(located)?;
+        // Claude Code also takes the servers of `.mcp.json` without their wrapper.
+        if path.ends_with(".mcp.json") && file.mcp_servers.is_empty() {
+            let is_server = |entry: &Value| entry.get("command").or(entry.get("url")).is_some();
+            let (servers, others) =
+                file.others.into_iter().partition::<Map<_, _>, _>(|it| is_server(&it.1));
+            file.mcp_servers = serde_json::from_value(servers.into()).map_err(located)?;
+            file.others = others;
+        }
+        file.mcp_servers.values_mut().for_each(|server| server.expand_variables = true);
+        let hooks = if file.disable_all_hooks { HookTable::default() } else { file.hooks };
+        let config = Config { hooks, mcp_servers: file.mcp_servers, ..Config::default() };
+        let mut powers = Self { config, ..Self::default() };
+        powers.ignored.extend(file.others.keys().filter(|key| !key.starts_with('$')).cloned());
+        Ok(powers)
+    }
+
+    /// Whether there is nothing in it to trust.
+    pub fn is_empty(&self) -> bool {
+        let config = &self.config;
+        self.hooks.is_empty()
+            && self.unsupported.is_empty()
+            && config.mcp_servers.is_empty()
+            && config.table.is_empty()
+    }
+
+    /// The keys that are laid over the home's.
+    pub fn keys(&self) -> Map<String, Value> {
+        let own = self.config.table.iter().filter(|(key, _)| !KEPT_APART.contains(&key.as_str()));
+        own.map(|(key, value)| (key.clone(), serde_json::json!(value))).collect()
+    }
+
+    /// The programs beneath `folder` that its hooks and servers name. They are trusted along with it.
+    pub fn scripts(&self, folder: &Path) -> Vec<PathBuf> {
+        let of_hooks =
+            self.hooks.iter().flat_map(|hook| shlex::split(&hook.command).unwrap_or_default());
+        let servers = self.config.mcp_servers.values();
+        let of_servers = servers.flat_map(|it| it.command.iter().chain(&it.args)).cloned();
+        let place = |word: String| {
+            let ending = word.trim_end_matches(';');
+            let rest = ending
+                .rsplit_once(['}', ')'])
+                .map(|it| it.1)
+                .or(ending.split_once("_DIR").map(|it| it.1));
+            folder
+                .join(rest.map_or(ending, |rest| rest.trim_start_matches('/')))
+                .canonicalize()
+                .ok()
+        };
+        let is_script = |path: &PathBuf| {
+            let has_ending =
+                path.extension().is_some_and(|it| SCRIPT_ENDINGS.iter().any(|known| it == *known));
+            let can_run =
+                |file: std::fs::Metadata| has_ending || file.permissions().mode() & 0o111 != 0;
+            path.starts_with(folder) && path.is_file() && path.metadata().is_ok_and(can_run)
+        };
+        let mut scripts: Vec<_> =
+            of_hooks.chain(of_servers).filter_map(place).filter(is_script).collect();
+        scripts.sort();
+        scripts.dedup();
+        scripts
+    }
+}
