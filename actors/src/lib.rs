@@ -30,7 +30,7 @@ mod workspace;
 pub use self::{
     api::{
         Fork, Held, NewSchedule, NewThread, Parts, Pruned, Runtime, Schedule, ScheduleInfo,
-        Terminal, Thread, Undone, Verified,
+        Terminal, Thread, TurnChanges, Undone, Verified,
     },
     environment::{Variables, variables},
     guardrails::Guardrails,

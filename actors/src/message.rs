@@ -57,6 +57,12 @@ impl Message {
         self
     }
 
+    /// Makes the sandbox read-only for the turn that it starts or joins.
+    pub fn read_only(mut self) -> Self {
+        self.options.read_only = true;
+        self
+    }
+
     /// Sets the thread's goal along with the message, which is to say what the goal's objective does.
     pub fn goal(mut self, goal: Goal) -> Self {
         self.options.goal = Some(goal);

@@ -50,7 +50,7 @@ pub use selvedge_actors::{
     Charge, Delta, DeltaKind, Event, Fork, Guardrails, Happening, Held, Invocation, Message, Model,
     NewSchedule, NewThread, Notice, NoticeKind, Page, Paging, Placement, Pruned, Query, Reply,
     Request, Runtime, Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread, ThreadInfo,
-    Toolbox, TurnInfo, Undone, Verified,
+    Toolbox, TurnChanges, TurnInfo, Undone, Verified,
 };
 pub use selvedge_core::{
     Error, Result,

@@ -16,6 +16,7 @@ struct Lines {
     line_start: usize,
     returned: bool,
     line_partly_taken: bool,
+    keeps_styles: bool,
 }
 
 impl vte::Perform for Lines {
@@ -31,6 +32,15 @@ impl vte::Perform for Lines {
         }
     }
 
+    fn csi_dispatch(&mut self, params: &vte::Params, intermediates: &[u8], _: bool, action: char) {
+        if self.keeps_styles && action == 'm' && intermediates.is_empty() {
+            let numbers: Vec<_> = params.iter().flatten().map(u16::to_string).collect();
+            // Printing begins the line afresh after a carriage return, and drops the character.
+            self.print('\0');
+            self.text += &format!("\u{1b}[{}m", numbers.join(";"));
+        }
+    }
+
     fn execute(&mut self, byte: u8) {
         match byte {
             b'\n' => {
@@ -38,6 +48,7 @@ impl vte::Perform for Lines {
                 *self = Self {
                     line_start: self.text.len(),
                     text: std::mem::take(&mut self.text),
+                    keeps_styles: self.keeps_styles,
                     ..Self::default()
                 };
             }
@@ -71,6 +82,14 @@ impl Cleaner {
 /// A whole output as plain text.
 pub fn clean(bytes: &[u8]) -> String {
     Cleaner::default().feed(bytes)
+}
+
+/// The same with its colours, and with no other control sequence. `None` if it has none.
+pub fn clean_with_colours(bytes: &[u8]) -> Option<String> {
+    let mut cleaner = Cleaner::default();
+    cleaner.lines.keeps_styles = true;
+    let text = bytes.contains(&0x1b).then(|| cleaner.feed(bytes))?;
+    text.contains('\u{1b}').then_some(text)
 }
 
 /// The start of `text`, up to `max_bytes`.

@@ -32,6 +32,7 @@ pub use self::{
     recovery::Held,
     thread::{Terminal, Thread},
     undo::Undone,
+    work::TurnChanges,
 };
 use crate::{
     actor::{Supervisor, ToSupervisor},
@@ -323,6 +324,12 @@ impl Runtime {
     /// Word of approvals and of the ends of turns, from now on.
     pub fn notices(&self) -> broadcast::Receiver<Notice> {
         self.services().observer.notices.subscribe()
+    }
+
+    /// The threads that change, from now on.
+    #[doc(hidden)]
+    pub fn changes(&self) -> broadcast::Receiver<ThreadId> {
+        self.services().observer.changes.subscribe()
     }
 
     /// Why nothing can be committed, if that is so.

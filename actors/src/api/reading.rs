@@ -47,7 +47,7 @@ impl Thread {
     pub async fn finished(&self, turn: TurnId) -> Result<(TurnEnd, String)> {
         let mut info = self.turn(turn)?;
         let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.0.subscribe();
+        let mut changes = feed.present.subscribe();
         self.post(ToThread::Wake)?;
         changes.mark_changed();
         while info.end.is_none() {

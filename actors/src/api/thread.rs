@@ -8,6 +8,7 @@ use selvedge_core::{
 use tokio::sync::oneshot;
 
 use super::Runtime;
+use crate::{Paging, message::MAX_KEY_BYTES};
 use crate::{
     actor::{Ack, Reply, ToSupervisor, ToThread},
     message::Message,
@@ -16,6 +17,9 @@ use crate::{
 };
 
 const MAX_NAME_BYTES: usize = 1024;
+const MAX_COMMAND_BYTES: usize = 64 << 10;
+/// A client sends a command again within seconds, so it is among these.
+const RECENT_ITEMS: usize = 1000;
 
 /// A handle to one thread. Whatever a method acknowledges is on disk.
 #[derive(Clone)]
@@ -118,6 +122,37 @@ impl Thread {
     /// Has `message` start a turn of its own once the thread is idle.
     pub async fn enqueue(&self, message: impl Into<Message>) -> Result<Placement> {
         self.submit(message.into(), Route::Queue).await?.placement.ok_or(Error::Restarted)
+    }
+
+    /// The messages that have joined its turn, and that the model has yet to be given.
+    pub async fn steers(&self) -> Result<Vec<Submission>> {
+        self.look(|state| state.steers().to_vec()).await
+    }
+
+    #[doc(hidden)]
+    pub fn has_taken(&self, key: &str) -> Result<bool> {
+        Ok(key.len() <= MAX_KEY_BYTES && self.store().placement(self.id, key)?.is_some())
+    }
+
+    /// Starts the user's own command, with no sandbox. With an earlier one's `key`, it does nothing.
+    #[doc(hidden)]
+    pub async fn shell(
+        &self,
+        command: String,
+        timeout_ms: Option<u64>,
+        key: Option<&str>,
+    ) -> Result<()> {
+        if !(1..=MAX_COMMAND_BYTES).contains(&command.trim().len()) || command.contains('\0') {
+            return invalid(format!("a command has 1 to {MAX_COMMAND_BYTES} bytes and no NUL"));
+        }
+        let of_key =
+            |key: &str| uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, key.as_bytes()).as_u128();
+        let id = key.map_or_else(crate::random, of_key).into();
+        let latest = self.items(None, &Paging::newest(RECENT_ITEMS))?.entries;
+        if latest.iter().any(|item| item.id == id) {
+            return Ok(());
+        }
+        self.order(Input::Shell { id, command, timeout_ms }).await
     }
 
     /// The queue, in order.

@@ -92,7 +92,7 @@ impl Thread {
     /// Waits for the receipt of a call that was opened after the position `after`.
     async fn receipt_of(&self, call: CallId, mut after: u64) -> Result<Receipt> {
         let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.0.subscribe();
+        let mut changes = feed.present.subscribe();
         loop {
             for record in self.store().records(self.id, after) {
                 let (seq, record) = record?;

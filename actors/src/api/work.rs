@@ -1,29 +1,58 @@
 //! A thread's work as a whole: its goal, all its changes, and merging them.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use selvedge_core::{
     Error, Result, invalid,
     owner::{CallFact, Fact, Input, State, TurnFact},
-    tools::Merge,
-    types::{Diff, Goal, Outcome, Settings, ThreadId, WorktreeStage, private},
+    tools::{Action, ExecutorAction, Merge},
+    types::{Diff, Goal, Outcome, Settings, ThreadId, TurnId, WorktreeStage, private},
 };
 
 use super::{Thread, Undone};
 use crate::sync::blocking;
 
+/// What one turn changed.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct TurnChanges {
+    /// The turn.
+    pub turn: TurnId,
+    /// When it ended, in milliseconds since the Unix epoch.
+    pub at: u64,
+    /// What changed.
+    pub diff: Diff,
+    /// Whether that has been taken back.
+    pub is_undone: bool,
+}
+
 /// What the log of one thread says of its changes.
 #[derive(Default)]
 struct Changes {
-    /// Each with its time.
-    diffs: Vec<(u64, Diff)>,
+    /// By their positions.
+    diffs: BTreeMap<u64, TurnChanges>,
     /// The arguments of its own merges of sub-agents.
     merged_agents: Vec<String>,
     /// The position of the plan of the user's latest merge of it, unless that has been undone.
     merge: Option<u64>,
 }
 
+impl Changes {
+    fn undo(&mut self, positions: &[u64]) {
+        self.merge.take_if(|plan| positions.contains(plan));
+        for position in positions {
+            self.diffs.entry(*position).and_modify(|turn| turn.is_undone = true);
+        }
+    }
+}
+
 impl Thread {
+    /// What each of its turns changed, oldest first.
+    pub async fn changes(&self) -> Result<Vec<TurnChanges>> {
+        let all = self.changes_of(self.id).await?.diffs.into_values();
+        Ok(all.filter(|turn| turn.diff != Diff::default()).collect())
+    }
+
     /// Its goal.
     pub async fn goal(&self) -> Result<Option<Goal>> {
         self.look(State::goal).await
@@ -70,11 +99,21 @@ impl Thread {
         let store = self.store().clone();
         blocking(move || {
             let (mut changes, mut last_plan) = (Changes::default(), 0);
+            let mut undoing = Vec::new();
             for record in store.records(id, 0) {
                 let (seq, record) = record?;
                 match record.fact {
                     Fact::Turn(TurnFact::Diffed { diff, .. }) => {
-                        changes.diffs.push((record.at, diff))
+                        let turn = record.turn.unwrap_or_default();
+                        changes.diffs.insert(
+                            seq,
+                            TurnChanges { turn, at: record.at, diff, is_undone: false },
+                        );
+                    }
+                    Fact::Call(_, CallFact::Opened { action, .. }) => {
+                        if let Action::Executor(ExecutorAction::Undo(undo)) = &*action {
+                            undoing.clone_from(&undo.diffs);
+                        }
                     }
                     Fact::Call(_, CallFact::Inspected { .. }) => last_plan = seq,
                     Fact::ItemEnded(item) => {
@@ -90,7 +129,7 @@ impl Thread {
                                 changes.merged_agents.push(receipt.summary.to_lowercase())
                             }
                             "merge" => changes.merge = Some(last_plan),
-                            "undo" => changes.merge = None,
+                            "undo" => changes.undo(&undoing),
                             _ => {}
                         }
                     }
@@ -106,6 +145,7 @@ impl Thread {
     /// worktree that nobody has merged follows at the end.
     pub async fn whole_diff(&self) -> Result<Diff> {
         let mut shared = self.changes_of(self.id).await?;
+        let mut turns = Vec::from_iter(shared.diffs.into_values());
         let (mut in_folder, mut apart) = (vec![self.id], Vec::new());
         for agent in self.descendants()? {
             if !agent.lineage.as_ref().is_some_and(|lineage| in_folder.contains(&lineage.parent)) {
@@ -116,11 +156,12 @@ impl Thread {
                 continue;
             }
             let own = self.changes_of(agent.id).await?;
-            shared.diffs.extend(own.diffs);
+            turns.extend(own.diffs.into_values());
             shared.merged_agents.extend(own.merged_agents);
             in_folder.push(agent.id);
         }
-        shared.diffs.sort_by_key(|(at, _)| *at);
+        turns.retain(|turn| !turn.is_undone);
+        turns.sort_by_key(|turn| turn.at);
         let mut whole = match self.state_at(u64::MAX).await?.worktree() {
             Some(work)
                 if matches!(work.stage, WorktreeStage::Collected | WorktreeStage::Removed) =>
@@ -129,7 +170,7 @@ impl Thread {
             }
             _ => {
                 self.workspace(None)?
-                    .net_diff(shared.diffs.into_iter().map(|it| it.1).collect())
+                    .net_diff(turns.into_iter().map(|it| it.diff).collect())
                     .await?
             }
         };

@@ -3,7 +3,7 @@ use std::time::Duration;
 use selvedge_core::{
     Result,
     owner::{CallResult, CommandOutput, Intent, JobResult},
-    text::{abridge, clean, pointer},
+    text::{abridge, clean, clean_with_colours, pointer},
     tools::{DEFAULT_OUTPUT_BYTES, ExecCommand},
     types::{
         Content, Outcome,
@@ -64,12 +64,14 @@ pub(super) fn so_far(spool: &Spool, from: u64, max_bytes: usize) -> Result<JobRe
 
 /// The result of a program whose output the model reads, up to `max_bytes`.
 pub(super) fn conclude(running: &RunningJob, ended: Ended, max_bytes: usize) -> JobOutput {
-    let Ended { effect, output } = ended;
+    let Ended { mut effect, output } = ended;
     let text = text_of(&output);
     // What is stopped on a full disk must fit the store's reserve.
     let has_room = !running.stop.is_cancelled() || running.services.store.log.check_room().is_ok();
     let keeps_whole = has_room && text.len() > max_bytes.min(DEFAULT_OUTPUT_BYTES);
     let whole = keeps_whole.then(|| output_id(&text));
+    let coloured = clean_with_colours(&output.head).filter(|_| has_room && output.gap == 0);
+    effect.coloured_output = coloured.as_deref().map(output_id);
     let rest = whole.filter(|_| text.len() > max_bytes).map(pointer).unwrap_or_default();
     let (status, shown) = (status_line(&effect), abridge(&text, max_bytes));
     let has_started = effect.duration_ms.is_some() || effect.outcome == Outcome::Unknown;
@@ -84,5 +86,6 @@ pub(super) fn conclude(running: &RunningJob, ended: Ended, max_bytes: usize) -> 
     };
     let result =
         CallResult { content, output, effect, ..CallResult::saying(Outcome::Succeeded, "") }.into();
-    JobOutput { result, blobs: keeps_whole.then(|| text.into_bytes()).into_iter().collect() }
+    let kept = keeps_whole.then_some(text).into_iter().chain(coloured);
+    JobOutput { result, blobs: kept.map(String::into_bytes).collect() }
 }

@@ -79,6 +79,7 @@ pub(crate) async fn perform(running: &RunningJob, intent: &Intent) -> Result<Job
         }
         ExecutorAction::RunCheck(check) => script::check(running, intent, check).await?,
         ExecutorAction::SetUp(setup) => script::set_up(running, intent, setup).await?,
+        ExecutorAction::UserCommand(typed) => script::typed(running, intent, typed).await?,
         ExecutorAction::Undo(_) => undo::run(running, intent).await?.into(),
         ExecutorAction::CheckOut(check_out) => {
             worktree::check_out(running, intent, check_out).await.into()

@@ -1,11 +1,11 @@
-//! The user's own scripts: a goal's check, and the set-up of a worktree.
+//! The user's own scripts: a goal's check, the set-up of a worktree, and a command typed at a client.
 
 use std::time::Duration;
 
 use selvedge_core::{
     Result,
     owner::Intent,
-    tools::{DEFAULT_OUTPUT_BYTES, RunCheck, SetUp},
+    tools::{DEFAULT_OUTPUT_BYTES, RunCheck, SetUp, UserCommand},
 };
 use selvedge_sandbox::Command;
 
@@ -46,4 +46,18 @@ pub(super) async fn set_up(
         command
     };
     Ok(conclude(running, program::run(running, intent, with_source).await?, MAX_SETUP_OUTPUT_BYTES))
+}
+
+pub(super) async fn typed(
+    running: &RunningJob,
+    intent: &Intent,
+    typed: &UserCommand,
+) -> Result<JobOutput> {
+    let with_deadline = || {
+        let mut command = describe(running, intent, &typed.command);
+        let timeout = typed.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        command.limits.deadline = command.limits.deadline.min(timeout);
+        command
+    };
+    Ok(conclude(running, program::run(running, intent, with_deadline).await?, DEFAULT_OUTPUT_BYTES))
 }

@@ -6,9 +6,9 @@ use selvedge_core::{
     Error,
     owner::{OpenItem, State},
     text::start_of,
-    types::{Activity, ActivityState, Ask, Body, Item, ItemId, TurnId},
+    types::{Activity, ActivityState, Ask, Body, Item, ItemId, ThreadId, TurnId},
 };
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 use super::{DeltaKind, Status};
 use crate::{store::tables::ThreadRow, sync::lock};
@@ -16,7 +16,12 @@ use crate::{store::tables::ThreadRow, sync::lock};
 const MAX_LIVE_OUTPUT_BYTES: usize = 1 << 20;
 
 /// Outlives the thread's actor, so that a restart or an unloading is nothing to a subscriber.
-pub(crate) struct Feed(pub watch::Sender<Present>);
+pub(crate) struct Feed {
+    pub present: watch::Sender<Present>,
+    thread: ThreadId,
+    /// Those who watch all threads.
+    changes: broadcast::Sender<ThreadId>,
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Present {
@@ -66,12 +71,16 @@ pub(crate) struct Showing<'a>(&'a Feed);
 
 impl Drop for Showing<'_> {
     fn drop(&mut self) {
-        self.0.0.send_modify(|present| present.shown = None);
+        self.0.change(|present| present.shown = None);
     }
 }
 
 impl Feed {
-    pub fn at_rest(row: Option<ThreadRow>) -> Self {
+    pub fn at_rest(
+        thread: ThreadId,
+        row: Option<ThreadRow>,
+        changes: broadcast::Sender<ThreadId>,
+    ) -> Self {
         let present = row.map(|row| Present {
             seq: row.seq,
             status: Status::of(row.has_turn, &row.summary.asks),
@@ -79,11 +88,16 @@ impl Feed {
             asks: row.summary.asks,
             ..Present::default()
         });
-        Self(watch::Sender::new(present.unwrap_or_default()))
+        Self { present: watch::Sender::new(present.unwrap_or_default()), thread, changes }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Present)) {
+        self.present.send_modify(change);
+        let _nobody_watches = self.changes.send(self.thread);
     }
 
     pub fn publish(self: &Arc<Self>, state: &State) {
-        self.0.send_modify(|present| {
+        self.change(|present| {
             let live = |open: &OpenItem| {
                 let known = present.open.iter().find(|live| live.item == open.item.id);
                 known.cloned().or_else(|| self.live_text(open))
@@ -114,24 +128,24 @@ impl Feed {
 
     /// Says more exactly what a working thread is doing.
     pub fn show(&self, activity: Activity) -> Showing<'_> {
-        self.0.send_modify(|present| present.shown = Some(activity));
+        self.change(|present| present.shown = Some(activity));
         Showing(self)
     }
 
     pub fn set_unavailable(&self, cause: String) {
-        self.0.send_modify(|present| present.status = Status::Unavailable(cause));
+        self.change(|present| present.status = Status::Unavailable(cause));
     }
 
     pub fn end(&self, cause: Error) {
-        self.0.send_modify(|present| present.end = Some(cause));
+        self.change(|present| present.end = Some(cause));
     }
 
     pub fn is_followed(&self) -> bool {
-        self.0.receiver_count() > 0
+        self.present.receiver_count() > 0
     }
 
     pub fn text(&self, item: ItemId) -> Option<Arc<LiveText>> {
-        self.0.borrow().open.iter().find(|live| live.item == item).cloned()
+        self.present.borrow().open.iter().find(|live| live.item == item).cloned()
     }
 }
 
@@ -150,7 +164,7 @@ impl LiveText {
         text.1 = source_position;
         drop(text);
         if let Some(feed) = self.feed.upgrade().filter(|_| !more.is_empty()) {
-            feed.0.send_modify(|_| {});
+            feed.present.send_modify(|_| {});
         }
     }
 

@@ -58,6 +58,8 @@ pub struct ThreadInfo {
     pub closed: bool,
     /// The folder that its worktree is made from, if it has one.
     pub worktree_of: Option<PathBuf>,
+    #[doc(hidden)]
+    pub is_schedule: bool,
     /// How often its work has been taken up again after a crash or a stop.
     pub restarts: u32,
 }
@@ -87,7 +89,7 @@ impl Observer {
             return Err(Error::Storage(format!("the settings of thread {id} are missing")));
         };
         let live = self.feeds.get(&id).map(|feed| {
-            let present = feed.0.borrow();
+            let present = feed.present.borrow();
             (present.status.clone(), present.activity())
         });
         let (status, activity) =
@@ -113,6 +115,7 @@ impl Observer {
             lineage: row.origin.lineage.clone(),
             closed: summary.closed,
             worktree_of: row.origin.worktree_of().map(Into::into),
+            is_schedule: row.origin.is_schedule,
             restarts: summary.restarts,
         })
     }

@@ -32,12 +32,14 @@ use crate::{
 };
 
 const MAX_UNREAD_NOTICES: usize = 256;
+const MAX_UNREAD_CHANGES: usize = 1024;
 
 /// What clients can see of the threads of one runtime.
 pub(crate) struct Observer {
     store: Store,
     pub feeds: Registry<ThreadId, Feed>,
     pub notices: broadcast::Sender<Notice>,
+    pub changes: broadcast::Sender<ThreadId>,
     /// Threads that wait for the user's word, because the world may be ahead of their logs.
     pub held: Mutex<HashSet<ThreadId>>,
 }
@@ -45,11 +47,19 @@ pub(crate) struct Observer {
 impl Observer {
     pub fn new(store: Store) -> Self {
         let notices = broadcast::Sender::new(MAX_UNREAD_NOTICES);
-        Self { store, feeds: Registry::default(), notices, held: Mutex::default() }
+        Self {
+            store,
+            feeds: Registry::default(),
+            notices,
+            changes: broadcast::Sender::new(MAX_UNREAD_CHANGES),
+            held: Mutex::default(),
+        }
     }
 
     pub fn feed(&self, thread: ThreadId) -> Result<Arc<Feed>> {
-        self.feeds.get_or_make(thread, || Ok(Feed::at_rest(self.store.row(thread)?)))
+        self.feeds.get_or_make(thread, || {
+            Ok(Feed::at_rest(thread, self.store.row(thread)?, self.changes.clone()))
+        })
     }
 
     pub fn give_notice(&self, thread: ThreadId, followed: bool, kind: NoticeKind) {

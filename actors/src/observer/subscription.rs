@@ -39,7 +39,7 @@ impl Subscription {
     }
 
     pub(crate) fn new(store: Store, thread: ThreadId, feed: Arc<Feed>, after: Option<u64>) -> Self {
-        let changes = feed.0.subscribe();
+        let changes = feed.present.subscribe();
         let present = changes.borrow().clone();
         let (live_after, status) = (present.seq, present.status.clone());
         let cursor = after.map_or(live_after, |after| after.min(live_after));

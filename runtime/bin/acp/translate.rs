@@ -114,10 +114,8 @@ pub fn call(item: &Item, cwd: &Path) -> ToolCall {
 }
 
 pub fn proposal(approval: &Approval, cwd: &Path) -> ToolCallUpdate {
-    let asker = approval
-        .agent_thread_id
-        .map(|agent| format!("Sub-agent {} asks. ", agent.short()))
-        .unwrap_or_default();
+    let asker =
+        approval.agent().map(|agent| format!("Sub-agent {agent} asks. ")).unwrap_or_default();
     let reach = if approval.sandbox == SandboxMode::DangerFullAccess {
         " (outside the sandbox)"
     } else {
@@ -139,7 +137,7 @@ pub fn options(approval: &Approval) -> Vec<((&'static str, Answer), PermissionOp
     let always = approval.for_good().map(|(answer, covered)| {
         option(
             "always",
-            &format!("Always allow `{covered}` in this project"),
+            &format!("Always allow `{covered}` in {}", approval.scope()),
             PermissionOptionKind::AllowAlways,
             answer,
         )

@@ -67,8 +67,9 @@ impl Prompt {
         match (self.approval.questions.len(), self.approval.for_good()) {
             (0, None) => "  Allow? [y]es, [n]o, [s]ession, [c]ancel the turn: ".into(),
             (0, Some((_, covered))) => format!(
-                "  Allow? [y]es, [n]o, [s]ession, [a]lways `{}`, [c]ancel the turn: ",
-                brief(&covered, 4096)
+                "  Allow? [y]es, [n]o, [s]ession, [a]lways `{}` in {}, [c]ancel the turn: ",
+                brief(&covered, 4096),
+                brief(&self.approval.scope(), 200)
             ),
             (1, _) => "  Your answer: ".into(),
             (all, _) => format!("  Your answer, {} of {all}: ", self.replies.len() + 1),

@@ -107,10 +107,9 @@ impl Ink {
 
     /// Ends with the size of the subject, so that a long one cannot scroll its start out of sight unnoticed.
     pub fn approval(&self, approval: &Approval) -> String {
-        let asker = approval
-            .agent_thread_id
-            .map_or(format!("thread {}", short(approval.thread_id)), |agent| {
-                format!("sub-agent {}", short(agent))
+        let asker =
+            approval.agent().map_or(format!("thread {}", short(approval.thread_id)), |agent| {
+                format!("sub-agent {}", safe(&agent))
             });
         let heading = self
             .on(format!(

@@ -37,6 +37,7 @@ pub struct Connection {
     pub outbox: Arc<Outbox>,
     pub peer: Peer,
     pub forwards: Mutex<Vec<AbortOnDropHandle<()>>>,
+    pub watching: Mutex<Option<AbortOnDropHandle<()>>>,
     pub context: OnceLock<ClientContext>,
     followed: Mutex<HashMap<ThreadId, Followed>>,
     bulky_replies: Arc<Semaphore>,
@@ -59,6 +60,7 @@ pub async fn serve(server: Arc<AppServer>, peer: Peer, socket: WebSocket) {
         peer,
         followed: Mutex::default(),
         forwards: Mutex::default(),
+        watching: Mutex::default(),
         bulky_replies: Arc::new(Semaphore::new(MAX_BULKY_REPLIES)),
     };
     let (mut sink, mut source) = socket.split();

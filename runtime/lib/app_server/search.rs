@@ -40,6 +40,12 @@ pub struct Search {
     alone: Arc<Mutex<()>>,
 }
 
+pub struct Found {
+    pub info: ThreadInfo,
+    pub snippet: String,
+    pub turn: Option<crate::TurnId>,
+}
+
 struct Open {
     index: Index,
     turn: Field,
@@ -76,13 +82,8 @@ impl Search {
         drop(fs::remove_dir_all(&self.folder));
     }
 
-    /// The best threads first, each with a snippet.
-    pub fn find(
-        &self,
-        words: &str,
-        archived: bool,
-        limit: usize,
-    ) -> Result<Vec<(ThreadInfo, String)>> {
+    /// The best threads first.
+    pub fn find(&self, words: &str, archived: bool, limit: usize) -> Result<Vec<Found>> {
         let _alone = lock(&self.alone);
         let attempt = || {
             self.open().and_then(|open| {
@@ -137,13 +138,7 @@ impl Search {
         Ok(writer.wait_merging_threads()?)
     }
 
-    fn query(
-        &self,
-        open: &Open,
-        words: &str,
-        archived: bool,
-        limit: usize,
-    ) -> Result<Vec<(ThreadInfo, String)>> {
+    fn query(&self, open: &Open, words: &str, archived: bool, limit: usize) -> Result<Vec<Found>> {
         let mut analyzer = open.index.tokenizer_for_field(open.text)?;
         let phrases = words.split_whitespace().take(MAX_WORDS).filter_map(
             |word| -> Option<Box<dyn tantivy::query::Query>> {
@@ -179,11 +174,15 @@ impl Search {
             let thread = self.runtime.thread(thread.parse::<ThreadId>()?);
             // The turn may have been reverted since it was indexed.
             if !seen.contains(&thread.id())
-                && let (Ok(info), Ok(_)) = (thread.info(), thread.turn(turn.parse()?))
+                && let (Ok(info), Ok(turn)) = (thread.info(), thread.turn(turn.parse()?))
                 && info.archived == archived
             {
                 seen.insert(info.id);
-                found.push((info, snippets.snippet_from_doc(&hit).fragment().into()));
+                found.push(Found {
+                    info,
+                    snippet: snippets.snippet_from_doc(&hit).fragment().into(),
+                    turn: Some(turn.id),
+                });
             }
             if found.len() >= limit {
                 break;

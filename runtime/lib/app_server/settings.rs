@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::protocol::editing::Mode;
 use crate::{
     ModelName, SandboxMode, Settings, ThreadInfo,
     protocol::params::{Overrides, SandboxPolicy},
@@ -118,7 +119,10 @@ impl Connection {
                 settings.protected.push(path);
             }
         }
-        settings.effort = overrides.effort.clone().or(settings.effort);
+        let mode = overrides.collaboration_mode.as_ref();
+        let effort = mode.and_then(|mode| mode.settings.as_ref()?.reasoning_effort.clone());
+        settings.effort = effort.or(overrides.effort.clone()).or(settings.effort);
+        settings.planning = mode.map_or(settings.planning, |it| it.mode == Mode::Plan);
         settings.approval = overrides.approval_policy.unwrap_or(settings.approval);
         let profile = overrides.permissions.as_deref().map(profile).transpose()?;
         settings.sandbox = profile.or(overrides.sandbox).unwrap_or(settings.sandbox);
@@ -175,7 +179,11 @@ fn chosen_model(
     settings: &Settings,
     overrides: &Overrides,
 ) -> Result<ModelName, String> {
-    let named = overrides.model.as_ref().filter(|name| **name != settings.model.name);
+    let of_mode = overrides
+        .collaboration_mode
+        .as_ref()
+        .and_then(|mode| mode.settings.as_ref()?.model.as_ref());
+    let named = of_mode.or(overrides.model.as_ref()).filter(|name| **name != settings.model.name);
     match (&overrides.model_provider, named) {
         (Some(provider), _) => {
             let name = named.unwrap_or(&settings.model.name);

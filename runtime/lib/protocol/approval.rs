@@ -14,6 +14,10 @@ pub struct Approval {
     pub thread_id: ThreadId,
     /// The sub-agent that asks, if it is not the thread itself.
     pub agent_thread_id: Option<ThreadId>,
+    /// The start of its task, if a sub-agent asks.
+    pub agent_task: Option<String>,
+    /// Where an answer for good would hold. `null` is everywhere.
+    pub project: Option<PathBuf>,
     pub turn_id: TurnId,
     pub item_id: ItemId,
     pub started_at_ms: u64,
@@ -119,6 +123,17 @@ impl From<Answer> for Verdict {
 }
 
 impl Approval {
+    /// Where an answer for good would hold.
+    pub fn scope(&self) -> String {
+        self.project.as_ref().map_or("every project".into(), |root| root.display().to_string())
+    }
+
+    /// The sub-agent that asks, with its task.
+    pub fn agent(&self) -> Option<String> {
+        let task = self.agent_task.as_ref()?.lines().next().unwrap_or_default();
+        Some(format!("{} ({task:.80})", self.agent_thread_id.unwrap_or(self.thread_id).short()))
+    }
+
     /// The answer that allows it for good, if there is one, with what that covers.
     pub fn for_good(&self) -> Option<(Answer, String)> {
         let of_prefix =
@@ -131,6 +146,8 @@ impl Approval {
             approval_id: ask.id,
             thread_id: seen_from,
             agent_thread_id: Some(ask.thread).filter(|asker| *asker != seen_from),
+            agent_task: ask.task,
+            project: ask.project,
             turn_id: ask.turn,
             item_id: ask.item,
             started_at_ms: ask.at,

@@ -4,6 +4,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
+use super::editing;
 use super::project::{HooksOfFolder, McpStatus, SkillsOfFolder, Words};
 use super::{Approval, Receipt, Thread, Turn, job, params as p, replies::*};
 use crate::ThreadId;
@@ -32,12 +33,14 @@ macro_rules! methods {
             let (mut generator, mut methods, mut replies) = (SchemaGenerator::default(), Map::new(), Map::new());
             $(methods.insert($name.into(), generator.subschema_for::<$params>().into());)*
             $(replies.insert($name.into(), generator.subschema_for::<$reply>().into());)*
-            generator.subschema_for::<(Thread, p::ClientContext)>();
+            generator.subschema_for::<(Thread, p::ClientContext, super::notification::Place)>();
+            let notifications = generator.subschema_for::<super::Update>();
             json!({
                 "$schema": generator.settings().meta_schema,
                 "title": "Selvedge app-server",
                 "methods": methods,
                 "replies": replies,
+                "notifications": notifications,
                 "$defs": generator.take_definitions(true),
             })
         }
@@ -67,6 +70,8 @@ methods! {
     ReceiptsList "thread/receipts/list": p::PagedOfThread => Listed<Receipt>,
     OutputRead "thread/output/read": p::OutputRead => Text,
     DiffRead "thread/diff/read": p::DiffRead => TurnDiff,
+    ChangesList "thread/changes/list": p::OfThread => Listed<TurnChanges>,
+    ThreadWatch "thread/watch": p::Nothing => Empty,
     ThreadReport "thread/report": p::OfThread => job::Report,
     ThreadMerge "thread/merge": p::OfThread => job::Merged,
     GoalSet "thread/goal/set": p::GoalSet => job::OneGoal,
@@ -82,6 +87,11 @@ methods! {
     TurnSteer "turn/steer": p::TurnSteer => TurnNamed,
     TurnInterrupt "turn/interrupt": p::TurnInterrupt => Empty,
     TurnRetry "turn/retry": p::ThreadSettings => OneTurn,
+    SteersList "turn/steers/list": p::OfThread => Listed<Queued>,
+    ReviewStart "review/start": editing::ReviewStart => editing::ReviewStarted,
+    ShellCommand "thread/shellCommand": editing::ShellCommand => Empty,
+    ModeList "collaborationMode/list": p::Nothing => Listed<editing::NamedMode>,
+    FileSearch "fuzzyFileSearch": editing::FileSearch => editing::FoundFiles,
     CompactStart "thread/compact/start": p::OfThread => TurnNamed,
     QueueAdd "thread/queue/add": p::QueueAdd => OneQueued,
     QueueList "thread/queue/list": p::OfThread => Listed<Queued>,
@@ -99,6 +109,7 @@ methods! {
     ModelList "model/list": p::ModelList => Listed<Model>,
     UsageRead "usage/read": p::UsageRead => Spending,
     ConfigRead "config/read": p::Overrides => ConfigAsRead,
+    ConfigWrite "config/batchWrite": editing::ConfigWrite => editing::ConfigWritten,
     RequirementsRead "configRequirements/read": p::Nothing => Requirements,
     SkillsList "skills/list": p::OfFolders => Listed<SkillsOfFolder>,
     HooksList "hooks/list": p::OfFolders => Listed<HooksOfFolder>,

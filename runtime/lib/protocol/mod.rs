@@ -18,6 +18,7 @@ macro_rules! messages {
 }
 
 mod approval;
+pub mod editing;
 mod frame;
 mod item;
 pub mod job;

@@ -14,7 +14,7 @@ pub struct Notification {
     pub update: Update,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
 pub enum Update {
     #[serde(rename = "thread/started")]
@@ -69,6 +69,12 @@ pub enum Update {
     GoalCleared {},
     #[serde(rename = "thread/deleted")]
     Deleted {},
+    /// After `thread/watch`. `thread` is `null` if it has been deleted.
+    #[serde(rename = "thread/changed")]
+    Changed { thread: Option<Box<Thread>> },
+    /// After `thread/watch`: the client fell behind, and must list the threads again.
+    #[serde(rename = "thread/changes/missed")]
+    Missed {},
 }
 
 messages! {

@@ -42,6 +42,7 @@ params! {
         sandbox: Option<SandboxMode>,
         sandbox_policy: Option<SandboxPolicy>,
         permissions: Option<String>,
+        collaboration_mode: Option<super::editing::CollaborationMode>,
         base_instructions: Option<String>,
         developer_instructions: Option<String>,
         dynamic_tools: Option<Vec<DynamicTool>>,

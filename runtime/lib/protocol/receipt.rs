@@ -32,6 +32,9 @@ pub struct Receipt {
     pub duration_ms: Option<u64>,
     pub output_bytes: u64,
     pub output_digest: Option<String>,
+    /// Names the output with its colours, for `thread/output/read`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coloured_output_id: Option<String>,
     pub files: Vec<PathBuf>,
     /// Each has `host`, `connections`, `sent`, `received` and `refused`.
     #[serde(default)]
@@ -63,6 +66,7 @@ impl From<crate::Receipt> for Receipt {
             duration_ms: effect.duration_ms,
             output_bytes: effect.output_bytes,
             output_digest: effect.output_digest,
+            coloured_output_id: effect.coloured_output.map(|id| id.to_string()),
             files: effect.files,
             hosts: effect.hosts,
         }

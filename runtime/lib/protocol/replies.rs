@@ -44,7 +44,13 @@ messages! {
     Unsubscribed { status: String }
     OneThread { thread: Thread }
     ThreadAsRead { thread: Thread, last_seq: u64 }
-    Hit { thread: Thread, snippet: String }
+    Hit {
+        thread: Thread,
+        snippet: String,
+        /// Extension: where the words are.
+        turn_id: Option<TurnId>,
+    }
+    TurnChanges { thread_id: ThreadId, turn_id: TurnId, at_ms: u64, diff: String, skipped: Vec<String>, is_undone: bool }
     ItemInTurn { turn_id: TurnId, item: Item }
     Reverted { thread: Thread, restored_files: Vec<PathBuf>, #[serde(flatten)] cursors: BackwardsCursors }
     TurnDiff { turn_id: Option<TurnId>, diff: String, skipped: Vec<String> }
@@ -98,7 +104,11 @@ messages! {
         by_model: Vec<Spent>,
         /// By the root of each tree.
         by_thread: Vec<Spent>,
+        /// The sums so far, at a few hundred times at most.
+        #[serde(default)]
+        over_time: Vec<SpentBy>,
     }
+    SpentBy { at_ms: u64, cost_usd: Usd, total_tokens: u64 }
     Spent { name: String, #[serde(flatten)] tokens: Tokens }
     Effort { reasoning_effort: String, description: String }
     ConfigAsRead { config: Config, origins: Map<String, Value> }
@@ -144,6 +154,9 @@ pub struct Config {
     pub model_context_window: u64,
     pub approval_policy: ApprovalPolicy,
     pub sandbox_mode: SandboxMode,
+    /// What Codex's UI has saved.
+    #[serde(flatten)]
+    pub preferences: Map<String, Value>,
 }
 
 /// A list that is one page.

@@ -104,8 +104,7 @@ impl Approval {
     }
 
     fn asker(&self) -> String {
-        let agent = self.agent_thread_id.map(|agent| format!("Sub-agent {} asks: ", agent.short()));
-        agent.unwrap_or_default()
+        self.agent().map(|agent| format!("Sub-agent {agent} asks: ")).unwrap_or_default()
     }
 
     fn frame(&self, method: &str, subject: impl serde::Serialize) -> serde_json::Result<String> {

@@ -44,6 +44,17 @@ pub struct Thread {
     pub last_turn_status: Option<TurnStatus>,
     /// Extension: the folder that its worktree is made from.
     pub worktree_of: Option<PathBuf>,
+    /// Extension: the most that its tree may cost.
+    pub max_cost: Option<crate::Usd>,
+    /// Extension: whether it is in plan mode.
+    #[serde(default)]
+    pub planning: bool,
+    /// Extension.
+    #[serde(default)]
+    pub archived: bool,
+    /// Extension: no list of threads has such a one.
+    #[serde(default)]
+    pub is_schedule: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -189,6 +200,10 @@ impl Thread {
                 .map(|ask| Approval::of(ask, info.id))
                 .collect(),
             closed: info.closed,
+            max_cost: info.settings.thread_budget.cost,
+            planning: info.settings.planning,
+            archived: info.archived,
+            is_schedule: info.is_schedule,
             worktree_of: info.worktree_of,
             last_turn_status: info
                 .last_end

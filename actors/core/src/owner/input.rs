@@ -48,6 +48,8 @@ pub enum Input {
     Revert { first: u64, prompt: Vec<Fact> },
     /// Make this call for the user, outside any turn.
     Call { id: CallId, action: Box<Action> },
+    /// Run the user's own command, in the running turn or else in one of its own.
+    Shell { id: CallId, command: String, timeout_ms: Option<u64> },
     /// Someone answered an approval or a question.
     Answer { ask: AskId, answer: Answer, by: Decider },
     /// Stop this session, or all.
@@ -81,7 +83,7 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         Input::Create { origin, settings, past } => thread::create(state, origin, *settings, past)?,
         Input::Receive { message } => agents::receive(state, message, cx),
         _ if !state.exists() => return Err(Error::NoSuchThread(cx.thread)),
-        Input::Submit { .. } | Input::Compact | Input::SetGoal { .. }
+        Input::Submit { .. } | Input::Shell { .. } | Input::Compact | Input::SetGoal { .. }
             if state.schedule.is_some() =>
         {
             return crate::invalid("that is a schedule; its runs are threads of their own");
@@ -130,6 +132,9 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         Input::Call { id, action } => {
             ensure_idle(state)?;
             vec![call::open(id, CallOrigin::User, *action)]
+        }
+        Input::Shell { id, command, timeout_ms } => {
+            thread::run_command(state, id, command, timeout_ms, cx)?
         }
         Input::Answer { ask, answer, by } => call::answer(state, ask, answer, by, cx)?,
         Input::StopSession { session } => {

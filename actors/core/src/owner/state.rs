@@ -114,6 +114,21 @@ impl State {
         &self.thread.settings
     }
 
+    /// Its settings, less what a plan or a review takes away for now.
+    pub(super) fn authority(&self) -> Json<Settings> {
+        let settings = self.settings();
+        if !settings.planning && !self.turn.as_ref().is_some_and(|turn| turn.options.read_only) {
+            return settings.clone();
+        }
+        Settings { sandbox: SandboxMode::ReadOnly, planning: false, ..Settings::clone(settings) }
+            .into()
+    }
+
+    /// The messages that have joined its turn, and that the model has yet to be given.
+    pub fn steers(&self) -> &[Submission] {
+        self.turn.as_ref().map_or(&[], |turn| &turn.steers)
+    }
+
     /// What lists show of it.
     pub fn summary(&self) -> &Summary {
         &self.thread.summary

@@ -21,6 +21,7 @@ mod tool;
 mod undo;
 mod update_goal;
 mod update_plan;
+mod user_command;
 mod view_image;
 mod wait_agent;
 mod web_fetch;
@@ -91,6 +92,7 @@ actions! {
         read_skill::ReadSkill,
         run_check::RunCheck,
         undo::Undo,
+        user_command::UserCommand,
         worktree::CheckOut,
         worktree::SetUp,
         worktree::CollectWorktree,

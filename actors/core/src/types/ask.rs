@@ -25,6 +25,12 @@ pub struct Ask {
     pub reason: String,
     /// The sandbox that the call would get.
     pub sandbox: SandboxMode,
+    /// The start of the task of the sub-agent that asks, if one does.
+    #[serde(default)]
+    pub task: Option<String>,
+    /// The project in which an answer for good would hold. With none, it holds everywhere.
+    #[serde(default)]
+    pub project: Option<PathBuf>,
 }
 
 /// What is asked.

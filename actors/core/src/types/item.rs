@@ -120,7 +120,11 @@ impl Item {
             Body::UserMessage { content, .. } | Body::Tool { result: content, .. } => {
                 images(content).collect()
             }
-            Body::Command { full_output: Some(output), .. } => vec![output.0],
+            Body::Command { full_output, .. } => {
+                let coloured =
+                    self.receipt.as_ref().and_then(|receipt| receipt.effect.coloured_output);
+                full_output.iter().chain(&coloured).map(|output| output.0).collect()
+            }
             _ => Vec::new(),
         }
     }

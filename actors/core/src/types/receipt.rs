@@ -116,6 +116,9 @@ pub struct Effect {
     /// The hosts that were reached or refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<super::Traffic>,
+    /// Names the output with its colours, as ANSI sequences, if it had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coloured_output: Option<super::OutputId>,
 }
 
 impl From<Outcome> for Effect {
@@ -131,6 +134,7 @@ impl From<Outcome> for Effect {
             output_digest: None,
             files: Vec::new(),
             hosts: Vec::new(),
+            coloured_output: None,
         }
     }
 }

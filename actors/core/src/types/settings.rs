@@ -9,6 +9,8 @@ use super::{ToolSpec, Usd};
 
 const DEFAULT_WINDOW: u64 = 128_000;
 const DEFAULT_RETRIES: u32 = 8;
+const PLANNING: &str = "\nPlan mode: until this line is gone, you can only read. Look into the task, ask \
+    what you must, and answer with a plan for the user to accept.";
 
 /// How one thread works. Start from [`Settings::new`] and set the fields that matter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,8 @@ pub struct Settings {
     pub approval: ApprovalPolicy,
     /// How far commands and patches may go.
     pub sandbox: SandboxMode,
+    /// Whether the model is to plan and not act. Until that is over, its sandbox is read-only.
+    pub planning: bool,
     /// Whether confined commands reach the network.
     pub network: bool,
     /// What they reach all the same, while it is closed.
@@ -90,6 +94,7 @@ impl Settings {
             fixed_max_retries: false,
             approval: ApprovalPolicy::OnRequest,
             sandbox: SandboxMode::WorkspaceWrite,
+            planning: false,
             network: false,
             hosts: Hosts::default(),
             writable_roots: Vec::new(),
@@ -158,8 +163,9 @@ impl Settings {
  set to require_escalated and a justification. The user is then asked."
             }
         };
+        let mode = if self.planning { PLANNING } else { "" };
         format!(
-            "Workspace: {}\nSandbox: {}.{roots}{git} The network is {network}. {asking}",
+            "Workspace: {}\nSandbox: {}.{roots}{git} The network is {network}. {asking}{mode}",
             self.cwd.display(),
             self.sandbox
         )

@@ -25,6 +25,9 @@ pub struct TurnOptions {
     pub budget: Budget,
     /// The JSON Schema of the final answer.
     pub output_schema: Option<Value>,
+    /// Whether its sandbox is read-only, whatever the thread's is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     /// The goal that its message sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal: Option<super::Goal>,

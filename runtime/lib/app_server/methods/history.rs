@@ -1,7 +1,8 @@
 //! Reading threads. None of this loads one.
 
+use crate::app_server::search::Found;
 use crate::{
-    Body, Diff, Paging, Query, Thread, ThreadId, ThreadInfo, TurnId, TurnInfo,
+    Body, Diff, Paging, Query, Thread, ThreadId, TurnId, TurnInfo,
     protocol::{self, Item, Receipt, RpcError, Turn, params::*, replies::*},
 };
 
@@ -112,13 +113,8 @@ pub async fn loaded(client: &Connection, params: Page) -> Outcome<Listed<ThreadI
     Ok(Listed { data, next_cursor: rest.first().map(ToString::to_string), backwards_cursor: None })
 }
 
-/// Threads with their snippets. There are more than `most` if there are more to be had.
-fn find(
-    server: &AppServer,
-    words: String,
-    archived: bool,
-    most: usize,
-) -> Outcome<Vec<(ThreadInfo, String)>> {
+/// There are more than `most` if there are more to be had.
+fn find(server: &AppServer, words: String, archived: bool, most: usize) -> Outcome<Vec<Found>> {
     let mut found =
         server.search.find(&words, archived, most.saturating_add(1)).map_err(RpcError::internal)?;
     // Names are not in the index, and a part of a word finds them too.
@@ -126,8 +122,8 @@ fn find(
     by_name.archived = archived;
     by_name.containing = Some(words);
     for info in server.runtime.list(&by_name, &Paging::newest(SEARCH_PAGE))?.entries {
-        if found.iter().all(|(other, _)| other.id != info.id) {
-            found.push((info.clone(), info.preview));
+        if found.iter().all(|other| other.info.id != info.id) {
+            found.push(Found { snippet: info.preview.clone(), info, turn: None });
         }
     }
     Ok(found)
@@ -140,7 +136,8 @@ pub async fn search(client: &Connection, params: ThreadSearch) -> Outcome<Listed
     let (server, archived) = (client.server.clone(), params.archived == Some(true));
     let found = blocking(move || find(&server, params.search_term, archived, end)).await?;
     let next_cursor = (found.len() > end).then(|| end.to_string());
-    let hit = |(info, snippet)| Hit { thread: client.describe(info), snippet };
+    let hit =
+        |it: Found| Hit { thread: client.describe(it.info), snippet: it.snippet, turn_id: it.turn };
     Ok(Listed { next_cursor, ..found.into_iter().take(end).skip(skip).map(hit).collect() })
 }
 
@@ -192,4 +189,22 @@ pub async fn diff(client: &Connection, params: DiffRead) -> Outcome<TurnDiff> {
     };
     let diff = diff.unwrap_or_default();
     Ok(TurnDiff { turn_id, diff: diff.unified, skipped: diff.skipped })
+}
+
+/// Of the thread and its sub-agents, oldest first.
+pub async fn changes(client: &Connection, params: OfThread) -> Outcome<Listed<TurnChanges>> {
+    let (agents, mut all) = (client.thread(params.thread_id)?.descendants()?, Vec::new());
+    for thread_id in agents.iter().map(|agent| agent.id).chain([params.thread_id]) {
+        let turns = client.server.runtime.thread(thread_id).changes().await?;
+        all.extend(turns.into_iter().map(|it| TurnChanges {
+            thread_id,
+            turn_id: it.turn,
+            at_ms: it.at,
+            diff: it.diff.unified,
+            skipped: it.diff.skipped,
+            is_undone: it.is_undone,
+        }));
+    }
+    all.sort_by_key(|turn| turn.at_ms);
+    Ok(all.into_iter().collect())
 }

@@ -1,14 +1,18 @@
 //! The handler of each method. One that is not here is "method not found".
 
+mod files;
 mod forward;
 mod history;
 mod jobs;
 mod models;
+mod preferences;
 mod project;
 mod report;
+mod review;
 mod server;
 mod threads;
 mod turns;
+mod watch;
 
 use crate::{
     Thread, ThreadId, ThreadInfo,
@@ -98,6 +102,8 @@ handlers! {
     ReceiptsList => history::receipts [bulky],
     OutputRead => history::output [bulky],
     DiffRead => history::diff [bulky],
+    ChangesList => history::changes [bulky],
+    ThreadWatch => watch::start,
     ThreadReport => report::read [bulky],
     ThreadMerge => jobs::merge,
     GoalSet => jobs::set_goal,
@@ -113,6 +119,11 @@ handlers! {
     TurnSteer => turns::steer,
     TurnInterrupt => turns::interrupt,
     TurnRetry => turns::retry,
+    SteersList => turns::steers [bulky],
+    ReviewStart => review::start,
+    ShellCommand => turns::shell,
+    ModeList => server::modes,
+    FileSearch => files::search [bulky],
     CompactStart => turns::compact,
     QueueAdd => turns::queue_add,
     QueueList => turns::queue_list [bulky],
@@ -130,6 +141,7 @@ handlers! {
     ModelList => models::list,
     UsageRead => models::usage [bulky],
     ConfigRead => server::config,
+    ConfigWrite => preferences::write,
     RequirementsRead => server::requirements,
     SkillsList => project::skills,
     HooksList => project::hooks,

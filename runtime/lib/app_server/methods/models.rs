@@ -68,11 +68,35 @@ impl Sums {
     }
 }
 
+/// Points of a rising curve. It gets coarser as it gets longer, and always ends with the latest.
+#[derive(Default)]
+struct Series {
+    points: Vec<SpentBy>,
+    seen: usize,
+    halvings: u32,
+}
+
+impl Series {
+    const MAX_POINTS: usize = 256;
+
+    fn add(&mut self, point: SpentBy) {
+        if !self.seen.is_multiple_of(1 << self.halvings) {
+            self.points.pop();
+        } else if self.points.len() == Self::MAX_POINTS {
+            self.points = self.points.drain(..).skip(1).step_by(2).collect();
+            self.halvings += 1;
+        }
+        self.points.push(point);
+        self.seen += 1;
+    }
+}
+
 pub async fn usage(client: &Connection, params: UsageRead) -> Outcome<Spending> {
     let runtime = client.server.runtime.clone();
     blocking(move || {
         let (zone, mut total) = (jiff::tz::TimeZone::system(), Usage::default());
         let [mut days, mut projects, mut models, mut threads] = <[Sums; 4]>::default();
+        let mut series = Series::default();
         runtime.charges(params.since_ms.unwrap_or_default(), |charge| {
             if params
                 .thread_id
@@ -82,6 +106,11 @@ pub async fn usage(client: &Connection, params: UsageRead) -> Outcome<Spending> 
             }
             let at = jiff::Timestamp::from_millisecond(charge.at as i64).unwrap_or_default();
             total += charge.usage;
+            series.add(SpentBy {
+                at_ms: charge.at,
+                cost_usd: total.known_cost,
+                total_tokens: total.total(),
+            });
             days.add(at.to_zoned_datetime(zone.clone()).date(), charge.usage);
             projects.add(charge.project.display(), charge.usage);
             models.add(charge.model, charge.usage);
@@ -95,6 +124,7 @@ pub async fn usage(client: &Connection, params: UsageRead) -> Outcome<Spending> 
             by_project: projects.dearest_first(),
             by_model: models.dearest_first(),
             by_thread: threads.dearest_first(),
+            over_time: series.points,
         })
     })
     .await

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use crate::protocol::editing::{Mode, NamedMode};
 use crate::{
     Held, Model as _, Paging, Proposal, Query, Runtime, SandboxMode, Status,
     protocol::{CODEX_VERSION, RpcError, params::*, replies::*},
@@ -42,6 +43,11 @@ pub async fn account(_: &Connection, _: Nothing) -> Outcome<Account> {
     Ok(Account { account: None, requires_openai_auth: false })
 }
 
+pub async fn modes(_: &Connection, _: Nothing) -> Outcome<Listed<NamedMode>> {
+    let modes = [("Plan", Mode::Plan), ("Default", Mode::Default)];
+    Ok(modes.into_iter().map(|(name, mode)| NamedMode { name: name.into(), mode }).collect())
+}
+
 pub async fn requirements(_: &Connection, _: Nothing) -> Outcome<Requirements> {
     Ok(Requirements { requirements: None })
 }
@@ -56,6 +62,7 @@ pub async fn config(client: &Connection, params: Overrides) -> Outcome<ConfigAsR
         model_reasoning_effort: settings.effort,
         approval_policy: settings.approval,
         sandbox_mode: settings.sandbox,
+        preferences: super::preferences::read(client),
     };
     Ok(ConfigAsRead { config, origins: Default::default() })
 }

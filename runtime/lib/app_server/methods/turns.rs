@@ -1,5 +1,6 @@
 //! Starting and steering work.
 
+use crate::protocol::editing::ShellCommand;
 use crate::{
     Goal, Message, Placement, Settings, Submission, Thread, ThreadId, TurnEnd, TurnId,
     protocol::{Approval, Input, RpcError, Turn, params::*, replies::*},
@@ -63,7 +64,7 @@ pub fn message(request: Request, settings: &Settings) -> Outcome<Message> {
     Ok(goal.into_iter().fold(message, Message::goal))
 }
 
-fn started(thread: &Thread, turn: TurnId) -> OneTurn {
+pub fn started(thread: &Thread, turn: TurnId) -> OneTurn {
     // A re-sent request may name a turn that has been reverted since.
     let gone = |_| Turn::new(turn, Some(TurnEnd::Interrupted), None, None);
     OneTurn { turn: thread.turn(turn).map_or_else(gone, |info| Turn::from(&info)) }
@@ -112,14 +113,34 @@ pub async fn queue_add(client: &Connection, params: QueueAdd) -> Outcome<OneQueu
     Ok(OneQueued { queued_submission: Queued { id, client_user_message_id, input } })
 }
 
-pub async fn queue_list(client: &Connection, params: OfThread) -> Outcome<Listed<Queued>> {
-    let thread = client.thread(params.thread_id)?;
+fn listed(submissions: Vec<Submission>, thread: &Thread) -> Listed<Queued> {
     let queued = |submission: Submission| Queued {
         id: submission.id,
         client_user_message_id: submission.key.unwrap_or_default(),
-        input: Input::all(submission.content, &thread),
+        input: Input::all(submission.content, thread),
     };
-    Ok(thread.queue().await?.into_iter().map(queued).collect())
+    submissions.into_iter().map(queued).collect()
+}
+
+pub async fn queue_list(client: &Connection, params: OfThread) -> Outcome<Listed<Queued>> {
+    let thread = client.thread(params.thread_id)?;
+    Ok(listed(thread.queue().await?, &thread))
+}
+
+pub async fn steers(client: &Connection, params: OfThread) -> Outcome<Listed<Queued>> {
+    let thread = client.thread(params.thread_id)?;
+    Ok(listed(thread.steers().await?, &thread))
+}
+
+pub async fn shell(client: &Connection, params: ShellCommand) -> Outcome<Reply<Empty>> {
+    let thread = client.thread(params.thread_id)?;
+    let (settings, _lock) = client.settings_for_turn(&thread, &Overrides::default(), false).await?;
+    if let Some(settings) = settings {
+        thread.configure(settings).await?;
+    }
+    let held_back = Some(client.hold_back(&thread).await?);
+    thread.shell(params.command, params.timeout_ms, params.idempotency_key.as_deref()).await?;
+    Ok(Reply { held_back, ..Empty {}.into() })
 }
 
 pub async fn queue_update(client: &Connection, params: QueueUpdate) -> Outcome<OneQueued> {

@@ -113,7 +113,7 @@ fn settings_for(
     request: &SpawnAgent,
     cx: &Context<'_>,
 ) -> Result<Settings, String> {
-    let own = state.settings();
+    let own = &state.authority();
     let mut settings = Settings { client_tools: Vec::new(), ..Settings::clone(own) };
     if let Some(name) = &request.role {
         let described = state.prompt.system.iter().flat_map(|system| &system.roles);

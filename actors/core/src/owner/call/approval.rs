@@ -24,7 +24,7 @@ const MAX_JUSTIFICATION_BYTES: usize = 1000;
 /// The sandbox that the call would get, and whether that is more than the thread's own.
 fn sandbox_wanted(state: &State, call: &Call) -> (SandboxMode, bool) {
     let sandbox = access(state, &call.action).sandbox.unwrap_or(SandboxMode::ReadOnly);
-    (sandbox, sandbox > state.settings().sandbox)
+    (sandbox, sandbox > state.authority().sandbox)
 }
 
 fn permitted(call: &Call, by: Decider, reason: String, sandbox: SandboxMode) -> Fact {
@@ -50,7 +50,7 @@ pub(super) fn judge(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
         arguments: &call.request.arguments,
         command: command.map(|command| command.command.as_str()),
         sandbox,
-        settings: state.settings(),
+        settings: &state.authority(),
         reach: access(state, &call.action).reach,
     });
     if ruling.decision != Decision::Deny {
@@ -120,6 +120,8 @@ pub(super) fn announce(
         subject,
         reason,
         sandbox,
+        task: state.origin().lineage.as_ref().map(|_| state.summary().preview.clone()),
+        project: state.settings().project.root.clone(),
     });
     let upwards = agents::tell_ancestors(state, AgentMessage::Asked { ask: ask.clone() });
     [vec![call.fact(asked(ask))], upwards].concat()

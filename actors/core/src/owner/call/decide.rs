@@ -54,7 +54,7 @@ fn advance(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
         (Stage::Inspecting, action) if action.tool().needs_inspection() => Vec::new(),
         (Stage::Inspecting, _) => inspected(call, Vec::new(), Vec::new()),
         (Stage::Judging, _) => approval::judge(state, call, cx),
-        (Stage::Permitted { .. }, _) if waits_for_hook(state, call) => Vec::new(),
+        (Stage::Permitted { .. }, _) if waits_for_others(state, call) => Vec::new(),
         (Stage::Permitted { .. }, Action::Owner(action)) => carry_out(state, call, action, cx),
         (Stage::Permitted { .. }, Action::Executor(action)) => intend(state, call, action, cx),
         (
@@ -64,11 +64,13 @@ fn advance(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
     }
 }
 
-/// Hooks run one at a time, in order, and not while the turn's other calls do.
-fn waits_for_hook(state: &State, call: &Call) -> bool {
+/// Hooks and the user's commands run one at a time, in order, and not while the turn's other calls do.
+fn waits_for_others(state: &State, call: &Call) -> bool {
     let is_running = |other: &Call| matches!(other.stage, Stage::Intended { .. });
-    let is_in_the_way =
-        |other: &Call| call.origin == CallOrigin::Hook || other.origin == CallOrigin::Hook;
+    let runs_alone = |call: &Call| {
+        call.origin == CallOrigin::Hook || call.origin == CallOrigin::User && call.turn.is_some()
+    };
+    let is_in_the_way = |other: &Call| runs_alone(call) || runs_alone(other);
     state.calls.open.iter().any(|other| is_running(other) && is_in_the_way(other))
 }
 

@@ -69,6 +69,13 @@ fn consequences(state: &State, call: &Call, result: &CallResult, cx: &Context<'_
             (ExecutorAction::CheckOut(wanted), Some(made)) => {
                 return agents::move_in(state, made, &wanted.source, cx);
             }
+            (ExecutorAction::UserCommand(own), _) => {
+                return vec![note(format!(
+                    "[The user ran a command.]\n$ {}\n{}",
+                    own.command,
+                    words()
+                ))];
+            }
             (ExecutorAction::SetUp(_), _) if failed => {
                 return turn::end(
                     state,

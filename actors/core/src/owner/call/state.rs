@@ -246,5 +246,5 @@ pub(super) fn access(state: &State, action: &Action) -> Access {
     let session_sandbox = |id| Some(state.calls.session(id)?.permit()?.sandbox);
     action
         .tool()
-        .access(&Scope { sandbox: state.settings().sandbox, session_sandbox: &session_sandbox })
+        .access(&Scope { sandbox: state.authority().sandbox, session_sandbox: &session_sandbox })
 }

@@ -8,6 +8,7 @@ use crate::{
     },
     types::*,
 };
+use crate::{owner::call, tools::UserCommand};
 
 const MAX_WAITING_REQUESTS: usize = 256;
 
@@ -116,6 +117,27 @@ pub(in crate::owner) fn submit(
     let configured = request.settings.clone().map(|settings| impose(state, settings));
     let warnings = left_out(state, &request);
     Ok([configured.unwrap_or_default(), turn::take(state, request, cx), warnings].concat())
+}
+
+pub(in crate::owner) fn run_command(
+    state: &State,
+    id: CallId,
+    command: String,
+    timeout_ms: Option<u64>,
+    cx: &Context<'_>,
+) -> Result<Vec<Fact>> {
+    if state.calls.get(id).is_some() {
+        return Ok(Vec::new());
+    }
+    if state.is_between_turns() || state.turn.is_none() && state.origin().worktree_of().is_some() {
+        return invalid(
+            "the thread's folder is not there for a command just now; try while it works",
+        );
+    }
+    let cwd = state.settings().cwd.clone();
+    let started = state.turn.is_none().then(|| turn::start(Json::default(), cx));
+    let opened = call::open(id, CallOrigin::User, UserCommand { command, cwd, timeout_ms }.into());
+    Ok(started.into_iter().chain([opened]).collect())
 }
 
 /// Each turn that the user starts says what of the project it goes without.

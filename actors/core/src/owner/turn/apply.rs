@@ -171,6 +171,7 @@ impl Turn {
         self.options = Json::from(TurnOptions {
             compaction: self.options.compaction,
             goal: None,
+            read_only: self.options.read_only || later.read_only,
             budget: later.budget.or(self.options.budget),
             output_schema: later.output_schema.clone().or(self.options.output_schema.clone()),
         });
