@@ -17,7 +17,7 @@ const LAYERS: [(&str, &str); 5] = [
         "runtime/lib",
         "sync tool scripted providers mcp home config fleet setup builder testing protocol client gate app_server listen web server",
     ),
-    ("runtime/bin", "terminal daemon connect acp web cli"),
+    ("runtime/bin", "terminal daemon connect slash acp web cli"),
 ];
 
 fn sources(path: &Path) -> String {

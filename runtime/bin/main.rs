@@ -4,6 +4,7 @@ mod acp;
 mod cli;
 mod connect;
 mod daemon;
+mod slash;
 mod terminal;
 mod web;
 

@@ -8,6 +8,7 @@ import time
 from rig import CONFIG
 
 BINARY = os.environ["SELVEDGE"]
+PRICES = "[models.scripted]\ninput_price = 10\noutput_price = 10\n"
 HOLD = "while [ -e hold ]; do sleep 0.02; done"
 ESCALATED = {"sandbox_permissions": "require_escalated"}
 
@@ -26,7 +27,7 @@ class Daemon:
         for folder in (self.home, self.work, root / "user"):
             folder.mkdir()
         self.config = self.home / "config.toml"
-        self.config.write_text(CONFIG.format(port=port))
+        self.config.write_text(CONFIG.format(port=port) + PRICES)
         self.write("hold", "")
         self.env = {
             "PATH": os.environ["PATH"],
@@ -69,6 +70,11 @@ class Daemon:
 
     def await_file(self, name):
         return eventually(lambda: self.read(name), f"{name} was never written")
+
+    def commit(self):
+        self.run(
+            "sh", "-c", "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
+        )
 
     def release(self):
         (self.work / "hold").unlink()

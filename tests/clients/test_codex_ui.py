@@ -4,58 +4,35 @@ import os
 
 import pytest
 
-from daemon import ESCALATED, HOLD, eventually
+from daemon import BINARY, ESCALATED, HOLD, eventually
 from model import say, script, shell
+from terminal import Terminal
 
 
-class Terminal:
-    def __init__(self, daemon):
-        self.daemon = daemon
-        home = daemon.root / "codex"
-        home.mkdir()
-        (home / "config.toml").write_text(
-            "check_for_update_on_startup = false\nsandbox_mode = 'workspace-write'\n"
-        )
-        daemon.env["CODEX_HOME"] = str(home)
+class CodexUi(Terminal):
+    def start(self, *arguments):
+        self.open(BINARY, "codex", *arguments)
+        
+        def is_ready():
+            screen = self.screen()
+            if "Trust this folder?" in screen:
+                self.keys("Enter")
+            return "scripted" in screen
 
-    def tmux(self, *arguments):
-        return self.daemon.run("tmux", "-S", str(self.daemon.root / "tmux"), *arguments).stdout
-
-    def open(self, *arguments):
-        remote = ["--remote", f"unix://{self.daemon.home}/app.sock"]
-        self.tmux(
-            "new-session", "-d", "-x", "160", "-y", "150", os.environ["CODEX"], *arguments, *remote
-        )
-        self.shows("scripted")
-
-    def screen(self):
-        return self.tmux("capture-pane", "-p", "-J", "-S", "-500")
-
-    def shows(self, text):
-        eventually(
-            lambda: text in self.screen(), lambda: f"no {text!r} in\n{self.screen().rstrip()}"
-        )
-
-    def enter(self, text):
-        self.tmux("set-buffer", text, ";", "paste-buffer", "-p")
-        self.shows(text[:24])
-        self.tmux("send-keys", "Enter")
-
-    def idle(self):
-        def all_idle():
-            return self.daemon.records("daemon", "status")[0]["unfinishedThreads"] == 0
-
-        eventually(lambda: all_idle() and "esc to interrupt" not in self.screen(), self.screen)
+        eventually(is_ready, self.screen)
 
 
 @pytest.fixture
 def ui(daemon):
     daemon.write("tracked", "old\n")
-    daemon.run(
-        "sh", "-c", "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
-    )
-    terminal = Terminal(daemon)
-    terminal.open()
+    daemon.commit()
+    home = daemon.root / "codex"
+    home.mkdir()
+    (home / "config.toml").write_text("check_for_update_on_startup = false\n")
+    daemon.env["CODEX_HOME"] = str(home)
+    daemon.env["PATH"] += ":" + os.path.dirname(os.environ["CODEX"])
+    terminal = CodexUi(daemon)
+    terminal.start()
     yield terminal
     terminal.tmux("kill-server")
 
@@ -95,8 +72,8 @@ def test_steering_interrupting_and_resuming(daemon, ui):
     ui.shows("interrupted")
     assert [r["outcome"] for r in daemon.records("receipts")] == ["succeeded", "interrupted"]
 
-    ui.tmux("set", "-g", "exit-empty", "off", ";", "kill-session")
-    ui.open("resume", daemon.records("ls")[0]["id"])
+    ui.close()
+    ui.start("resume", daemon.records("ls")[0]["id"])
     ui.shows("echo in > first")
     ui.enter(script(say("cd", deltas=3)))
     ui.shows("cdcdcd")
@@ -113,3 +90,21 @@ def test_it_carries_on_through_a_kill_in_the_middle_of_a_command(daemon, ui):
     ui.enter(script(say("cd", deltas=3)))
     ui.shows("cdcdcd")
     assert daemon.read("runs") == "ran\n"
+
+
+def test_reviews_commands_plans_and_files(daemon, ui):
+    ui.keys("!")
+    ui.enter("echo mine > own")
+    daemon.await_file("own")
+    ui.idle()
+    ui.enter("/review the tests")
+    ui.shows("no script")
+    ui.idle()
+    ui.keys("-l", "@trac")
+    ui.shows("tracked")
+    ui.keys("C-u")
+    ui.enter("/plan")
+    ui.shows("Plan mode")
+    ui.enter(script(shell("echo x > planned"), say("ab", deltas=3)))
+    ui.shows("ababab")
+    assert daemon.read("planned") == ""

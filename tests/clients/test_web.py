@@ -1,36 +1,14 @@
 """`selvedge web`, in Chromium. With SCREENSHOTS set to a folder, pictures are saved there."""
 
 import os
-import shutil
 import subprocess
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from daemon import BINARY, ESCALATED, HOLD, eventually
 from model import call, say, script, shell, together
 
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(daemon, browser):
-    server = daemon.spawn(BINARY, "web", "--port", "0", stdout=subprocess.PIPE)
-    context, errors = browser.new_context(viewport={"width": 1280, "height": 1000}), []
-    context.on("weberror", lambda error: errors.append(error.error))
-    page = context.new_page()
-    page.goto(server.stdout.readline().strip())
-    yield page
-    context.close()
-    server.kill()
-    server.wait()
-    assert not errors
 
 
 def send(page, text):
@@ -62,7 +40,9 @@ def test_the_timeline_is_whole_after_a_closed_tab_and_a_killed_daemon(daemon, pa
         daemon.start()
         expect(page.get_by_role("alert")).to_be_hidden()
         expect(page.locator(".approval")).to_have_count(1)
-    page.get_by_role("button", name="Allow", exact=True).press("Enter")
+    allow = page.get_by_role("button", name="Allow", exact=True)
+    expect(allow).to_be_enabled()
+    allow.press("Enter")
     expect(page.locator(".turn > article")).to_contain_text(
         ["SCRIPT", "語\nafter", "echo ran", "done"]
     )
@@ -158,6 +138,8 @@ def test_plans_diffs_receipts_agents_and_search_at_any_width(daemon, page):
     # The model's script would only distract in the pictures.
     page.locator(".user").evaluate("script => script.remove()")
     page.evaluate("document.activeElement.blur()")
+    page.mouse.move(0, 0)
+    expect(page.get_by_role("button", name="Decline")).to_be_enabled()
     for scheme, width in (("light", 1280), ("dark", 1280), ("light", 375)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 1040})
@@ -166,14 +148,14 @@ def test_plans_diffs_receipts_agents_and_search_at_any_width(daemon, page):
 
     page.get_by_role("button", name="Decline").click()
     expect(page.locator(".badge.declined")).to_be_visible()
-    page.get_by_role("button", name="Changes").click()
-    expect(page.locator("#changes .added")).to_contain_text("round(")
+    page.get_by_role("link", name="Changes").click()
+    expect(page.locator("#changes .row.added")).to_contain_text("round(")
     page.get_by_label("All threads", exact=True).click()
     page.keyboard.press("/")
     page.keyboard.type("changelog")
     expect(page.locator("#threads .thread")).to_have_count(1)
     page.locator("#threads .thread").press("Enter")
-    page.get_by_role("button", name="Agents").click()
+    page.get_by_role("link", name="Agents").click()
     expect(page.locator(".tree ul .thread")).to_contain_text("Check the dates")
     picture(page, "agents")
     eventually(

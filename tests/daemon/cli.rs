@@ -193,7 +193,7 @@ fn chat_asks_on_its_terminal() {
     let prompt = script(&[escalated("echo ran > runs"), say("Finished")]) + "\r";
     for (seen, typed) in [
         ("> ", &*prompt),
-        ("[c]ancel the turn: ", "Y\r"),
+        ("One key answers.", "y"),
         ("✓ succeeded", ""),
         ("Finished", ""),
         ("> ", "\x04"),

@@ -28,6 +28,7 @@ mod projects;
 mod prompts;
 mod protocol;
 mod requests;
+mod reviews;
 mod rig;
 mod sandbox;
 mod schedules;

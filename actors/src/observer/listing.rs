@@ -76,6 +76,8 @@ pub struct Query {
     pub by_creation: bool,
     /// Only those in one of these workspaces or a worktree of one, unless it is empty.
     pub cwds: Vec<PathBuf>,
+    /// Only those in this folder or beneath it, or in a worktree of such a one.
+    pub under: Option<PathBuf>,
     /// Only those with this in their name, preview or id, in any letter case.
     pub containing: Option<String>,
 }
@@ -175,7 +177,9 @@ impl Query {
                 .chain([&info.preview, &id])
                 .any(|it| it.to_lowercase().contains(&piece))
         });
+        let folder = info.worktree_of.as_ref().unwrap_or(&info.settings.cwd);
         is_named
+            && self.under.as_ref().is_none_or(|top| folder.starts_with(top))
             && (self.cwds.is_empty()
                 || info
                     .worktree_of

@@ -1,5 +1,6 @@
 //! An Agent Client Protocol agent. It is a client of the daemon, so work goes on when the editor closes.
 
+mod options;
 mod session;
 mod translate;
 
@@ -13,8 +14,11 @@ use agent_client_protocol::{
     schema::ProtocolVersion,
     v1::schema::{
         AgentCapabilities, CancelNotification, Implementation, InitializeRequest,
-        InitializeResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
-        NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, SessionId,
+        InitializeResponse, ListSessionsRequest, LoadSessionRequest, LoadSessionResponse,
+        McpCapabilities, McpServer, NewSessionRequest, NewSessionResponse, PromptCapabilities,
+        PromptRequest, SessionCapabilities, SessionId, SessionListCapabilities,
+        SetSessionConfigOptionRequest, SetSessionConfigOptionResponse, SetSessionModeRequest,
+        SetSessionModeResponse,
     },
 };
 use anyhow::Result;
@@ -43,7 +47,8 @@ fn refusal(error: anyhow::Error) -> Error {
 
 pub async fn serve(home: Home, config: Map<String, Value>) -> Result<()> {
     let sessions = Arc::new(Sessions { home, config, open: Mutex::default() });
-    let [making, loading, prompting, cancelling] = [(); 4].map(|()| sessions.clone());
+    let [making, loading, listing, switching, setting, prompting, cancelling] =
+        [(); 7].map(|()| sessions.clone());
     let agent = Agent
         .v1()
         .name("selvedge")
@@ -53,7 +58,39 @@ pub async fn serve(home: Home, config: Map<String, Value>) -> Result<()> {
         )
         .on_receive_request(
             async move |request: NewSessionRequest, responder, editor| {
-                responder.respond_with_result(making.make(request, editor).await.map_err(refusal))
+                let made = making.make(request, editor).await.map_err(refusal);
+                let id = made.as_ref().ok().map(|it| it.session_id.clone());
+                responder.respond_with_result(made)?;
+                // The editor knows the session only from the reply on.
+                id.and_then(|id| making.room(&id)).map(|room| room.send(Order::OfferCommands));
+                Ok(())
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request: ListSessionsRequest, responder, _| {
+                responder.respond_with_result(
+                    options::threads(&mut listing.plain_client(), request).await.map_err(refusal),
+                )
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request: SetSessionModeRequest, responder, _| {
+                let set = switching.set(&request.session_id, "mode", &request.mode_id.0).await;
+                responder.respond_with_result(
+                    set.map(|_| SetSessionModeResponse::new()).map_err(refusal),
+                )
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request: SetSessionConfigOptionRequest, responder, _| {
+                let value = request.value.as_value_id().map_or("", |id| &id.0);
+                let set = setting.set(&request.session_id, &request.config_id.0, value).await;
+                responder.respond_with_result(
+                    set.map(|it| SetSessionConfigOptionResponse::new(it.all)).map_err(refusal),
+                )
             },
             on_receive_request!(),
         )
@@ -91,6 +128,7 @@ fn greeting() -> InitializeResponse {
     let prompts = PromptCapabilities::new().image(true).embedded_context(true);
     let capabilities = AgentCapabilities::new()
         .load_session(true)
+        .session_capabilities(SessionCapabilities::new().list(SessionListCapabilities::new()))
         .prompt_capabilities(prompts)
         .mcp_capabilities(McpCapabilities::new().http(true));
     InitializeResponse::new(ProtocolVersion::V1)
@@ -114,6 +152,19 @@ impl Sessions {
         Ok(connect::client(&self.home, config))
     }
 
+    fn plain_client(&self) -> Client {
+        connect::client(&self.home, Map::new())
+    }
+
+    async fn set(
+        &self,
+        session: &SessionId,
+        option: &str,
+        value: &str,
+    ) -> Result<options::Options> {
+        options::set(&mut self.plain_client(), session.0.parse()?, option, value).await
+    }
+
     fn room(&self, session: &SessionId) -> Option<mpsc::OwnedPermit<Order>> {
         lock(&self.open).get(session)?.clone().try_reserve_owned().ok()
     }
@@ -122,7 +173,9 @@ impl Sessions {
         let mut client = self.client(request.mcp_servers, &request.cwd)?;
         let overrides = Overrides { cwd: Some(request.cwd), ..Overrides::default() };
         let thread = connect::start_thread(&self.home, &mut client, overrides.into()).await?;
-        self.open(client, thread, editor).await.map(NewSessionResponse::new)
+        let options = options::of(&mut client, thread).await?;
+        let id = self.open(client, thread, editor).await?;
+        Ok(NewSessionResponse::new(id).modes(options.modes).config_options(options.all))
     }
 
     async fn load(
@@ -130,13 +183,12 @@ impl Sessions {
         request: LoadSessionRequest,
         editor: Editor,
     ) -> Result<LoadSessionResponse> {
-        self.open(
-            self.client(request.mcp_servers, &request.cwd)?,
-            request.session_id.0.parse()?,
-            editor,
-        )
-        .await
-        .map(|_| LoadSessionResponse::new())
+        let (mut client, thread) =
+            (self.client(request.mcp_servers, &request.cwd)?, request.session_id.0.parse()?);
+        let options = options::of(&mut client, thread).await?;
+        let id = self.open(client, thread, editor).await?;
+        self.room(&id).map(|room| room.send(Order::OfferCommands));
+        Ok(LoadSessionResponse::new().modes(options.modes).config_options(options.all))
     }
 
     async fn open(&self, client: Client, thread: ThreadId, editor: Editor) -> Result<SessionId> {

@@ -8,8 +8,9 @@ use std::{
 use agent_client_protocol::{
     v1::Responder,
     v1::schema::{
-        ContentBlock, ContentChunk, PromptResponse, RequestPermissionOutcome,
-        RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason,
+        AvailableCommandsUpdate, ConfigOptionUpdate, ContentBlock, ContentChunk, CurrentModeUpdate,
+        PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, SessionId,
+        SessionNotification, SessionUpdate, StopReason,
     },
 };
 use anyhow::Result;
@@ -24,13 +25,15 @@ use selvedge::{
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{refusal, translate};
+use super::{options, refusal, translate};
+use crate::slash::{self, Done};
 
 pub type Editor = agent_client_protocol::v1::ConnectionTo<agent_client_protocol::Client>;
 
 pub enum Order {
     Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
     Cancel,
+    OfferCommands,
     Answer(Box<Approval>, Answer),
 }
 
@@ -124,7 +127,17 @@ impl Session {
                 drop(self.follower.client.call(method::TurnInterrupt, &params).await);
             }
             Order::Answer(approval, answer) => {
-                _ = self.follower.client.answer(&approval, answer).await?
+                if !self.follower.client.answer(&approval, answer).await? {
+                    let words =
+                        "\n\n(Your answer did not count: it had been settled elsewhere.)\n\n";
+                    self.tell(SessionUpdate::AgentMessageChunk(chunk(words)))?;
+                }
+            }
+            Order::OfferCommands => {
+                let commands = options::commands(&mut self.follower.client, &self.cwd).await;
+                self.tell(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(
+                    commands,
+                )))?;
             }
         }
         Ok(())
@@ -133,6 +146,12 @@ impl Session {
     /// The turn whose end answers the prompt, if there is one to wait for.
     async fn submit(&mut self, blocks: Vec<ContentBlock>) -> Result<Option<TurnId>> {
         let input = blocks.into_iter().map(translate::input).collect::<Result<Vec<_>>>()?;
+        if let Some(done) =
+            slash::run(&mut self.follower.client, self.follower.thread, &Input::text_of(&input))
+                .await?
+        {
+            return self.show_done(done).await;
+        }
         if let Some(asked) = self.questions.pop_front() {
             let replies = asked
                 .questions
@@ -151,6 +170,21 @@ impl Session {
         let turn = self.follower.client.call(method::TurnStart, &params).await?.turn;
         self.own_messages.push(key);
         Ok(Some(turn.id))
+    }
+
+    async fn show_done(&mut self, done: Done) -> Result<Option<TurnId>> {
+        let words = match done {
+            Done::Started(turn) => return Ok(Some(turn)),
+            Done::Said(words) => words,
+            // Indented, since a diff may hold a fence of any length.
+            Done::Diff(diff) => diff.lines().map(|line| format!("    {line}\n")).collect(),
+        };
+        let options = options::of(&mut self.follower.client, self.follower.thread).await?;
+        self.tell(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(
+            options.modes.current_mode_id,
+        )))?;
+        self.tell(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(options.all)))?;
+        self.tell(SessionUpdate::AgentMessageChunk(chunk(words))).map(|()| None)
     }
 
     fn pose(&self) -> Result<()> {

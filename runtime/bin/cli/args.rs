@@ -31,7 +31,7 @@ pub struct Cli {
     #[arg(short, long, global = true, value_name = "KEY=VALUE", value_parser = override_pair)]
     pub config: Vec<(String, Value)>,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -48,18 +48,17 @@ pub enum Command {
     /// Have agents work at set times
     #[command(subcommand)]
     Schedule(super::schedule::ScheduleCommand),
-    /// Talk with an agent
+    /// Talk with an agent; on a terminal, `selvedge` alone does this
     Chat(Choice),
     /// List threads, the latest first
-    Ls {
-        /// List archived threads instead
-        #[arg(long)]
-        archived: bool,
-        /// How many
-        #[arg(short = 'n', long, default_value_t = 30)]
-        limit: usize,
-        #[command(flatten)]
-        format: Format,
+    Ls(super::ls::Ls),
+    /// Have an agent review changes, without writing
+    Review(super::review::Review),
+    /// Open Codex's terminal UI on this folder, as a client of the daemon
+    Codex {
+        /// For codex itself, such as `resume`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
     },
     /// Print a thread's history
     Show(Named),

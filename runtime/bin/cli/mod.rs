@@ -3,6 +3,7 @@
 mod approvals;
 mod args;
 mod chat;
+mod codex;
 mod converse;
 mod daemon;
 mod demo;
@@ -10,6 +11,7 @@ mod doctor;
 mod export;
 mod forward;
 mod job;
+mod ls;
 mod mcp;
 mod names;
 mod policy;
@@ -17,6 +19,7 @@ mod prompt;
 mod receipts;
 mod render;
 mod report;
+mod review;
 mod schedule;
 mod screen;
 mod setup;
@@ -47,8 +50,14 @@ use crate::{
 };
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let serves = match &cli.command {
+    let Cli { config, command } = Cli::parse();
+    let chat =
+        || chat::has_terminal().then(|| Cli::parse_from(["selvedge", "chat"]).command).flatten();
+    let Some(command) = command.or_else(chat) else {
+        note(Cli::command().render_help());
+        return ExitCode::from(2);
+    };
+    let serves = match &command {
         Command::AppServer { listen } => *listen != [Address::Stdio],
         command => matches!(
             command,
@@ -63,7 +72,7 @@ pub fn main() -> ExitCode {
     // Before any thread starts, since it changes the environment.
     let keys = Home::find().map_or(Ok(()), |home| home.load_environment());
     let outcome = keys.and_then(|()| Ok(builder.enable_all().build()?)).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli, serves));
+        let outcome = runtime.block_on(dispatch(command, Map::from_iter(config), serves));
         // A read of stdin cannot be cancelled, and must not hold up the exit.
         runtime.shutdown_timeout(Duration::ZERO);
         outcome
@@ -83,16 +92,16 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn dispatch(cli: Cli, serves: bool) -> Result<ExitCode> {
-    let (home, config) = (Home::find()?, Map::from_iter(cli.config));
-    let of_daemon = serves || matches!(cli.command, Command::Daemon(_) | Command::Store(_));
+async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) -> Result<ExitCode> {
+    let home = Home::find()?;
+    let of_daemon = serves || matches!(command, Command::Daemon(_) | Command::Store(_));
     ensure!(
         config.is_empty() || !of_daemon,
         "--config is for one client's threads; the daemon's settings go in {}",
         home.config().display()
     );
     let mut client = connect::client(&home, config.clone());
-    match cli.command {
+    match command {
         Command::Run(run) => return converse::run(&home, client, run).await,
         Command::Attach { named, format } => {
             return converse::attach(client, &named.thread, format).await;
@@ -110,9 +119,9 @@ async fn dispatch(cli: Cli, serves: bool) -> Result<ExitCode> {
         Command::Send { thread, message, queue } => {
             converse::send(&mut client, &thread, message, queue).await
         }
-        Command::Ls { archived, limit, format } => {
-            threads::list(&mut client, archived, limit, format).await
-        }
+        Command::Ls(ls) => ls::run(&mut client, ls).await,
+        Command::Review(review) => return review::run(&home, client, review).await,
+        Command::Codex { arguments } => codex::run(&home, &mut client, arguments).await,
         Command::Show(named) => threads::show(&mut client, &named.thread).await,
         Command::Interrupt { named, tree } => {
             threads::interrupt(&mut client, &named.thread, tree).await

@@ -8,6 +8,8 @@ use tokio::net::unix::pipe;
 
 use super::text::brief;
 
+pub const TOO_LATE: &str = "  Your answer did not count: it had been settled elsewhere.";
+
 /// The terminal, read without blocking, so that a prompt can be withdrawn when another client answers.
 pub struct Keyboard(pipe::Receiver);
 
@@ -65,9 +67,11 @@ impl Prompt {
 
     pub fn text(&self) -> String {
         match (self.approval.questions.len(), self.approval.for_good()) {
-            (0, None) => "  Allow? [y]es, [n]o, [s]ession, [c]ancel the turn: ".into(),
+            (0, None) => {
+                "  Allow? [y]es, [n]o, [S]ame again in this thread, [c]ancel the turn: ".into()
+            }
             (0, Some((_, covered))) => format!(
-                "  Allow? [y]es, [n]o, [s]ession, [a]lways `{}` in {}, [c]ancel the turn: ",
+                "  Allow? [y]es, [n]o, [S]ame again in this thread, [A]lways `{}` in {}, [c]ancel the turn: ",
                 brief(&covered, 4096),
                 brief(&self.approval.scope(), 200)
             ),

@@ -6,51 +6,19 @@ use selvedge::{
     client::Client,
     protocol::{
         Body, Thread, Turn, TurnStatus, method,
-        params::{Page, ThreadList, ThreadName, ThreadSearch, TurnInterrupt, TurnsList, TurnsPage},
+        params::{Page, ThreadName, ThreadSearch, TurnInterrupt, TurnsList, TurnsPage},
     },
 };
 
 use super::{
-    args::{Format, ThreadCommand},
+    args::ThreadCommand,
     names, note,
     prompt::Keyboard,
     render::Ink,
-    say, say_json,
+    say,
     screen::rest_of,
     text::{ago, brief, count, safe, short},
 };
-
-pub async fn list(client: &mut Client, archived: bool, limit: usize, format: Format) -> Result<()> {
-    let params = ThreadList {
-        sort_key: Some("updated_at".into()),
-        archived: Some(archived),
-        ..Default::default()
-    };
-    let threads = client.list(method::ThreadList, params, limit).await?;
-    if threads.is_empty() {
-        note(if archived {
-            "No thread is archived."
-        } else {
-            "No threads yet; start one with `selvedge run \"a task\"`."
-        });
-    }
-    threads
-        .iter()
-        .try_for_each(|thread| if format.json { say_json(thread) } else { say(row(thread)) })
-}
-
-fn row(thread: &Thread) -> String {
-    let ink = Ink::stdout();
-    format!(
-        "{}  {:9}  {:11}  {}  {}{}",
-        short(thread.id),
-        ink.state(&thread.activity),
-        ago(thread.updated_at),
-        brief(thread.title(), 60),
-        ink.on(safe(&thread.worktree_of.as_ref().unwrap_or(&thread.cwd).to_string_lossy())).dim(),
-        ink.detail(&thread.activity, 80),
-    )
-}
 
 /// Calls `each` with every turn and all its items, a page at a time.
 pub async fn each_turn(

@@ -132,3 +132,12 @@ pub async fn report(
     }
     Ok(())
 }
+
+/// What a thread and its sub-agents have cost, if all of that is known.
+pub async fn of_tree(
+    client: &mut Client,
+    thread: &selvedge::protocol::Thread,
+) -> Option<selvedge::Usd> {
+    let agents = client.descendants(thread.id).await.ok()?;
+    agents.iter().chain([thread]).map(|it| it.cost_usd).sum()
+}

@@ -1,6 +1,10 @@
 //! Following a turn to its end, with the user's answers and Ctrl-C.
 
-use std::{collections::VecDeque, process::ExitCode, time::Duration};
+use std::{
+    collections::VecDeque,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use futures::future::OptionFuture;
@@ -24,6 +28,8 @@ use super::{
 };
 
 const QUIET: Duration = Duration::from_millis(150);
+/// A line that follows an answer this soon was typed before the next prompt could be read.
+const REPEAT: Duration = Duration::from_millis(600);
 pub const FAILED: u8 = 3;
 pub const BUDGET_SPENT: u8 = 4;
 pub const INTERRUPTED: u8 = 130;
@@ -68,6 +74,7 @@ pub struct Watch<'a> {
     keyboard: Option<Keyboard>,
     /// The first is on the screen.
     prompts: VecDeque<Prompt>,
+    answered_at: Option<Instant>,
 }
 
 /// The spinner turns beside the wait. If it cut the wait short, a reconnection would never get far.
@@ -90,6 +97,7 @@ impl<'a> Watch<'a> {
             screen: Screen::new().holding_back(manner.has_schema),
             keyboard: Keyboard::open(),
             prompts: VecDeque::new(),
+            answered_at: None,
         }
     }
 
@@ -269,9 +277,19 @@ impl<'a> Watch<'a> {
             return Ok(());
         };
         self.screen.entered();
+        if self.answered_at.is_some_and(|at| at.elapsed() < REPEAT) {
+            self.screen.begin(format!(
+                "  That came too soon after your last answer to count.\n{}",
+                prompt.text()
+            ));
+            return Ok(());
+        }
         match prompt.take(line) {
             Some(answer) => {
-                self.follower.client.answer(&prompt.approval, answer).await?;
+                if !self.follower.client.answer(&prompt.approval, answer).await? {
+                    self.screen.line(super::prompt::TOO_LATE);
+                }
+                self.answered_at = Some(Instant::now());
                 self.prompts.pop_front();
                 self.pose();
             }

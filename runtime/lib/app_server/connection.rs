@@ -160,7 +160,10 @@ impl Connection {
         }
         let answered = async {
             let answer = Verdict::deserialize(&frame.result).unwrap_or_default().try_into()?;
-            Ok::<_, RpcError>(self.server.runtime.thread(thread).answer(ask, answer).await?)
+            let was_first = self.server.runtime.thread(thread).answer(ask, answer).await?;
+            was_first
+                .then_some(())
+                .ok_or_else(|| RpcError::refused("it had been settled elsewhere"))
         };
         if let Err(error) = answered.await {
             let message = format!("the answer was not taken: {error}");

@@ -39,7 +39,7 @@ fn to_protect(cwd: &Path, named: &Path) -> Result<PathBuf, String> {
         .canonicalize()
         .and_then(|cwd| Ok((cwd.clone(), cwd.join(named).canonicalize()?)))
         .map_err(|error| fault(&error))?;
-    let top = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
+    let top = crate::config::top_of(&cwd);
     let from = |(up, folder): (usize, &Path)| {
         Some(PathBuf::from("../".repeat(up)).join(path.strip_prefix(folder).ok()?))
     };

@@ -175,6 +175,14 @@ impl Client {
         }
     }
 
+    /// Waits for any notification or a lost connection, and forgets what came.
+    pub async fn hear_anything(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.inbox).is_empty() {
+            self.read().await?;
+        }
+        Ok(())
+    }
+
     /// Returns whether this was the first answer.
     pub async fn answer(&mut self, approval: &Approval, answer: Answer) -> Result<bool> {
         let (thread_id, approval_id) = (approval.thread_id, approval.approval_id);

@@ -25,7 +25,7 @@ pub use watch::Watched;
 
 pub use self::{
     parse::leaves,
-    project::{PowerFile, Survey, Trust},
+    project::{PowerFile, Survey, Trust, top_of},
 };
 
 /// What a key alone selects.

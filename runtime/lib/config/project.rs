@@ -89,6 +89,11 @@ impl PowerFile {
     }
 }
 
+/// The top of the checkout that holds `folder`, or else the folder itself.
+pub fn top_of(folder: &Path) -> &Path {
+    folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(folder)
+}
+
 /// A command can write a `.git` file, so one counts only if the repository that it names agrees.
 fn root_of(top: &Path) -> PathBuf {
     let common = selvedge_sandbox::git_folder_of(top).filter(|it| it.ends_with(".git"));
@@ -98,7 +103,7 @@ fn root_of(top: &Path) -> PathBuf {
 impl Survey {
     pub fn of(home: &Home, cwd: &Path) -> Self {
         let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.into());
-        let top = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
+        let top = top_of(&cwd);
         let mut folders: Vec<_> = cwd.ancestors().take_while(|it| it.starts_with(top)).collect();
         folders.reverse();
         let pairs = || folders.iter().flat_map(|folder| FILES.map(|name| (*folder, name)));

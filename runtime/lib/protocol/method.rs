@@ -33,14 +33,15 @@ macro_rules! methods {
             let (mut generator, mut methods, mut replies) = (SchemaGenerator::default(), Map::new(), Map::new());
             $(methods.insert($name.into(), generator.subschema_for::<$params>().into());)*
             $(replies.insert($name.into(), generator.subschema_for::<$reply>().into());)*
-            generator.subschema_for::<(Thread, p::ClientContext, super::notification::Place)>();
+            generator.subschema_for::<(Thread, p::ClientContext)>();
+            let place = generator.subschema_for::<super::notification::Place>();
             let notifications = generator.subschema_for::<super::Update>();
             json!({
                 "$schema": generator.settings().meta_schema,
                 "title": "Selvedge app-server",
                 "methods": methods,
                 "replies": replies,
-                "notifications": notifications,
+                "notifications": { "allOf": [notifications, { "type": "object", "properties": { "params": place }, "required": ["params"] }] },
                 "$defs": generator.take_definitions(true),
             })
         }

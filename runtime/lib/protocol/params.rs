@@ -103,6 +103,8 @@ params! {
         sort_key: Option<String>,
         source_kinds: Option<Vec<String>>,
         cwd: Option<Folders>,
+        /// Extension: only those in this folder or beneath it.
+        under: Option<PathBuf>,
         search_term: Option<String>,
         parent_thread_id: Option<ThreadId>,
         ancestor_thread_id: Option<ThreadId>,

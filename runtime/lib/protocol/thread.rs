@@ -46,6 +46,8 @@ pub struct Thread {
     pub worktree_of: Option<PathBuf>,
     /// Extension: the most that its tree may cost.
     pub max_cost: Option<crate::Usd>,
+    /// Extension.
+    pub sandbox_mode: Option<SandboxMode>,
     /// Extension: whether it is in plan mode.
     #[serde(default)]
     pub planning: bool,
@@ -201,6 +203,7 @@ impl Thread {
                 .collect(),
             closed: info.closed,
             max_cost: info.settings.thread_budget.cost,
+            sandbox_mode: Some(info.settings.sandbox),
             planning: info.settings.planning,
             archived: info.archived,
             is_schedule: info.is_schedule,

@@ -26,10 +26,11 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str, &str)] = &files! {
-    "text/css; charset=utf-8": "theme.css", "layout.css", "timeline.css";
+    "text/css; charset=utf-8": "theme.css", "layout.css", "timeline.css", "review.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "app.js", "approvals.js", "dom.js", "items.js",
-        "link.js", "markdown.js", "receipt.js", "threads.js", "timeline.js";
+    "text/javascript; charset=utf-8": "app.js", "approvals.js", "changes.js", "composer.js", "costs.js",
+        "diff.js", "items.js", "link.js", "markdown.js", "output.js", "overview.js", "receipt.js", "report.js",
+        "schedules.js", "sidebar.js", "state.js", "thread.js", "timeline.js", "transcript.js", "words.js";
 };
 
 /// The page, which reaches the protocol through `socket`. Its addresses are relative, so it can be nested.
@@ -41,9 +42,14 @@ pub fn page(token: &str, socket: MethodRouter) -> Router {
         .route_layer(middleware::from_fn_with_state(Arc::from(token), gate::bearer));
     let index = ["/", "/index.html"]
         .map(|path| (path, "text/html; charset=utf-8", include_str!("page/index.html")));
-    let router = FILES.iter().copied().chain(index).fold(private, |router, (path, kind, text)| {
-        router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
-    });
+    let libraries =
+        ("/libraries.js", "text/javascript; charset=utf-8", include_str!("vendor/libraries.js"));
+    let router = FILES.iter().copied().chain(index).chain([libraries]).fold(
+        private,
+        |router, (path, kind, text)| {
+            router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
+        },
+    );
     router.layer(middleware::map_response(harden))
 }
 

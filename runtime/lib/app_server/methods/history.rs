@@ -94,6 +94,7 @@ pub async fn list(client: &Connection, params: ThreadList) -> Outcome<Listed<pro
     });
     query.by_creation = params.sort_key.is_none_or(|key| key == "created_at");
     query.containing = params.search_term;
+    query.under = params.under;
     let folders = match params.cwd {
         Some(Folders::One(folder)) => vec![folder],
         Some(Folders::Several(folders)) => folders,

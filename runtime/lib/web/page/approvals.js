@@ -1,86 +1,144 @@
 // What waits for the user.
 
-import { complain, h, revealed, short } from "./dom.js";
-import { change } from "./items.js";
+import { change } from "./diff.js";
+import { Fragment, h, useEffect, useState } from "./libraries.js";
+import { link } from "./link.js";
+import { overview } from "./overview.js";
+import { announce, complain, useChanging } from "./state.js";
+import { count, quiet, revealed, short, title } from "./words.js";
 
-/** @typedef {(verdict: object) => void} Answer */
+/** @import {Approval, ApprovalAnswer} from "./protocol.js" */
+/** @typedef {Pick<ApprovalAnswer, "decision" | "answers">} Verdict */
 
-/** @param {any} approval @param {Answer} answer */
-function decisions(approval, answer) {
-  const button = (/** @type {string} */ label, /** @type {unknown} */ decision, className = "") =>
-    h("button", { className, onclick: () => answer({ decision }) }, label);
-  const always = { acceptWithExecpolicyAmendment: { execpolicy_amendment: approval.prefix } };
+/** When cards come or go, others move under the pointer. None can be answered for this long. */
+const SETTLING_MS = 700;
+
+/** @param {Approval} approval @param {Verdict} verdict */
+async function answer({ threadId, approvalId }, verdict) {
+  const { taken } = await link.act("approval/answer", { threadId, approvalId, ...verdict });
+  if (!taken) announce("Your answer did not count: it had been settled elsewhere.");
+}
+
+/** The buttons come after the whole command, so the way to them leads past it.
+ * @param {Approval} approval @param {(verdict: Verdict) => void} send @param {boolean} disabled */
+function decisions(approval, send, disabled) {
+  const { command, cwd, host, prefix, project } = approval;
+  const button = (/** @type {string} */ label, /** @type {Verdict["decision"]} */ decision, kind = "") => {
+    const onClick = (/** @type {MouseEvent} */ event) => event.detail <= 1 && send({ decision });
+    return h("button", { class: kind, disabled, onClick }, label);
+  };
   const outside = approval.sandbox === "danger-full-access";
-  const lines = approval.command?.split("\n").length ?? 0;
-  const place = `${approval.cwd ? `, in ${revealed(approval.cwd)}` : ""}${lines > 1 ? `; ${lines} lines` : ""}`;
+  const size = command?.includes("\n") ? `; ${count(command.split("\n").length, "line")}` : "";
+  const covered = host
+    ? `the host ${host}`
+    : prefix && `every command that starts with “${prefix.join(" ")}”`;
   return [
     h(
       "div",
-      { className: "subject", tabIndex: 0 },
-      approval.command && h("pre", {}, revealed(approval.command)),
-      ...approval.changes.map(change),
+      { class: "subject" },
+      command && h("pre", {}, revealed(command)),
+      approval.changes.map((it) => change(it, "")),
     ),
     h(
       "p",
-      outside ? "danger" : "quiet",
+      { class: outside ? "danger" : "quiet" },
       outside ? "Outside the sandbox" : `In the ${approval.sandbox} sandbox`,
-      place,
+      cwd && `, in ${revealed(cwd)}`,
+      size,
     ),
     h(
       "div",
-      "buttons",
+      { class: "buttons" },
       button("Allow", "accept", "primary"),
       button("Allow in this thread", "acceptForSession"),
-      approval.host &&
-        button(`Always allow ${revealed(approval.host)}`, {
-          applyNetworkPolicyAmendment: { network_policy_amendment: { action: "allow", host: approval.host } },
+      host &&
+        button("Always allow", {
+          applyNetworkPolicyAmendment: { network_policy_amendment: { action: "allow", host } },
         }),
-      approval.prefix && button(`Always allow ${revealed(approval.prefix.join(" "))}`, always),
+      prefix && button("Always allow", { acceptWithExecpolicyAmendment: { execpolicy_amendment: prefix } }),
       button("Decline", "decline"),
       button("Cancel the turn", "cancel"),
     ),
+    covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),
   ];
 }
 
-/** @param {any[]} asked @param {Answer} answer */
-function questions(asked, answer) {
-  const inputs = asked.map(() => h("input", { required: true }));
-  const fields = asked.map((question, at) => {
-    const option = (/** @type {any} */ it) =>
+/** @param {{approval: Approval, send: (verdict: Verdict) => void, disabled: boolean}} props */
+function Questions({ approval: { questions }, send, disabled }) {
+  const [replies, setReplies] = useState(questions.map(() => ""));
+  const fields = questions.map(({ question, options }, at) => {
+    const onInput = (/** @type {InputEvent} */ event) =>
+      setReplies(replies.with(at, /** @type {HTMLInputElement} */ (event.target).value));
+    const choices = options?.map(({ label, description }) =>
       h(
         "button",
-        { type: "button", title: it.description, onclick: () => (inputs[at].value = it.label) },
-        it.label,
-      );
-    return h(
-      "div",
-      {},
-      h("label", {}, question.question, inputs[at]),
-      h("div", "buttons", ...question.options.map(option)),
+        { type: "button", title: description, onClick: () => setReplies(replies.with(at, label)) },
+        label,
+      ),
     );
+    const input = h("input", { type: "text", required: true, value: replies[at], onInput });
+    return h("div", {}, h("label", {}, question, input), h("div", { class: "buttons" }, choices));
   });
-  const onsubmit = (/** @type {Event} */ event) => {
+  const onSubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    answer({ answers: Object.fromEntries(asked.map(({ id }, at) => [id, { answers: [inputs[at].value] }])) });
+    send({ answers: Object.fromEntries(questions.map(({ id }, at) => [id, { answers: [replies[at]] }])) });
   };
-  return [h("form", { onsubmit }, ...fields, h("div", "buttons", h("button", "primary", "Answer")))];
+  return h(
+    "form",
+    { onSubmit },
+    fields,
+    h("div", { class: "buttons" }, h("button", { class: "primary", disabled }, "Answer")),
+  );
 }
 
-/** @param {import("./link.js").Link} link @param {any} approval */
-export function card(link, approval) {
-  const { threadId, approvalId, agentThreadId } = approval;
-  /** @type {Answer} */
-  const answer = (verdict) =>
-    link.call("approval/answer", { threadId, approvalId, ...verdict }).catch(complain);
-  const heading = h("h3", {}, agentThreadId ? `Sub-agent ${short(agentThreadId)} asks` : "Waiting for you");
-  const body = approval.questions.length
-    ? questions(approval.questions, answer)
-    : decisions(approval, answer);
+/** @param {Approval} approval @param {string | undefined} current */
+function asker(approval, current) {
+  const id = approval.agentThreadId ?? approval.threadId;
+  const thread = overview.threads.get(id);
+  const name = h(
+    "a",
+    { href: `#${id}/timeline` },
+    approval.agentTask ?? (thread ? title(thread) : short(id)),
+  );
+  return id === current ? "Waiting for you" : [approval.agentTask ? "A sub-agent asks: " : "", name];
+}
+
+/** @param {{approvals: Approval[], current?: string}} props */
+export function Cards({ approvals, current }) {
+  const layout = approvals.map((it) => it.approvalId).join();
+  const [settled, setSettled] = useState("");
+  const [isSending, setSending] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(layout), SETTLING_MS);
+    return () => clearTimeout(timer);
+  }, [layout]);
+  const disabled = isSending || settled !== layout;
+  const cards = approvals.map((approval) => {
+    const send = (/** @type {Verdict} */ verdict) => {
+      setSending(true);
+      answer(approval, verdict)
+        .catch(complain)
+        .finally(() => setTimeout(() => setSending(false), SETTLING_MS));
+    };
+    return h(
+      "article",
+      { class: "approval", key: approval.approvalId },
+      h("h3", {}, asker(approval, current)),
+      h("p", {}, revealed(approval.reason)),
+      approval.questions.length
+        ? h(Questions, { approval, send, disabled })
+        : decisions(approval, send, disabled),
+    );
+  });
+  return h(Fragment, {}, cards);
+}
+
+export function Inbox() {
+  const { inbox } = useChanging(overview);
   return h(
-    "article",
-    { className: "approval", id: approvalId },
-    heading,
-    h("p", {}, revealed(approval.reason)),
-    ...body,
+    "div",
+    { class: "stack" },
+    h(Cards, { approvals: inbox }),
+    !inbox.length && quiet("Nothing waits for you."),
   );
 }

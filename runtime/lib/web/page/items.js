@@ -1,129 +1,121 @@
 // One element for each kind of item.
 
-import { h, revealed, short } from "./dom.js";
+import { change } from "./diff.js";
+import { h } from "./libraries.js";
 import { Markdown } from "./markdown.js";
+import { Output } from "./output.js";
 import { badge, receipt } from "./receipt.js";
+import { count, quiet, revealed, short } from "./words.js";
 
-const MAX_COLOURED_LINES = 5000;
-const MAX_STREAMED_CHARACTERS = 100_000;
+/** @import {ComponentChildren} from "preact" */
+/** @import {Input, Item, Receipt} from "./protocol.js" */
+/** @typedef {{threadId: string, folder: string}} Place */
 
-/** @typedef {{element: HTMLElement, grow?: (text: string) => void}} View */
-
-/** @param {string} text */
-export function diff(text) {
-  const lines = revealed(text.replaceAll("\r\n", "\n")).split(/(?<=\n)/);
-  const kind = (/** @type {string} */ line) =>
-    /^(diff |\+\+\+ |--- )/.test(line)
-      ? "file"
-      : ({ "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "");
-  const coloured = lines.slice(0, MAX_COLOURED_LINES).map((line) => h("span", kind(line), line));
-  return h("pre", { className: "diff", tabIndex: 0 }, ...coloured, lines.slice(MAX_COLOURED_LINES).join(""));
+/** @param {Receipt} it */
+function why(it) {
+  const status = it.exitCode ? `Exit code ${it.exitCode}.` : it.signal && `Killed by signal ${it.signal}.`;
+  return [status, it.detail ?? (it.allowed === false && it.reason)].filter(Boolean).join(" ");
 }
 
-/** Paths inside it are shown without it. */
-export const workspace = { folder: "" };
-
-/** @param {string} path */
-const near = (path) =>
-  path.startsWith(`${workspace.folder}/`) ? path.slice(workspace.folder.length + 1) : path;
-
-/** @param {any} change */
-const changeTitle = ({ kind, path }) =>
-  kind.move_path ? `move ${near(path)} to ${near(kind.move_path)}` : `${kind.type} ${near(path)}`;
-
-/** @param {any} change */
-export function change(change) {
-  const sign = change.kind.type === "add" ? "+" : change.kind.type === "delete" ? "-" : "";
-  const text = sign ? change.diff.replace(/[^\n]*\n|[^\n]+/g, `${sign}$&`) : change.diff;
-  return h("div", {}, h("p", "path", revealed(changeTitle(change))), diff(text));
-}
-
-/** @param {string | null | undefined} text */
-const output = (text) => h("pre", { className: "output", tabIndex: 0 }, text);
-
-/** @param {any} item @param {string} title @param {...(Node | false)} body */
+/** @param {Item} item @param {string} title @param {...ComponentChildren} body */
 function call(item, title, ...body) {
-  const why = item.receipt?.detail ?? (item.receipt?.allowed === false && item.receipt.reason);
-  const heading = h("header", {}, h("code", "grow", revealed(title)), badge(item.outcome));
+  const words = item.receipt && why(item.receipt);
   return h(
     "article",
-    `call ${item.outcome ?? "working"}`,
-    heading,
+    { class: `call ${item.outcome ?? "working"}` },
+    h("header", {}, h("code", { class: "grow" }, revealed(title)), badge(item.outcome)),
     ...body,
-    why && h("p", "why", why),
+    words && h("p", { class: "why" }, words),
     item.receipt && receipt(item.receipt),
   );
 }
 
-/** @param {any} item */
-function plan(item) {
-  const steps = item.arguments.plan.map((/** @type {any} */ it) =>
-    h("li", it.status === "completed" ? "done" : it.status === "pending" ? "" : "now", String(it.step)),
+/** @param {Item} item @param {unknown} update */
+function plan(item, update) {
+  const steps = /** @type {{plan: {step: string, status: string}[]}} */ (update).plan;
+  const kind = (/** @type {string} */ status) =>
+    status === "completed" ? "done" : status === "pending" ? "" : "now";
+  return call(
+    item,
+    "Plan",
+    h(
+      "ol",
+      { class: "plan" },
+      steps.map((it) => h("li", { class: kind(it.status) }, String(it.step))),
+    ),
   );
-  return call(item, "Plan", h("ol", "plan", ...steps));
 }
 
-/** @param {any} piece */
+/** @param {Input} piece */
 const content = (piece) =>
-  piece.type === "image" ? h("img", { src: piece.url, alt: "An attached picture" }) : h("p", {}, piece.text);
+  piece.type === "image"
+    ? h("img", { src: piece.url, alt: "An attached picture" })
+    : h("p", {}, "text" in piece && piece.text);
 
-/** @param {string} text @param {(body: HTMLElement) => HTMLElement} frame @returns {View} */
-function prose(text, frame) {
-  const markdown = new Markdown();
-  markdown.set(text);
-  return { element: frame(markdown.element), grow: (more) => markdown.set((text += more)) };
-}
+/** A result that was cut says where the rest is. @param {string} text @param {Place} place */
+const result = (text, { threadId }) =>
+  h(Output, { text, threadId, wholeId: /read_output with id "(\w+)" has the rest/.exec(text)?.[1] });
 
-/** @param {any} item @returns {View} */
-export function view(item) {
+/** @param {Item} item @param {string} streamed @param {Place} place */
+export function view(item, streamed, place) {
   switch (item.type) {
     case "userMessage": {
-      const origin =
-        item.origin && h("p", "quiet", item.origin === "subAgent" ? "From a sub-agent" : "From a terminal");
-      return { element: h("article", item.origin ? "report" : "user", origin, ...item.content.map(content)) };
+      if (!item.origin) return h("article", { class: "user" }, item.content.map(content));
+      const text = item.content.map((piece) => ("text" in piece ? piece.text : "")).join("\n");
+      return h(
+        "article",
+        { class: "report" },
+        quiet(item.origin === "subAgent" ? "From a sub-agent" : "From the runtime"),
+        result(text, place),
+      );
     }
     case "agentMessage":
-      return prose(item.text, (body) => h("article", item.abandoned ? "agent abandoned" : "agent", body));
-    case "reasoning":
-      return prose(item.summary.join("\n\n"), (body) =>
-        h("article", "quiet", h("details", {}, h("summary", {}, "Reasoning"), body)),
+      return h(
+        "article",
+        { class: item.abandoned ? "agent abandoned" : "agent" },
+        h(Markdown, { text: item.text || streamed }),
       );
+    case "reasoning": {
+      const text = item.summary.join("\n\n") || streamed;
+      return h(
+        "article",
+        { class: "quiet" },
+        h("details", {}, h("summary", {}, "Reasoning"), h(Markdown, { text })),
+      );
+    }
     case "commandExecution": {
-      const shown = output(item.aggregatedOutput);
-      const grow = (/** @type {string} */ more) => {
-        shown.textContent = (shown.textContent + more).slice(-MAX_STREAMED_CHARACTERS);
-        requestAnimationFrame(() => (shown.scrollTop = shown.scrollHeight));
-      };
-      return { element: call(item, `$ ${item.commandActions[0].command}`, shown), grow };
+      const [text, colouredId] = [item.aggregatedOutput ?? streamed, item.receipt?.colouredOutputId];
+      const output = h(Output, { text, threadId: place.threadId, wholeId: item.outputId, colouredId });
+      return call(item, `$ ${item.commandActions[0].command}`, output);
     }
     case "fileChange":
-      return {
-        element: call(
-          item,
-          item.changes.length === 1 ? "Edit" : `Edit ${item.changes.length} files`,
-          ...item.changes.map(change),
-        ),
-      };
-    case "collabAgentToolCall": {
-      const links = item.receiverThreadIds.map((/** @type {string} */ id) =>
-        h("a", { href: `#${id}` }, short(id)),
+      return call(
+        item,
+        `Edit ${count(item.changes.length, "file")}`,
+        item.changes.map((it) => change(it, place.folder)),
       );
-      return { element: call(item, item.receipt?.tool ?? item.tool, h("p", "why", ...links, item.prompt)) };
+    case "collabAgentToolCall": {
+      const links = item.receiverThreadIds.map((id) => h("a", { href: `#${id}/timeline` }, short(id)));
+      return call(item, item.receipt?.tool ?? item.tool, h("p", { class: "why" }, links, item.prompt));
     }
     case "imageView":
-      return { element: call(item, `View ${item.path}`) };
+      return call(item, `View ${item.path}`);
     case "contextCompaction":
-      return { element: h("article", "quiet", "The context was compacted. The whole history stays here.") };
-    default: {
-      if (item.tool === "update_plan" && item.outcome === "succeeded") return { element: plan(item) };
-      const result = item.contentItems?.[0]?.text ?? item.result?.content[0].text ?? item.error?.message;
-      return {
-        element: call(
-          item,
-          `${item.server ? `${item.server}: ` : ""}${item.tool} ${JSON.stringify(item.arguments)}`,
-          output(result),
-        ),
-      };
+      return h("article", { class: "quiet" }, "The context was compacted. The whole history stays here.");
+    case "mcpToolCall": {
+      const [first] = item.result?.content ?? [];
+      return call(
+        item,
+        `${item.server}: ${item.tool} ${JSON.stringify(item.arguments)}`,
+        result(first && "text" in first ? first.text : "", place),
+      );
+    }
+    case "dynamicToolCall": {
+      if (item.tool === "update_plan" && item.outcome === "succeeded") return plan(item, item.arguments);
+      const [first] = item.contentItems ?? [];
+      const text = item.success && first && "text" in first ? first.text : "";
+      const words = typeof item.arguments === "string" ? item.arguments : JSON.stringify(item.arguments);
+      return call(item, `${item.tool} ${words}`, result(text ?? "", place));
     }
   }
 }

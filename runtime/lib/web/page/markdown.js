@@ -1,44 +1,46 @@
-import { h } from "./dom.js";
+import { h, useEffect, useRef, useState } from "./libraries.js";
 import { post } from "./link.js";
+
+/** @import {ComponentChild} from "preact" */
+/** @typedef {string | [string, object?] | null} Step */
 
 const MAX_DEPTH = 64;
 const PAUSE_MS = 100;
 
-/** @param {any[]} steps as the server outlines them */
+/** @param {Step[]} steps as the server outlines them */
 function build(steps) {
-  const open = [h("div")];
+  /** @type {{name: string, attributes?: object, children: ComponentChild[]}[]} */
+  const open = [{ name: "div", children: [] }];
   for (const step of steps) {
-    const parent = open[Math.min(open.length - 1, MAX_DEPTH)];
-    if (step === null) open.pop();
-    else if (typeof step === "string") parent.append(step);
-    else open.push(parent.appendChild(h(step[0], step[1])));
+    if (typeof step === "string") open.at(-1)?.children.push(step);
+    else if (step) open.push({ name: step[0], attributes: step[1], children: [] });
+    else {
+      const { name, attributes = {}, children } = /** @type {typeof open[0]} */ (open.pop());
+      open
+        .at(-1)
+        ?.children.push(...(open.length > MAX_DEPTH ? children : [h(name, attributes, ...children)]));
+    }
   }
-  return open[0];
+  return open[0].children;
 }
 
-/** Text that may grow. It shows as it is until the server has outlined it. */
-export class Markdown {
-  element = h("div", "markdown plain");
-  #text = "";
-  #busy = false;
-
-  /** @param {string} text */
-  set(text) {
-    this.#text = text;
-    if (this.element.classList.contains("plain")) this.element.textContent = text;
-    if (!this.#busy && text) this.#render();
-  }
-
-  async #render() {
-    this.#busy = true;
-    for (let shown = ""; shown !== this.#text; await new Promise((wake) => setTimeout(wake, PAUSE_MS))) {
-      shown = this.#text;
-      const steps = await post("/markdown", shown)
-        .then((reply) => reply.json())
-        .catch(() => null);
-      this.element.classList.toggle("plain", !steps);
-      this.element.replaceChildren(steps ? build(steps) : this.#text);
+/** Text that may grow. It shows as it is until the server has outlined it. @param {{text: string}} props */
+export function Markdown({ text }) {
+  const [steps, setSteps] = useState(/** @type {Step[] | null} */ (null));
+  const work = useRef({ text, isBusy: false }).current;
+  work.text = text;
+  const outline = async () => {
+    work.isBusy = true;
+    for (let shown = ""; shown !== work.text; await new Promise((wake) => setTimeout(wake, PAUSE_MS))) {
+      shown = work.text;
+      setSteps(
+        await post("markdown", shown)
+          .then((reply) => reply.json())
+          .catch(() => null),
+      );
     }
-    this.#busy = false;
-  }
+    work.isBusy = false;
+  };
+  useEffect(() => void (work.isBusy || outline()), [text]);
+  return h("div", { class: steps ? "markdown" : "markdown plain" }, steps ? build(steps) : text);
 }

@@ -1,6 +1,9 @@
-import { h, revealed, short } from "./dom.js";
+import { h } from "./libraries.js";
+import { revealed, short } from "./words.js";
 
-/** Each has its own sign as well as its own colour. @type {Record<string, string>} */
+/** @import {Outcome, Receipt} from "./protocol.js" */
+
+/** Each has its own sign as well as its own colour. @type {Record<Outcome, string>} */
 const OUTCOMES = {
   succeeded: "✓ succeeded",
   failed: "✗ failed",
@@ -12,21 +15,27 @@ const OUTCOMES = {
   unknown: "? unknown",
 };
 
-/** @param {string | undefined} outcome */
+/** @param {Outcome | null | undefined} outcome */
 export const badge = (outcome) =>
-  h("span", `badge ${outcome ?? "working"}`, outcome ? (OUTCOMES[outcome] ?? outcome) : "● open");
+  h("span", { class: `badge ${outcome ?? "working"}` }, outcome ? OUTCOMES[outcome] : "● open");
 
-/** @param {string} role @param {Record<string, unknown>} facts */
-function column(role, facts) {
+/** @param {Record<string, unknown>} facts */
+export function table(facts) {
   const known = Object.entries(facts).filter(
-    ([, value]) => value !== null && value !== undefined && value !== "",
+    ([, value]) => ![null, undefined, ""].includes(/** @type {string} */ (value)),
   );
-  const rows = known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, revealed(String(value)))]);
-  return h("div", {}, h("h3", {}, role), h("dl", {}, ...rows));
+  return h(
+    "dl",
+    {},
+    known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, revealed(String(value)))]),
+  );
 }
 
-/** @param {any} it */
+/** @param {Receipt} it */
 export function receipt(it) {
+  const column = (/** @type {string} */ role, /** @type {Record<string, unknown>} */ facts) =>
+    h("div", {}, h("h3", {}, role), table(facts));
+  const enforced = /** @type {{tier: string, gaps: string[]} | null} */ (it.enforced);
   const verdict = it.decidedBy ? (it.allowed ? "allowed" : "not allowed") : "none";
   const columns = [
     column("Owner", {
@@ -38,15 +47,20 @@ export function receipt(it) {
     }),
     column("Governor", { asked: it.permission, verdict, by: it.decidedBy, why: it.reason }),
     column("Executor", {
-      outcome: OUTCOMES[it.outcome]?.slice(2),
+      outcome: OUTCOMES[it.outcome].slice(2),
       exit: it.exitCode,
       signal: it.signal,
       took: it.durationMs === null ? null : `${it.durationMs} ms`,
-      sandbox: it.enforced?.tier,
-      gaps: it.enforced?.gaps.join("; "),
+      sandbox: enforced?.tier,
+      gaps: enforced?.gaps.join("; "),
       output: it.outputDigest && `${it.outputBytes} bytes, ${it.outputDigest.slice(0, 12)}`,
       files: it.files.join(", "),
     }),
   ];
-  return h("details", "receipt", h("summary", {}, "Receipt"), h("div", "roles", ...columns));
+  return h(
+    "details",
+    { class: "receipt" },
+    h("summary", {}, "Receipt"),
+    h("div", { class: "roles" }, columns),
+  );
 }

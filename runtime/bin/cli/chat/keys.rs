@@ -1,0 +1,138 @@
+//! What each key does.
+
+use anyhow::{Result, ensure};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use selvedge::protocol::{editing::FileSearch, method, params::TurnInterrupt};
+use tokio::time::Instant;
+
+use super::session::{QUIET, Session};
+
+const MAX_COMPLETIONS: usize = 6;
+
+impl Session<'_> {
+    pub async fn take_input(&mut self, input: Event) -> Result<()> {
+        self.is_draft_older &= !self.draft.text().is_empty();
+        match input {
+            Event::Paste(text) => {
+                self.draft.replace(0, &text.replace("\r\n", "\n").replace('\r', "\n"))
+            }
+            Event::Key(key) if key.code == KeyCode::Tab => return self.complete().await,
+            Event::Key(key) => {
+                self.completions.clear();
+                let was_quiet =
+                    std::mem::replace(&mut self.stirred_at, Instant::now()).elapsed() >= QUIET;
+                return self.press(key, was_quiet).await;
+            }
+            _ => {}
+        }
+        self.completions.clear();
+        Ok(())
+    }
+
+    async fn press(&mut self, key: KeyEvent, was_quiet: bool) -> Result<()> {
+        let (is_blank, is_control) =
+            (self.draft.text().is_empty(), key.modifiers == KeyModifiers::CONTROL);
+        let is_plain = key.modifiers.difference(KeyModifiers::SHIFT).is_empty();
+        let is_bounce = self.answered_at.is_some_and(|at| at.elapsed() < QUIET);
+match key.code {
+            KeyCode::Char('c') if is_control && !is_blank => drop(self.draft.take()),
+            KeyCode::Char('d') if is_control && is_blank => self.has_quit = true,
+            KeyCode::Char('c') if is_control && self.is_offline => self.has_quit = true,
+            KeyCode::Char('c') if is_control => self.interrupt().await?,
+            KeyCode::Esc => self.interrupt().await?,
+            KeyCode::Char('j') if is_control => self.draft.replace(0, "\n"),
+            KeyCode::Enter if !key.modifiers.is_empty() => self.draft.replace(0, "\n"),
+            KeyCode::Enter if self.draft.halves().0.ends_with('\\') => self.draft.replace(1, "\n"),
+            KeyCode::Enter => self.enter().await?,
+            KeyCode::Up => self.draft.up(),
+            KeyCode::Down => self.draft.down(),
+            // What lasts takes a capital, so that the start of a sentence cannot grant it.
+            KeyCode::Char(choice @ ('y' | 'n' | 'S' | 'A' | 'c'))
+                if is_plain && is_blank && (self.awaits_key() || is_bounce) => {
+if was_quiet && !is_bounce {
+                    self.reply(choice.into()).await?;
+self.answered_at = Some(Instant::now());
+                }
+            }
+            _ => self.draft.edit(key),
+        }
+        Ok(())
+    }
+
+    pub fn ensure_online(&self) -> Result<()> {
+        ensure!(
+            !self.is_offline,
+            "the daemon is gone, so that was not sent; `selvedge daemon start` starts it"
+        );
+        Ok(())
+    }
+
+    async fn interrupt(&mut self) -> Result<()> {
+        self.ensure_online()?;
+        let (client, thread_id) = (&mut self.follower.client, self.follower.thread);
+        if !self.thread.activity.is_under_way() {
+            self.transcript.dim("Nothing runs. Ctrl-D leaves.");
+        } else if client
+            .call(method::TurnInterrupt, &TurnInterrupt { thread_id, turn_id: None })
+            .await
+            .is_err()
+        {
+            // With no turn, it is the sub-agents that work.
+            client.call(method::ThreadStop, &thread_id.into()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn reply(&mut self, typed: String) -> Result<()> {
+        self.ensure_online()?;
+        let Some(prompt) = self.prompts.front_mut() else { return Ok(()) };
+        let Some(answer) = prompt.take(typed) else {
+            self.transcript.line(prompt.text());
+            return Ok(());
+        };
+        let words = if answer.accepts() { "  Allowed." } else { "  Answered." };
+        let was_first = self.follower.client.answer(&prompt.approval, answer).await?;
+        self.transcript.dim(if was_first { words } else { crate::cli::prompt::TOO_LATE });
+        self.prompts.pop_front();
+        self.pose();
+        Ok(())
+    }
+
+    async fn complete(&mut self) -> Result<()> {
+        let typed = self.completions.back().map_or(self.draft.word(), String::as_str).to_string();
+        if let (true, Some(query)) = (self.completions.is_empty(), typed.strip_prefix('@')) {
+            self.ensure_online()?;
+            let params = FileSearch { query: query.into(), roots: vec![self.thread.cwd.clone()] };
+            let files = self.follower.client.call(method::FileSearch, &params).await?.files;
+            self.completions =
+                files.iter().take(MAX_COMPLETIONS).map(|file| format!("@{}", file.path)).collect();
+        } else if self.completions.is_empty() {
+            self.completions = self.matching_commands().map(|(name, _)| name).collect();
+        }
+        if let Some(next) = self.completions.pop_front() {
+            self.draft.replace(typed.len(), &next);
+            self.completions.push_back(next);
+        }
+        Ok(())
+    }
+
+    fn matching_commands(&self) -> impl Iterator<Item = (String, String)> {
+        let typed = self.draft.text().to_lowercase();
+        self.commands().filter(move |(name, _)| !typed.is_empty() && name.starts_with(&typed))
+    }
+
+    pub fn suggestions(&self) -> Vec<String> {
+        if self.completions.len() > 1 {
+            return self
+                .completions
+                .iter()
+                .take(self.completions.len() - 1)
+                .map(|it| format!("Tab: {it}"))
+                .collect();
+        }
+        self.matching_commands()
+            .take(2 * MAX_COMPLETIONS)
+            .map(|(name, about)| format!("{name} {about}"))
+            .collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! The commands that start with `/`, which `chat` and editors share.
+
+use anyhow::{Result, ensure};
+use selvedge::{
+    GoalStatus, ThreadId, TurnId,
+    client::{Client, fresh_key},
+    protocol::{
+        editing::{Mode, ReviewStart, ReviewTarget},
+        method,
+        params::{DiffRead, GoalSet, ModelList, OfTurn, Overrides, ThreadSettings, ThreadUndo},
+    },
+};
+
+pub struct Command {
+    pub name: &'static str,
+    pub arguments: &'static str,
+    pub about: &'static str,
+}
+
+pub const COMMANDS: [Command; 7] = [
+    Command {
+        name: "model",
+        arguments: "[NAME]",
+        about: "list the models, or go on with this one",
+    },
+    Command { name: "diff", arguments: "", about: "show all that the thread has changed" },
+    Command {
+        name: "undo",
+        arguments: "",
+        about: "put back the files of the latest turn that changed any",
+    },
+    Command { name: "compact", arguments: "", about: "shorten the conversation" },
+    Command {
+        name: "goal",
+        arguments: "[TASK [--until COMMAND] | pause | resume | clear]",
+        about: "show or set the goal",
+    },
+    Command {
+        name: "plan",
+        arguments: "",
+        about: "turn plan mode on or off; in it, nothing is written",
+    },
+    Command {
+        name: "review",
+        arguments: "[WHAT]",
+        about: "review the uncommitted changes, or what you name",
+    },
+];
+
+pub enum Done {
+    Said(String),
+    Diff(String),
+    Started(TurnId),
+}
+
+/// The name and the rest of a line that starts with `/`.
+pub fn split(line: &str) -> Option<(String, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    Some((name.to_lowercase(), rest.trim()))
+}
+
+pub async fn configure(
+    client: &mut Client,
+    thread_id: ThreadId,
+    overrides: Overrides,
+) -> Result<()> {
+    client.call(method::SettingsUpdate, &ThreadSettings { thread_id, overrides }).await.map(drop)
+}
+
+/// `None` if the line is not one of [`COMMANDS`].
+pub async fn run(client: &mut Client, thread: ThreadId, line: &str) -> Result<Option<Done>> {
+    let Some((name, rest)) = split(line) else { return Ok(None) };
+    let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
+        return Ok(None);
+    };
+    ensure!(rest.is_empty() || !command.arguments.is_empty(), "/{name} takes no more words");
+    Ok(Some(match command.name {
+        "model" => Done::Said(model(client, thread, rest).await?),
+        "diff" => diff(client, thread).await?,
+        "undo" => Done::Said(undo(client, thread).await?),
+        "compact" => {
+            Done::Started(client.call(method::CompactStart, &thread.into()).await?.turn_id)
+        }
+        "goal" => Done::Said(goal(client, thread, rest).await?),
+        "plan" => Done::Said(plan(client, thread).await?.into()),
+        _ if rest.is_empty() => {
+            Done::Started(review(client, thread, ReviewTarget::UncommittedChanges).await?)
+        }
+        _ => Done::Started(
+            review(client, thread, ReviewTarget::Custom { instructions: rest.into() }).await?,
+        ),
+    }))
+}
+
+pub async fn review(
+    client: &mut Client,
+    thread_id: ThreadId,
+    target: ReviewTarget,
+) -> Result<TurnId> {
+    let params = ReviewStart { thread_id, target, client_user_message_id: Some(fresh_key()) };
+    Ok(client.call(method::ReviewStart, &params).await?.turn.id)
+}
+
+async fn model(client: &mut Client, thread: ThreadId, name: &str) -> Result<String> {
+    if name.is_empty() {
+        let models = client.call(method::ModelList, &ModelList::default()).await?.data;
+        let names: String = models.iter().map(|it| format!("\n  {}", it.qualified_name)).collect();
+        return Ok(format!("Choose with /model NAME:{names}"));
+    }
+    configure(client, thread, Overrides { model: Some(name.into()), ..Overrides::default() })
+        .await?;
+    let thread = client.thread(thread).await?;
+    Ok(format!("The model is now {}/{}.", thread.model_provider, thread.model))
+}
+
+async fn diff(client: &mut Client, thread_id: ThreadId) -> Result<Done> {
+    let params = DiffRead { turn: OfTurn { thread_id, turn_id: None }, all: Some(true) };
+    let found = client.call(method::DiffRead, &params).await?;
+    let skipped: String = found.skipped.iter().map(|it| format!("Not covered: {it}\n")).collect();
+    Ok(match found.diff.is_empty() {
+        true => Done::Said(skipped + "No file was changed."),
+        false => Done::Diff(found.diff + &skipped),
+    })
+}
+
+/// Each time, it goes one turn further back.
+async fn undo(client: &mut Client, thread_id: ThreadId) -> Result<String> {
+    let turns = client.call(method::ChangesList, &thread_id.into()).await?.data;
+    let latest =
+        turns.iter().rfind(|it| it.thread_id == thread_id && !it.is_undone && !it.diff.is_empty());
+    let Some(latest) = latest else { return Ok("Nothing is left to undo.".into()) };
+    let params =
+        ThreadUndo { turn: OfTurn { thread_id, turn_id: Some(latest.turn_id) }, dry_run: None };
+    let undone = client.call(method::ThreadUndo, &params).await?;
+    let line = |path: &std::path::PathBuf| {
+        let doubt = if undone.uncertain_files.contains(path) {
+            " (it changed while a command ran)"
+        } else {
+            ""
+        };
+        format!("\n  {}{doubt}", path.display())
+    };
+    let Some(copies) = &undone.copies else {
+        return Ok(format!("{} were put back.", undone.restored_files.len()));
+    };
+    let names: String = undone.restored_files.iter().map(line).collect();
+    Ok(format!("Put back:{names}\nWhat they held is in {}", copies.display()))
+}
+
+async fn goal(client: &mut Client, thread_id: ThreadId, words: &str) -> Result<String> {
+    let mut params = GoalSet { thread_id, ..GoalSet::default() };
+    match words.to_lowercase().as_str() {
+        "" => {}
+        "clear" => _ = client.call(method::GoalClear, &thread_id.into()).await?,
+        "pause" => params.status = Some(GoalStatus::Paused),
+        "resume" => params.status = Some(GoalStatus::Active),
+        _ => {
+            let mut parts = words.split("--until").map(|part| part.trim().to_string());
+            // As in a shell, a check may stand in quotes.
+            let unquoted = |check: String| {
+                shlex::split(&check).filter(|it| it.len() == 1).map_or(check, |it| it.concat())
+            };
+            params.objective = parts.next();
+            params.checks = Some(parts.map(unquoted).collect());
+        }
+    }
+    if params.status.is_some() || params.objective.is_some() {
+        client.call(method::GoalSet, &params).await?;
+    }
+    let Some(goal) = client.call(method::GoalGet, &thread_id.into()).await?.goal else {
+        return Ok("There is no goal.".into());
+    };
+    let checks: String = goal.checks.iter().map(|check| format!("\n  until {check}")).collect();
+    let reason = goal.reason.map(|it| format!(", since {it}")).unwrap_or_default();
+    let status = format!("{:?}", goal.status).to_lowercase();
+    Ok(format!("Goal ({status}{reason}): {}{checks}", goal.objective))
+}
+
+async fn plan(client: &mut Client, thread: ThreadId) -> Result<&'static str> {
+    let (mode, words) = match client.thread(thread).await?.planning {
+        true => (Mode::Default, "Plan mode is off."),
+        false => (Mode::Plan, "Plan mode is on: the agent only reads. /plan turns it off."),
+    };
+    configure(
+        client,
+        thread,
+        Overrides { collaboration_mode: Some(mode.into()), ..Overrides::default() },
+    )
+    .await?;
+    Ok(words)
+}

@@ -1,0 +1,46 @@
+// What a command wrote, with its colours, and whole if the reader asks.
+
+import { Anser, Fragment, h, useLayoutEffect, useMemo, useRef, useState } from "./libraries.js";
+import { useReply } from "./state.js";
+import { revealed } from "./words.js";
+
+const MAX_COLOURED_PIECES = 20_000;
+const NEAR_PIXELS = 20;
+
+/** @param {string} text */
+function coloured(text) {
+  if (!text.includes("\x1b")) return revealed(text);
+  const pieces = Anser.ansiToJson(text, { use_classes: true, remove_empty: true });
+  if (pieces.length > MAX_COLOURED_PIECES) return revealed(pieces.map((piece) => piece.content).join(""));
+  return pieces.map(({ content, fg, fg_truecolor, decorations }) => {
+    const style = fg_truecolor ? { color: `rgb(${fg_truecolor})` } : undefined;
+    const kinds = [fg?.replace("bright-", ""), decorations.includes("bold") && "ansi-bold"];
+    return h("span", { class: kinds.filter(Boolean).join(" "), style }, revealed(content));
+  });
+}
+
+/** @param {{text: string, threadId: string, wholeId?: string | null, colouredId?: string | null}} props */
+export function Output({ text, threadId, wholeId, colouredId }) {
+  const [isWhole, setWhole] = useState(false);
+  const outputId = isWhole || !wholeId ? (colouredId ?? wholeId) : null;
+  const shown = useReply("thread/output/read", outputId ? { threadId, outputId } : null)?.text ?? text;
+  const box = useRef(/** @type {HTMLPreElement | null} */ (null));
+  const isAtEnd = useRef(true);
+  useLayoutEffect(() => {
+    if (box.current && isAtEnd.current && !isWhole) box.current.scrollTop = box.current.scrollHeight;
+  }, [shown]);
+  const onScroll = () => {
+    const { scrollHeight, scrollTop, clientHeight } = /** @type {HTMLElement} */ (box.current);
+    isAtEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_PIXELS;
+  };
+  const pieces = useMemo(() => coloured(shown), [shown]);
+  return h(
+    Fragment,
+    {},
+    shown &&
+      h("pre", { class: isWhole ? "output whole" : "output", tabIndex: 0, ref: box, onScroll }, pieces),
+    wholeId &&
+      !isWhole &&
+      h("button", { class: "link", onClick: () => setWhole(true) }, "Read the whole output"),
+  );
+}

@@ -1,0 +1,96 @@
+// Threads as a list, and as a tree of agents.
+
+import { h, useEffect, useState } from "./libraries.js";
+import { overview } from "./overview.js";
+import { complain, useChanging, useReply } from "./state.js";
+import { count, doing, dollars, folder, isUnderWay, short, state, title, when } from "./words.js";
+
+/** @import {Thread} from "./protocol.js" */
+
+const TYPING_MS = 200;
+
+/** @param {Thread} thread @param {string} detail @param {string} current */
+function row(thread, detail, current, href = `#${thread.id}`) {
+  const heading = h("span", { class: "line" }, h("strong", { class: "grow" }, title(thread)), state(thread));
+  const properties = { class: "thread", href, "aria-current": thread.id === current || undefined };
+  return h("a", properties, heading, h("span", { class: "quiet" }, detail));
+}
+
+/** @param {Thread} thread */
+function about(thread) {
+  const now = isUnderWay(thread) ? doing(thread.activity) : when(thread.updatedAt * 1000);
+  return `${folder(thread).split("/").at(-1)} · ${now}`;
+}
+
+/** @param {{current: string}} props */
+export function Sidebar({ current }) {
+  const [typed, setTyped] = useState("");
+  const [searchTerm, setSearchTerm] = useState("");
+  useEffect(() => {
+    const timer = setTimeout(() => setSearchTerm(typed.trim()), TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  const { inbox, nextCursor, threads } = useChanging(overview);
+  const hits = useReply("thread/search", searchTerm ? { searchTerm, limit: 100 } : null);
+  const found = hits?.data.map(({ thread, snippet, turnId }) => {
+    const place = turnId ? `/timeline/${turnId}/${encodeURIComponent(searchTerm)}` : "";
+    return h(
+      "li",
+      { key: thread.id },
+      row(threads.get(thread.id) ?? thread, snippet, current, `#${thread.id}${place}`),
+    );
+  });
+  const rows = found ?? overview.roots().map((it) => h("li", { key: it.id }, row(it, about(it), current)));
+  const place = (/** @type {string} */ name, /** @type {import("preact").ComponentChild[]} */ ...label) =>
+    h("a", { href: `#${name}`, "aria-current": name === current || undefined }, ...label);
+  return h(
+    "nav",
+    { "aria-label": "Threads" },
+    h(
+      "header",
+      {},
+      h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }),
+      h("h1", {}, "Selvedge"),
+      h("a", { class: "button", href: "#new" }, "New job"),
+    ),
+    h(
+      "div",
+      { class: "places" },
+      place("inbox", "Inbox ", inbox.length > 0 && h("span", { class: "badge needsPerson" }, inbox.length)),
+      place("schedules", "Schedules"),
+      place("costs", "Costs"),
+    ),
+    h("input", {
+      id: "search",
+      type: "search",
+      placeholder: "Search all threads  ( / )",
+      "aria-label": "Search all threads",
+      onInput: (/** @type {InputEvent} */ event) =>
+        setTyped(/** @type {HTMLInputElement} */ (event.target).value),
+    }),
+    h(
+      "ul",
+      { id: "threads" },
+      rows.length ? rows : h("li", { class: "quiet empty" }, found ? "Nothing found." : "No threads yet."),
+    ),
+    nextCursor && !found && h("button", { onClick: () => overview.more().catch(complain) }, "More threads"),
+  );
+}
+
+/** @param {Thread} agent @param {Thread[]} all @param {string} current @returns {import("preact").ComponentChild} */
+export function branch(agent, all, current) {
+  const children = all.filter((child) => child.parentThreadId === agent.id);
+  const spent = agent.costUsd ? dollars(agent.costUsd) : count(agent.totalTokens, "token");
+  const detail = [short(agent.id), agent.agentRole, spent, doing(agent.activity)].filter(Boolean).join(" · ");
+  return h(
+    "li",
+    { key: agent.id },
+    row(agent, detail, current, `#${agent.id}/timeline`),
+    children.length > 0 &&
+      h(
+        "ul",
+        {},
+        children.map((child) => branch(child, all, current)),
+      ),
+  );
+}

@@ -1,0 +1,56 @@
+// What views share: things that change, and replies that follow them.
+
+import { useEffect, useLayoutEffect, useReducer, useState } from "./libraries.js";
+import { link } from "./link.js";
+
+/** @import {Protocol} from "./protocol.js" */
+
+export class Changing {
+  /** @type {Set<() => void>} */
+  watchers = new Set();
+
+  changed() {
+    this.watchers.forEach((watcher) => watcher());
+  }
+}
+
+/** Draws the view again whenever `thing` changes. @template {Changing} T @param {T} thing */
+export function useChanging(thing) {
+  const [, advance] = useReducer((/** @type {number} */ count) => count + 1, 0);
+  useLayoutEffect(() => {
+    const watcher = () => advance(undefined);
+    thing.watchers.add(watcher);
+    return () => void thing.watchers.delete(watcher);
+  }, [thing]);
+  return thing;
+}
+
+export const banner = Object.assign(new Changing(), { words: "" });
+
+/** @param {string} words empty takes the banner down */
+export function announce(words) {
+  banner.words = words;
+  banner.changed();
+}
+
+/** @param {unknown} error */
+export const complain = (error) => announce(error instanceof Error ? error.message : String(error));
+
+/** The reply to a request, which is made again when `version` changes.
+ * @template {import("./link.js").Method} M @param {M} method
+ * @param {Protocol["methods"][M] | null} params @param {unknown} [version] */
+export function useReply(method, params, version) {
+  const key = JSON.stringify(params);
+  const [known, setKnown] = useState(
+    /** @type {{key: string, reply: Protocol["replies"][M]} | null} */ (null),
+  );
+  useEffect(() => {
+    let isWanted = true;
+    if (params) link.call(method, params).then((reply) => isWanted && setKnown({ key, reply }), complain);
+    return () => void (isWanted = false);
+  }, [key, version]);
+  return known?.key === key ? known.reply : undefined;
+}
+
+/** A page that is not served securely has no `randomUUID`. */
+export const freshKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");

@@ -1,0 +1,168 @@
+// One thread: what it is doing, its panes, and what can be done to it.
+
+import { Cards } from "./approvals.js";
+import { Changes } from "./changes.js";
+import { Composer, say } from "./composer.js";
+import { h, useEffect, useMemo, useState } from "./libraries.js";
+import { link } from "./link.js";
+import { overview } from "./overview.js";
+import { Report } from "./report.js";
+import { branch } from "./sidebar.js";
+import { complain, useChanging, useReply } from "./state.js";
+import { Timeline } from "./timeline.js";
+import { Transcript } from "./transcript.js";
+import { count, doing, dollars, folder, isUnderWay, quiet, revealed, state, title } from "./words.js";
+
+/** @import {ComponentChildren} from "preact" */
+/** @import {Queued, Thread} from "./protocol.js" */
+
+const PANES = ["Report", "Timeline", "Changes", "Agents"];
+
+/** @param {string} heading @param {ComponentChildren} about @param {ComponentChildren} aside @param {...ComponentChildren} body */
+export const frame = (heading, about, aside, ...body) =>
+  h(
+    "main",
+    {},
+    h(
+      "header",
+      {},
+      h("a", { id: "back", class: "button", href: "#", "aria-label": "All threads" }, "‹"),
+      h(
+        "div",
+        { class: "grow" },
+        h("h2", { id: "title" }, heading),
+        h("p", { id: "about", class: "quiet" }, about),
+      ),
+      aside,
+    ),
+    ...body,
+  );
+
+/** @param {string} label @param {() => Promise<unknown>} act */
+const action = (label, act) => h("button", { type: "button", onClick: () => act().catch(complain) }, label);
+
+/** @param {Thread} thread @param {number} cost */
+function remedy({ id: threadId, activity, maxCost }, cost) {
+  if (activity?.state !== "failed" && activity?.state !== "retrying") return null;
+  if (!maxCost || cost < maxCost) return action("Retry now", () => link.act("turn/retry", { threadId }));
+  const raised = 2 * cost;
+  return action(`Raise the limit to ${dollars(raised)}`, () =>
+    link.act("turn/retry", { threadId, maxCost: raised }),
+  );
+}
+
+/** What the timeline does not show: why it waits, messages that are not yet read, and commands that run on.
+ * @param {{thread: Thread, cost: number}} props */
+function Pending({ thread, cost }) {
+  const threadId = thread.id;
+  const steers = useReply("turn/steers/list", { threadId }, thread)?.data ?? [];
+  const queue = useReply("thread/queue/list", { threadId }, thread)?.data ?? [];
+  const terminals = useReply("thread/backgroundTerminals/list", { threadId }, thread)?.data ?? [];
+  const line = (
+    /** @type {string} */ kind,
+    /** @type {string} */ words,
+    /** @type {ComponentChildren} */ button,
+  ) => h("li", { class: `line ${kind}` }, h("span", { class: "grow" }, revealed(words)), button);
+  const said = (/** @type {Queued} */ { input }) =>
+    input.map((it) => (it.type === "text" ? it.text : "[picture]")).join(" ");
+  const why = thread.activity?.state !== "needsPerson" && doing(thread.activity);
+  return h(
+    "ul",
+    { id: "pending" },
+    why && thread.preview && line(`activity ${thread.activity?.state}`, why, remedy(thread, cost)),
+    steers.map((it) => line("unread", `Not yet read: ${said(it)}`, null)),
+    queue.map((it) =>
+      line(
+        "unread",
+        `Queued: ${said(it)}`,
+        action("Drop", () => link.act("thread/queue/delete", { threadId, queuedSubmissionId: it.id })),
+      ),
+    ),
+    terminals.map(({ command, processId }) =>
+      line(
+        "terminal",
+        `Still running: ${command}`,
+        action("Stop", () => link.act("thread/backgroundTerminals/terminate", { threadId, processId })),
+      ),
+    ),
+  );
+}
+
+/** @param {Thread} thread @param {Thread[]} tree @param {number} cost */
+function about(thread, tree, cost) {
+  const parent = tree.find((it) => it.id === thread.parentThreadId);
+  const spent = cost ? dollars(cost) : count(thread.totalTokens, "token");
+  const facts = [
+    `${thread.modelProvider}/${thread.model}`,
+    thread.maxCost ? `${spent} of ${dollars(thread.maxCost)}` : spent,
+    thread.planning && "plan mode",
+    folder(thread),
+  ];
+  return [
+    parent && [h("a", { href: `#${parent.id}/timeline` }, `↑ ${title(parent).slice(0, 40)}`), " · "],
+    facts.filter(Boolean).join(" · "),
+  ];
+}
+
+/** @param {{threadId: string, pane?: string, sought?: import("./timeline.js").Sought}} props */
+export function ThreadView({ threadId, pane, sought }) {
+  const thread = useChanging(overview).threads.get(threadId);
+  const transcript = useMemo(() => new Transcript(threadId), []);
+  const [first, setFirst] = useState("");
+  useEffect(() => {
+    const load = async () => {
+      const found = await overview.find(threadId);
+      await overview.find(found.sessionId);
+      await link.call("thread/list", { ancestorThreadId: found.sessionId }, ({ data }) => overview.add(data));
+      const { goal } = await link.call("thread/goal/get", { threadId });
+      setFirst(
+        (known) => known || (!isUnderWay(found) && (goal || found.worktreeOf) ? "report" : "timeline"),
+      );
+    };
+    load().catch(complain);
+  }, [overview.version]);
+  useEffect(() => transcript.follow(), []);
+  if (!thread) return frame(first ? "It has been deleted" : "…", "", null);
+
+  const [shown, tree] = [pane || first, overview.tree(thread.sessionId)];
+  const cost = tree.reduce((sum, it) => sum + (it.costUsd ?? 0), 0);
+  const isWorking = thread.status.type === "active";
+  const root = tree.find((it) => it.id === thread.sessionId);
+  const version = tree.map((it) => `${it.updatedAt} ${it.activity?.state}`).join();
+  /** @type {Record<string, () => ComponentChildren>} */
+  const panes = {
+    report: () => h(Report, { threadId, version }),
+    changes: () => h(Changes, { thread, version }),
+    agents: () => root && h("ul", { class: "tree" }, branch(root, tree, threadId)),
+  };
+  const tab = (/** @type {string} */ label) => {
+    const name = label.toLowerCase();
+    return h("a", { href: `#${threadId}/${name}`, "aria-current": name === shown || undefined }, label);
+  };
+  const stop = () => link.act(isWorking ? "turn/interrupt" : "thread/stop", { threadId });
+  return frame(
+    title(thread),
+    about(thread, tree, cost),
+    state(thread),
+    h("div", { id: "tabs" }, PANES.map(tab)),
+    shown === "timeline"
+      ? h(Timeline, { transcript, sought })
+      : h("section", { key: shown, id: shown, class: "pane", tabIndex: 0 }, panes[shown]?.() ?? quiet("…")),
+    h(Pending, { thread, cost }),
+    h(
+      "section",
+      { id: "approvals", "aria-label": "Waiting for you", "aria-live": "polite" },
+      h(Cards, { approvals: thread.pendingApprovals, current: threadId }),
+    ),
+    h(
+      Composer,
+      {
+        name: threadId,
+        label: isWorking ? "Steer" : "Send",
+        placeholder: isWorking ? "Add to the running turn" : "What should the agent do?",
+        send: (text, key) => say(threadId, text, key).then(() => (location.hash = `${threadId}/timeline`)),
+      },
+      isUnderWay(thread) && action("Interrupt", stop),
+    ),
+  );
+}

@@ -1,0 +1,114 @@
+"""`selvedge chat` and `ls --watch`, in tmux."""
+
+import pytest
+
+from daemon import BINARY, ESCALATED, HOLD, eventually
+from model import call, say, script, shell
+from terminal import Terminal
+
+
+@pytest.fixture
+def chat(daemon):
+    daemon.write("invoice.py", "old\n")
+    (daemon.work / ".agents/skills/tidy").mkdir(parents=True)
+    daemon.write(
+        ".agents/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies up\n---\nTidy."
+    )
+    daemon.commit()
+    terminal = Terminal(daemon)
+    terminal.open(BINARY)
+    terminal.shows("scripted/scripted")
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+def test_typing_steers_and_a_kill_loses_nothing(daemon, chat):
+    chat.enter(script(shell(f"echo ran >> runs; echo live''ly; {HOLD}")))
+    chat.shows("│ lively")
+    chat.enter(script(say("**b\\157ld** and `code`\n\n- one\n")))
+    chat.shows("not yet read")
+    daemon.kill()
+    chat.shows("The daemon is gone")
+    chat.enter("while it is down")
+    chat.shows("that was not sent")
+    daemon.start()
+    daemon.release()
+    chat.shows("b\\157ld and code\n\n• one")
+    chat.hides("not yet read")
+    chat.shows("> while it is down\nscripted/scripted · context 0% · $0.")
+    assert daemon.read("runs") == "ran\n"
+
+
+def test_no_key_answers_an_approval_that_it_was_not_meant_for(daemon, chat):
+    one, two = (shell(f"echo {word} >> runs", **ESCALATED) for word in ("one", "two"))
+    chat.enter(script(shell(f"echo in > running; {HOLD}"), one, two))
+    daemon.await_file("running")
+    chat.keys("-l", "sa")
+    chat.shows("> sa")
+    daemon.release()
+    chat.shows("first send your message")
+    chat.keys("-l", "y A")
+    chat.shows("> say A")
+    chat.keys("C-c")
+    chat.shows("One key answers")
+    chat.keys("y", "y", "y")
+    chat.shows("┆ echo two")
+    chat.shows("One key answers")
+    assert daemon.read("runs") == "one\n"
+    daemon.cli("deny")
+    chat.shows("It no longer waits")
+
+
+def test_lines_history_and_completion(daemon, chat):
+    chat.keys("-l", "look at @invo")
+    chat.keys("Tab", "M-Enter")
+    chat.enter("pasted\nlines")
+    chat.shows("no script")
+    assert "> look at @invoice.py\n> pasted\n> lines" in daemon.cli("show")
+    chat.keys("C-d")
+    eventually(lambda: not chat.screen(), "it did not leave")
+    chat.open(BINARY, "chat")
+    chat.shows("/help")
+    chat.keys("Up")
+    chat.shows("> look at @invoice.py\n  pasted")
+    chat.keys("C-c", "/", "t")
+    chat.shows("/tidy · Tidies up")
+    chat.keys("C-c")
+    chat.enter(f"/resume {daemon.records('ls')[1]['id']}")
+    chat.shows("no script")
+    chat.enter("/quit")
+    eventually(lambda: len(daemon.records("ls")) == 1, "the blank thread stayed")
+
+
+def test_the_slash_commands(daemon, chat):
+    edit = call("edit_file", path="invoice.py", old_string="old", new_string="new")
+    for typed, shown in [
+        ("/plan", "· plan mode"),
+        (script(shell("echo x > planned")), "Read-only file system"),
+        ("/plan", "Plan mode is off"),
+        (script(edit), "1 file changed"),
+        ("/diff", "+++ b/invoice.py"),
+        ("/undo", "Put back"),
+        ("!echo mi''ne | tee own", "│ mine"),
+        ("/model other", "scripted/other"),
+        ("/review", "Review the uncommitted changes"),
+        ("/compact", "compacting the context"),
+        ("/goal finish --until 'test -e own'", "$ test -e own"),
+        ("/goal", "Goal (complete)"),
+        ("/nothing", "there is no command /nothing"),
+    ]:
+        chat.enter(typed)
+        chat.shows(shown)
+        chat.idle()
+    assert (daemon.read("invoice.py"), daemon.read("planned")) == ("old\n", "")
+
+
+def test_ls_watches_this_project(daemon, chat):
+    chat.close()
+    daemon.cli("run", "-C", str(daemon.root / "user"), "--name", "elsewhere", "hi")
+    chat.open(BINARY, "ls", "--here", "--watch")
+    daemon.cli("run", "--detach", "--name", "nearby", script(shell(HOLD)))
+    chat.shows("working")
+    daemon.release()
+    chat.shows("done ")
+    assert "$0." in chat.screen() and "no turn" not in chat.screen() and "elsewhere" not in chat.screen()
