@@ -101,3 +101,65 @@ async fn a_policy_that_keeps_panicking_costs_the_turn_and_not_the_thread() {
     assert!(end.to_string().contains("a bad policy"), "{end}");
     thread.delete().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_run_gives_the_answer_of_a_goal_and_streams_one_turn() {
+    use futures::StreamExt;
+    use selvedge::{Event, Goal, Happening, Message};
+    let (home, work) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let model = ScriptedModel::new([
+        ScriptedModel::shell("echo x >> rounds"),
+        ScriptedModel::say(r#"{"n": 2}"#),
+    ]);
+    let runtime = builder(home.path(), model).build().await.unwrap();
+    let thread = runtime.start(Settings::new(work.path())).await.unwrap();
+    let goal = Goal::new("go").until("test $(wc -l < rounds) = 2");
+    let run = thread.run(Message::from("go").goal(goal)).await.unwrap();
+    assert_eq!((run.end, run.answer.as_str()), (TurnEnd::Completed, r#"{"n": 2}"#));
+    assert_eq!(std::fs::read_to_string(work.path().join("rounds")).unwrap(), "x\nx\n");
+
+    let typed: std::collections::BTreeMap<String, u8> = thread.run_as("again").await.unwrap();
+    assert_eq!(typed["n"], 2);
+    assert!(matches!(thread.run_as::<bool>("wrong").await, Err(Error::Unfinished(_))));
+
+    let second = thread.turns(&Paging::default()).unwrap().entries[1].id;
+    let events: Vec<_> = thread.events(second).unwrap().map(Result::unwrap).collect().await;
+    assert!(matches!(events[0], Event::Recorded { what: Happening::TurnStarted, .. }));
+    assert!(
+        events.iter().all(|it| matches!(it, Event::Recorded { turn, .. } if *turn == Some(second)))
+    );
+}
+
+#[tokio::test]
+async fn a_tool_times_out_reports_progress_and_hears_of_an_interrupt() {
+    use futures::StreamExt;
+    use selvedge::{Event, Json, ToolContext};
+    type Nothing = std::collections::HashMap<String, u8>;
+    let home = tempfile::tempdir().unwrap();
+    let hang = Tool::new("hang", "", async |_: Nothing, _| {
+        std::future::pending::<Result<String, String>>().await
+    });
+    let crawl = Tool::with_context("crawl", "", async |_: Nothing, context: ToolContext| {
+        context.progress("3 of 9");
+        context.interrupted().await;
+        Ok::<_, String>(Json([3]))
+    });
+    let model =
+        ScriptedModel::new(["hang", "crawl"].map(|name| ScriptedModel::call(name, json!({}))));
+    let builder = builder(home.path(), model)
+        .tool(hang.timeout(std::time::Duration::from_millis(1)))
+        .tool(crawl);
+    let thread = builder.build().await.unwrap().start(Settings::new("/")).await.unwrap();
+    let (mut events, turn) = (thread.subscribe(None).unwrap(), thread.send("go").await.unwrap());
+    while !matches!(events.next().await, Some(Ok(Event::Activity(it))) if it.detail == "crawl: 3 of 9")
+    {
+    }
+    thread.interrupt(None).await.unwrap();
+    thread.finished(turn).await.unwrap();
+    let receipts = thread.receipts(&Paging::default()).unwrap().entries;
+    let ends: Vec<_> = receipts.iter().map(|it| it.effect.outcome).collect();
+    assert_eq!(
+        (ends, receipts[1].effect.output_bytes),
+        (vec![Outcome::TimedOut, Outcome::Succeeded], 3)
+    );
+}

@@ -6,8 +6,8 @@ const LAYERS: [(&str, &str); 5] = [
     ("actors/core/src", "text types governor tools owner"),
     (
         "actors/src",
-        "sync home guardrails environment picture message model toolbox clock confinement network project store ledger tree observer \
-        workspace services job prompting executor actor api",
+        "sync home guardrails environment picture message model toolbox clock workflow confinement network project store ledger tree observer \
+        workspace services checking job prompting executor actor api",
     ),
     (
         "sandbox/src",

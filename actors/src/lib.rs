@@ -5,6 +5,7 @@
 
 mod actor;
 mod api;
+mod checking;
 mod clock;
 mod confinement;
 mod environment;
@@ -25,13 +26,15 @@ mod store;
 mod sync;
 mod toolbox;
 mod tree;
+pub mod workflow;
 mod workspace;
 
 pub use self::{
     api::{
-        Fork, Held, NewSchedule, NewThread, Parts, Pruned, Runtime, Schedule, ScheduleInfo,
-        Terminal, Thread, TurnChanges, Undone, Verified,
+        Fork, Held, NewSchedule, NewThread, NewWorkflow, Parts, Pruned, Runtime, Schedule,
+        ScheduleInfo, Terminal, Thread, TurnChanges, Undone, Verified, Workflow,
     },
+    clock::Skew,
     environment::{Variables, variables},
     guardrails::Guardrails,
     ledger::Charge,
@@ -44,7 +47,7 @@ pub use self::{
     project::{Skill, Words},
     services::ApprovalHandler,
     store::Placement,
-    toolbox::{Invocation, Reply, Toolbox},
+    toolbox::{Invocation, Reply, ToolContext, Toolbox},
     workspace::patch,
 };
 

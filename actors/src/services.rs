@@ -41,6 +41,7 @@ pub(crate) struct Services {
     pub guardrails: Mutex<Arc<Guardrails>>,
     pub grants: Mutex<Arc<[Rule]>>,
     pub today: Today,
+    pub workflows: crate::workflow::Workflows,
     pub network: crate::network::Network,
     pub trees: Registry<ThreadId, Tree>,
     pub workspaces: Arc<Workspaces>,

@@ -1,10 +1,12 @@
 //! What the runtime needs of tools that are not built in.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use selvedge_core::types::{Caller, Recovery, Settings, ThreadId, ToolSource, ToolSpec};
 use serde_json::Value;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::environment::Variables;
 use crate::message::Message;
@@ -27,6 +29,33 @@ pub struct Invocation {
     pub settings: Arc<Settings>,
     #[doc(hidden)]
     pub variables: Variables,
+    /// The way back to the thread, while the call runs.
+    pub context: ToolContext,
+}
+
+/// What a tool can say and hear while it runs.
+#[derive(Debug, Clone)]
+pub struct ToolContext {
+    pub(crate) caller: Caller,
+    pub(crate) progress: watch::Sender<String>,
+    pub(crate) stop: CancellationToken,
+}
+
+impl ToolContext {
+    /// Who makes the call.
+    pub fn caller(&self) -> Caller {
+        self.caller
+    }
+
+    /// Shows `words` as the thread's activity. They are not stored, and the model does not get them.
+    pub fn progress(&self, words: impl Into<String>) {
+        self.progress.send_replace(words.into());
+    }
+
+    /// Ends when the turn is interrupted.
+    pub async fn interrupted(&self) {
+        self.stop.cancelled().await
+    }
 }
 
 /// How such a call ended.
@@ -39,6 +68,8 @@ pub enum Reply {
     Failed(Message),
     /// Contact was lost, for this reason.
     Unknown(String),
+    /// It was given up after this long.
+    TimedOut(Duration),
 }
 
 /// A provider of tools.
@@ -68,6 +99,11 @@ pub trait Toolbox: Send + Sync + 'static {
     /// This costs a commit, and is not asked for a tool whose source is the host.
     fn ready<'a>(&'a self, _call: &'a Invocation) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// How long the call may take to end by itself after an interrupt, before its future is dropped.
+    fn grace(&self, _call: &Invocation) -> Duration {
+        Duration::ZERO
     }
 
     /// Makes the call.

@@ -1,6 +1,8 @@
 use std::{path::PathBuf, sync::Arc};
 
+use futures::FutureExt;
 use selvedge_actors::Parts;
+use selvedge_actors::workflow::{Returned, WorkflowContext, encode};
 
 use crate::{
     Answer, Ask, Decision, Guardrails, Model, Proposal, Providers, Result, Runtime, Tool, Toolbox,
@@ -27,6 +29,9 @@ impl Builder {
             toolboxes: Vec::new(),
             policy: None,
             approver: None,
+            workflows: Default::default(),
+            skew: Default::default(),
+            needs_sandbox: true,
             guardrails,
         };
         Self {
@@ -55,6 +60,38 @@ impl Builder {
     /// Offers `tool` to every thread.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
+        self
+    }
+
+    /// Registers `code` as the workflow `name`. Keep it registered for as long as one of its runs is unfinished.
+    pub fn workflow<I, O, E, F>(
+        mut self,
+        name: &str,
+        code: impl Fn(WorkflowContext, I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: serde::de::DeserializeOwned + Send + 'static,
+        O: serde::Serialize,
+        E: std::fmt::Display,
+        F: Future<Output = std::result::Result<O, E>> + Send + 'static,
+    {
+        let code = Arc::new(code);
+        let on_json = move |context, input: &str| {
+            let (code, input) = (code.clone(), serde_json::from_str(input));
+            let running = async move {
+                match input {
+                    Ok(input) => match code(context, input).await {
+                        Ok(value) => encode(&value).map_or_else(Returned::Unfit, Returned::Value),
+                        Err(error) => Returned::Error(format!("{error:#}")),
+                    },
+                    Err(error) => {
+                        Returned::Unfit(format!("its input does not fit the code's type: {error}"))
+                    }
+                }
+            };
+            running.boxed()
+        };
+        self.parts.workflows.code.insert(name.into(), Box::new(on_json));
         self
     }
 
@@ -95,7 +132,7 @@ impl Builder {
         self
     }
 
-    /// Opens the folder, and takes up every unfinished turn.
+    /// Opens the folder, and takes up every unfinished turn and workflow.
     pub async fn build(mut self) -> Result<Runtime> {
         self.parts.toolboxes.insert(0, Arc::new(HostTools::new(self.tools)?));
         Runtime::open(self.parts).await

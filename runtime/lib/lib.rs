@@ -34,12 +34,15 @@ mod server;
 mod setup;
 #[doc(hidden)]
 pub mod sync;
+pub mod testing;
 mod tool;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod web;
 
 pub use builder::Builder;
+#[cfg(feature = "client")]
+pub use client::{Daemon, ListedThread};
 #[cfg(feature = "mcp")]
 pub use mcp::{McpServer, McpServers, ServerStatus};
 #[cfg(fuzzing)]
@@ -48,9 +51,10 @@ pub use providers::{Provider, Providers, WireApi};
 pub use scripted::ScriptedModel;
 pub use selvedge_actors::{
     Charge, Delta, DeltaKind, Event, Fork, Guardrails, Happening, Held, Invocation, Message, Model,
-    NewSchedule, NewThread, Notice, NoticeKind, Page, Paging, Placement, Pruned, Query, Reply,
-    Request, Runtime, Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread, ThreadInfo,
-    Toolbox, TurnChanges, TurnInfo, Undone, Verified,
+    NewSchedule, NewThread, NewWorkflow, Notice, NoticeKind, Page, Paging, Placement, Pruned,
+    Query, Reply, Request, Runtime, Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread,
+    ThreadInfo, ToolContext, Toolbox, TurnChanges, TurnInfo, Undone, Verified, Workflow,
+    workflow::WorkflowContext,
 };
 pub use selvedge_core::{
     Error, Result,
@@ -60,7 +64,7 @@ pub use selvedge_core::{
         Caller, Cause, ChangeKind, Choice, Chunk, Content, Credential, Decider, Diff, Effect,
         Ending, Entry, Environment, Fault, FaultKind, FileDiff, Goal, GoalStatus, Hosts, Image,
         Item, ItemId, Lineage, ModelInfo, ModelName, Outcome, OutputId, Part, Plan, Progress,
-        Question, Receipt, Recovery, Response, Retry, Role, Runs, Said, SandboxMode, Settings,
+        Question, Receipt, Recovery, Response, Retry, Role, Run, Runs, Said, SandboxMode, Settings,
         Step, Subject, Submission, Surcharge, ThreadId, TokenUsage, ToolCall, ToolSource, ToolSpec,
         Traffic, TurnEnd, TurnId, Usage, Usd, Verdict, When,
     },
@@ -70,7 +74,7 @@ pub use selvedge_sandbox::{Captured, Enforced, Error as SandboxError, Probe, Tie
 pub use server::Server;
 #[cfg(feature = "config")]
 pub use setup::Setup;
-pub use tool::Tool;
+pub use tool::{Json, Tool};
 #[doc(hidden)]
 pub use {
     selvedge_actors::{Skill, Variables, Words},

@@ -86,6 +86,11 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    /// One that has no helper, and so refuses every command.
+    pub fn closed(spools: PathBuf) -> Self {
+        Self { helper: PathBuf::new(), spools, probe: OnceCell::new(), prefork: Mutex::default() }
+    }
+
     /// The spool of this name.
     pub fn spool(&self, name: &str) -> Spool {
         Spool(self.spools.join(name))
@@ -129,6 +134,11 @@ impl Sandbox {
     }
 
     async fn job(&self, mut command: Command, spool: Option<&Path>) -> Result<Job> {
+        if self.helper.as_os_str().is_empty() {
+            return Err(Error(
+                "this runtime has no sandbox helper; name a `selvedge` binary as one".into(),
+            ));
+        }
         let tier = if command.policy.is_some() {
             self.probe().await.enforced?.tier
         } else {

@@ -6,7 +6,7 @@ use std::{
 
 use crate::rig::*;
 
-fn example(rig: &Rig, name: &str) -> Command {
+pub fn example(rig: &Rig, name: &str) -> Command {
     let program = Path::new(BINARY).with_file_name("examples").join(name);
     assert!(
         program.exists(),
@@ -88,4 +88,14 @@ fn the_reconnecting_client_sees_what_a_replay_does() {
             it["method"]
         ))))
     );
+}
+
+#[test]
+fn a_workflow_that_is_killed_half_way_runs_each_step_once() {
+    let rig = Rig::new();
+    let first = example(&rig, "workflow").arg(rig.path("example")).output().unwrap();
+    assert_eq!(first.status.code(), None);
+    has(output_of(&rig, "workflow"), "The total is 21.");
+    let once = "archived\nasked: Score our docs\nasked: Score our speed\nasked: Score our tests\nmailed a score of 21\n";
+    assert_eq!(rig.sh("sort ../example/world"), once);
 }

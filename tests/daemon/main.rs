@@ -16,6 +16,7 @@ mod fixture;
 mod git;
 mod goals;
 mod hooks;
+mod hosts;
 mod lifecycle;
 mod mcp;
 mod mcp_http;

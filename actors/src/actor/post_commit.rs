@@ -90,7 +90,8 @@ impl PostCommit {
             | Fact::ItemEnded(_)
             | Fact::Hooks(_)
             | Fact::Goal(_)
-            | Fact::Schedule(_) => {}
+            | Fact::Schedule(_)
+            | Fact::Workflow(_) => {}
         }
     }
 

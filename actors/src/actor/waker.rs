@@ -59,7 +59,7 @@ impl Waker {
     /// Takes note of what `state`, which was decided at `now` and is committed, waits for.
     pub(super) fn serve(&self, thread: ThreadId, state: &State, now: Millis) {
         // The index is read ahead by a tick, and a slow commit may have missed that reading.
-        let is_near = |at: &Millis| now < *at && *at <= crate::clock::now() + TICK_MS;
+        let is_near = |at: &Millis| now < *at && *at <= self.services.clock.skew.now() + TICK_MS;
         if let Some(at) = state.wake_at().filter(is_near) {
             self.earliest_new.fetch_min(at, Relaxed);
             self.has_new.notify_one();
@@ -84,6 +84,7 @@ impl Waker {
 
     pub async fn run(self: Arc<Self>) {
         let (mut fired_to, mut looked_at) = (0, 0);
+        let mut skew = self.services.clock.skew.0.subscribe();
         loop {
             let now = self.services.clock.read().now;
             let from = self.earliest_new.swap(Millis::MAX, Relaxed).min(fired_to).min(now);
@@ -102,7 +103,11 @@ impl Waker {
                 self.services.clock.boots.beat(now);
                 self.clone().look_at_commands();
             }
-            drop(tokio::time::timeout(pause, self.has_new.notified()).await);
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = self.has_new.notified() => {}
+                _ = skew.changed() => {}
+            }
         }
     }
 

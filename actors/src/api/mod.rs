@@ -4,10 +4,12 @@ mod fork;
 mod maintenance;
 mod reading;
 mod recovery;
+mod run;
 mod schedule;
 mod thread;
 mod undo;
 mod work;
+mod workflow;
 
 use std::{
     path::{Path, PathBuf},
@@ -20,7 +22,7 @@ use selvedge_core::{
     governor::{Governor, HostPolicy, Proposal, Rule, Ruling},
     invalid,
     owner::{Fact, Input},
-    types::{Json, Origin, Settings, ThreadId, private},
+    types::{Origin, Settings, ThreadId, private},
 };
 use selvedge_sandbox::{Captured, Probe, Sandbox};
 use selvedge_storage::codec;
@@ -33,6 +35,7 @@ pub use self::{
     thread::{Terminal, Thread},
     undo::Undone,
     work::TurnChanges,
+    workflow::{NewWorkflow, Workflow},
 };
 use crate::{
     actor::{Supervisor, ToSupervisor},
@@ -52,8 +55,6 @@ use selvedge_core::types::SandboxMode;
 
 pub use schedule::{NewSchedule, Schedule, ScheduleInfo};
 
-const MAX_SETTINGS_BYTES: usize = 2 << 20;
-
 /// What a runtime is made of.
 pub struct Parts {
     /// Its folder.
@@ -70,6 +71,12 @@ pub struct Parts {
     pub approver: Option<Arc<ApprovalHandler>>,
     /// What holds for every thread.
     pub guardrails: Guardrails,
+    /// The host's workflows.
+    pub workflows: crate::workflow::Workflows,
+    /// How far its clock is ahead.
+    pub skew: crate::Skew,
+    /// Whether it is an error that commands cannot be run.
+    pub needs_sandbox: bool,
 }
 
 /// A thread to be made. [`Settings`] convert into one.
@@ -133,12 +140,15 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn open(parts: Parts) -> Result<Self> {
         let home = Home::create(&parts.home)?;
-        let sandbox = Sandbox::new(parts.helper, home.spools())
-            .await
-            .or_else(|error| invalid(error.to_string()))?;
+        let may_go_without = !parts.needs_sandbox && parts.helper.is_none();
+        let sandbox = match Sandbox::new(parts.helper, home.spools()).await {
+            Err(_) if may_go_without => Sandbox::closed(home.spools()),
+            made => made.or_else(|error| invalid(error.to_string()))?,
+        };
         let store = Store::open(&home.store()).await?;
         let services = Arc::new(Services {
-            clock: Clock::start(&home),
+            clock: Clock::start(&home, parts.skew),
+            workflows: parts.workflows,
             observer: Observer::new(store.clone()),
             home,
             store,
@@ -211,7 +221,7 @@ impl Runtime {
         (past, blobs): (Vec<Fact>, Vec<Vec<u8>>),
         key: Option<&str>,
     ) -> Result<Thread> {
-        let mut settings = self.checked(settings)?;
+        let mut settings = self.services().checked(settings)?;
         let id = match key.filter(|key| !key.is_empty()) {
             Some(key) if key.len() > MAX_KEY_BYTES => {
                 return invalid(format!(
@@ -221,12 +231,12 @@ impl Runtime {
             Some(key) => {
                 // Only what cannot drift between two sendings, as the configuration and `PATH` can.
                 let request = (&settings.cwd, origin.forked_from, origin.ephemeral);
-                origin.fingerprint = Some(codec::fingerprint(&request).map_err(failed)?);
-                uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, key.as_bytes())
+                origin.fingerprint.get_or_insert(codec::fingerprint(&request).map_err(failed)?);
+                id_of_key(key)
             }
-            None => uuid::Uuid::now_v7(),
+            None => private::thread_id(uuid::Uuid::now_v7()),
         };
-        let thread = self.thread(private::thread_id(id));
+        let thread = self.thread(id);
         if let Some(source) = &mut origin.checkout_of {
             *source = std::mem::replace(
                 &mut settings.cwd,
@@ -235,61 +245,6 @@ impl Runtime {
         }
         thread.tell(Input::Create { origin, settings: Box::new(settings), past }, blobs).await?;
         Ok(thread)
-    }
-
-    /// `settings` with canonical paths, or what is wrong with them.
-    fn checked(&self, mut settings: Settings) -> Result<Settings> {
-        let services = self.services();
-        let canonical = |path: &Path| match path.canonicalize() {
-            Ok(real)
-                if real.starts_with(&services.home.0)
-                    && !real.starts_with(services.home.worktrees()) =>
-            {
-                invalid(format!(
-                    "{} is inside Selvedge's own home; choose another folder",
-                    path.display()
-                ))
-            }
-            Ok(real) if real.to_str().is_some() => Ok(real),
-            Ok(_) => invalid(format!("the path {} is not UTF-8; rename it", path.display())),
-            Err(error) => invalid(format!("{} cannot be used: {error}", path.display())),
-        };
-        if let Some((_, remedy)) = private::hosts(&settings).fault() {
-            return invalid(remedy);
-        }
-        settings.environment =
-            crate::environment::without_secrets(&settings, &services.guardrails());
-        // A worktree is there only while its thread works.
-        let is_worktree = settings.cwd.starts_with(services.home.worktrees())
-            && !settings.cwd.exists()
-            && !settings.cwd.iter().any(|name| name == "..");
-        if !is_worktree {
-            settings.cwd = canonical(&settings.cwd)?;
-        }
-        if settings.sandbox == SandboxMode::DangerFullAccess && !settings.protected.is_empty() {
-            return invalid("no path can be protected without the sandbox; choose workspace-write");
-        }
-        for path in &mut settings.protected {
-            *path = path.strip_prefix(&settings.cwd).unwrap_or(path).into();
-        }
-        settings.writable_roots = settings
-            .writable_roots
-            .iter()
-            .map(|root| {
-                canonical(&settings.cwd.join(root))
-                    .or_else(|error| invalid(format!("{error}; take it out of writable_roots")))
-            })
-            .collect::<Result<_>>()?;
-        if !is_worktree && !settings.cwd.is_dir() {
-            return invalid(format!("the workspace {} is not a folder", settings.cwd.display()));
-        }
-        if codec::encode(&Json::from(settings.clone())).map_err(failed)?.len() > MAX_SETTINGS_BYTES
-        {
-            return invalid(format!(
-                "the instructions and tools are larger than {MAX_SETTINGS_BYTES} bytes; shorten them"
-            ));
-        }
-        Ok(settings)
     }
 
     /// A page of threads.
@@ -360,7 +315,10 @@ impl Runtime {
     /// The instructions, skills and roles that a thread with `settings` would get.
     #[doc(hidden)]
     pub async fn words(&self, settings: Settings) -> Result<crate::Words> {
-        Ok(crate::project::read(&self.services().confinement(self.checked(settings)?.into())).await)
+        Ok(crate::project::read(
+            &self.services().confinement(self.services().checked(settings)?.into()),
+        )
+        .await)
     }
 
     /// The variables that the MCP servers of such a thread would get.
@@ -387,7 +345,7 @@ impl Runtime {
         if argv.is_empty() {
             return invalid("the command is empty");
         }
-        let settings = self.checked(settings)?;
+        let settings = self.services().checked(settings)?;
         let sandbox = settings.sandbox;
         let mut command = self.services().confinement(settings.into()).command(sandbox, argv);
         command.limits.deadline = command.limits.deadline.min(deadline);
@@ -401,6 +359,10 @@ impl Runtime {
             .await
             .map_err(|error| Error::Unavailable(error.to_string()))
     }
+}
+
+fn id_of_key(key: &str) -> ThreadId {
+    private::thread_id(uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, key.as_bytes()))
 }
 
 fn check_worktree(settings: &Settings) -> Result<()> {

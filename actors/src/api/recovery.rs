@@ -52,7 +52,7 @@ impl Runtime {
         for (id, row) in unfinished {
             if row.needs_actor || row.waits_for_person && services.approver.is_some() {
                 to_load.insert(id);
-            } else {
+            } else if !row.spools.is_empty() {
                 drop(self.0.supervisor.cast(ToSupervisor::Watch(id, row.spools)));
             }
         }

@@ -80,14 +80,12 @@ pub struct ScheduleInfo {
     pub runs: Runs,
 }
 
-fn first_time(when: &When) -> Result<Millis> {
+fn first_time(when: &When, now: Millis) -> Result<Millis> {
     match when {
         When::Every(seconds) if (1..=MAX_PERIOD.as_secs()).contains(seconds) => {
-            Ok(clock::now() + seconds * 1000)
+            Ok(now + seconds * 1000)
         }
-        When::Cron(pattern, zone) => {
-            clock::cron::next(pattern, zone, clock::now()).or_else(invalid)
-        }
+        When::Cron(pattern, zone) => clock::cron::next(pattern, zone, now).or_else(invalid),
         When::At(time) => Ok(*time),
         _ => invalid("a schedule repeats after a second to ten years"),
     }
@@ -111,7 +109,7 @@ impl Runtime {
             super::check_worktree(&settings)?;
         }
         let (request, blobs) = blocking(|| message.into_request()).await?;
-        let next_at = Some(first_time(&when)?);
+        let next_at = Some(first_time(&when, self.services().clock.skew.now())?);
         let (content, options) = (request.submission.content, (*request.options).clone());
         let routine = Routine { when, content, options, worktree, thread }.into();
         let past = vec![ScheduleFact::Added { routine, next_at }.into()];

@@ -75,6 +75,7 @@ impl Thread {
         let only_stops = matches!(
             input,
             Input::Interrupt { .. }
+                | Input::Cancel
                 | Input::Halt
                 | Input::StopSession { .. }
                 | Input::Unqueue { .. }
@@ -97,10 +98,8 @@ impl Thread {
             .await
     }
 
-    async fn submit(&self, mut message: Message, route: Route) -> Result<Ack> {
-        if let Some(settings) = message.settings.take() {
-            message = message.settings(self.runtime.checked(*settings)?);
-        }
+    async fn submit(&self, message: Message, route: Route) -> Result<Ack> {
+        let message = self.runtime.services().check_message(message)?;
         let (request, blobs) = if message.has_pictures() {
             blocking(|| message.into_request()).await?
         } else {
@@ -209,7 +208,10 @@ impl Thread {
 
     /// Changes the settings, from the next model call or tool call on.
     pub async fn configure(&self, settings: Settings) -> Result<()> {
-        self.order(Input::Configure { settings: Box::new(self.runtime.checked(settings)?) }).await
+        self.order(Input::Configure {
+            settings: Box::new(self.runtime.services().checked(settings)?),
+        })
+        .await
     }
 
     /// Names the thread.
@@ -233,7 +235,8 @@ impl Thread {
     /// Goes on now with a turn that waits for its provider. If the last turn did not complete, goes
     /// on from where that ended, in a new turn. With `settings`, the thread has those from now on.
     pub async fn retry(&self, settings: Option<Settings>) -> Result<TurnId> {
-        let settings = settings.map(|it| self.runtime.checked(it)).transpose()?.map(Box::new);
+        let settings =
+            settings.map(|it| self.runtime.services().checked(it)).transpose()?.map(Box::new);
         let running = self.look(State::active_turn).await?;
         self.tell(Input::Retry { settings }, Vec::new())
             .await?

@@ -61,7 +61,8 @@ impl Thread {
     /// Sets its goal, and has it work on that by itself. With the objective and checks that it
     /// has, this changes only the status and the budget. With `settings`, it has those from now on.
     pub async fn set_goal(&self, goal: Goal, settings: Option<Settings>) -> Result<()> {
-        let settings = settings.map(|it| self.runtime.checked(it)).transpose()?.map(Box::new);
+        let settings =
+            settings.map(|it| self.runtime.services().checked(it)).transpose()?.map(Box::new);
         self.tell(Input::SetGoal { goal: Box::new(goal), settings }, Vec::new()).await.map(drop)
     }
 

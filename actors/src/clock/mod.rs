@@ -24,7 +24,23 @@ pub(crate) fn now() -> Millis {
     UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
 }
 
+/// How far a test has moved the clock.
+#[derive(Clone, Default)]
+pub struct Skew(pub(crate) tokio::sync::watch::Sender<Millis>);
+
+impl Skew {
+    /// Moves it further.
+    pub fn advance(&self, time: Duration) {
+        self.0.send_modify(|ms| *ms = ms.saturating_add(time.as_millis() as Millis));
+    }
+
+    pub(crate) fn now(&self) -> Millis {
+        now().saturating_add(*self.0.borrow())
+    }
+}
+
 pub(crate) struct Clock {
+    pub skew: Skew,
     last: Mutex<Reading>,
     pub boots: Boots,
 }
@@ -37,16 +53,16 @@ pub(crate) struct Reading {
 }
 
 impl Clock {
-    pub fn start(home: &Home) -> Self {
-        let now = now();
+    pub fn start(home: &Home, skew: Skew) -> Self {
+        let now = skew.now();
         let before_start = 0..now;
         let reading = Reading { now, standstills: Arc::new(vec![before_start]) };
-        Self { last: Mutex::new(reading), boots: Boots::read(home, now) }
+        Self { skew, last: Mutex::new(reading), boots: Boots::read(home, now) }
     }
 
     pub fn read(&self) -> Reading {
         let mut last = lock(&self.last);
-        let now = now();
+        let now = self.skew.now();
         if now > last.now + LONGEST_GAP_MS {
             let standstill = last.now..now;
             let standstills = Arc::make_mut(&mut last.standstills);

@@ -5,19 +5,23 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures::FutureExt;
 use selvedge_core::{
     owner::{CallResult, Intent, JobResult},
-    text::{abridge, pointer},
+    text::{abridge, pointer, start_of},
     tools::{self, DEFAULT_OUTPUT_BYTES, ExternalTool},
-    types::{Content, Outcome, private::output_id},
+    types::{
+        ActivityState, Content, Outcome,
+        private::{activity, output_id},
+    },
 };
 use selvedge_sandbox::Enforced;
 
 use crate::{
     job::{JobOutput, RunningJob},
     message::Message,
-    toolbox::{Invocation, Reply, Toolbox},
+    toolbox::{Invocation, Reply, ToolContext, Toolbox},
 };
 
 const MAX_KEPT_BYTES: usize = 5 << 20;
+const MAX_PROGRESS_BYTES: usize = 200;
 
 fn prepare(
     running: &RunningJob,
@@ -38,6 +42,11 @@ fn prepare(
         recovery: tool.recovery,
         settings: running.job.settings.0.clone(),
         variables: running.confinement().variables(),
+        context: ToolContext {
+            caller: intent.caller,
+            progress: Default::default(),
+            stop: running.stop.clone(),
+        },
     };
     Ok((toolbox.clone(), invocation))
 }
@@ -61,8 +70,24 @@ pub(super) async fn run(running: &RunningJob, intent: &Intent, tool: &ExternalTo
         }
         Err(cause) => return CallResult::unknown(&cause).into(),
     };
+    let (grace, progress) = (toolbox.grace(&invocation), invocation.context.progress.subscribe());
     let calling = AssertUnwindSafe(async { toolbox.call(invocation).await }).catch_unwind();
-    let (mut result, blobs) = match running.stop.run_until_cancelled(calling).await {
+    let given_up = async {
+        running
+            .stop
+            .run_until_cancelled(show_progress(running, &intent.request.name, progress))
+            .await;
+        tokio::time::sleep(grace).await;
+    };
+    let reply = match running.stop.is_cancelled() {
+        true => None,
+        false => tokio::select! { reply = calling => Some(reply), () = given_up => None },
+    };
+    let (mut result, blobs) = match reply {
+        Some(Ok(Reply::TimedOut(time))) => told(
+            Outcome::TimedOut,
+            format!("It timed out after {time:?}. It may have partly taken effect.").into(),
+        ),
         Some(Ok(Reply::Succeeded(message))) => told(Outcome::Succeeded, message),
         Some(Ok(Reply::Failed(message))) => told(Outcome::Failed, message),
         Some(Ok(Reply::Unknown(cause))) => (CallResult::unknown(&cause), Vec::new()),
@@ -76,6 +101,22 @@ pub(super) async fn run(running: &RunningJob, intent: &Intent, tool: &ExternalTo
     };
     result.effect.enforced = Some(Enforced::UNCONFINED);
     JobOutput { result: result.into(), blobs }
+}
+
+/// It never ends.
+async fn show_progress(
+    running: &RunningJob,
+    name: &str,
+    mut progress: tokio::sync::watch::Receiver<String>,
+) {
+    let mut showing = None;
+    while progress.changed().await.is_ok() {
+        let words =
+            format!("{name}: {}", start_of(&progress.borrow_and_update(), MAX_PROGRESS_BYTES));
+        drop(showing.take());
+        showing = Some(running.feed.show(activity(ActivityState::Working, words)));
+    }
+    std::future::pending().await
 }
 
 fn told(outcome: Outcome, message: Message) -> (CallResult, Vec<Vec<u8>>) {

@@ -14,6 +14,7 @@ mod search_tools;
 mod undo;
 mod view_image;
 mod web_fetch;
+mod workflow;
 mod worktree;
 mod write_stdin;
 
@@ -79,6 +80,7 @@ pub(crate) async fn perform(running: &RunningJob, intent: &Intent) -> Result<Job
         }
         ExecutorAction::RunCheck(check) => script::check(running, intent, check).await?,
         ExecutorAction::SetUp(setup) => script::set_up(running, intent, setup).await?,
+        ExecutorAction::RunWorkflow(wanted) => workflow::run(running, wanted).await?.into(),
         ExecutorAction::UserCommand(typed) => script::typed(running, intent, typed).await?,
         ExecutorAction::Undo(_) => undo::run(running, intent).await?.into(),
         ExecutorAction::CheckOut(check_out) => {

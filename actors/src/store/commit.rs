@@ -1,5 +1,6 @@
 //! One commit of a thread: its records, and the index rows that follow from them.
 
+use selvedge_core::owner::workflow::WorkflowFact;
 use selvedge_core::{
     governor::Rule,
     owner::{
@@ -13,6 +14,8 @@ use selvedge_storage::{Batch, Committed, Lease, Scan, Table, codec};
 use super::tables::PROJECT_GRANTS;
 use super::{Result, Store, tables::*};
 use selvedge_core::{owner::call::HostGrant, types::private};
+
+const MAX_UNCHECKPOINTED: u64 = 256;
 
 pub(crate) struct Commit<'a> {
     store: &'a Store,
@@ -65,6 +68,11 @@ impl<'a> Commit<'a> {
             }
             Fact::Agents(fact) => self.index_agents(seq, fact)?,
             Fact::Hooks(_) | Fact::Goal(_) => {}
+            // Each waking would otherwise replay the whole journal twice.
+            Fact::Workflow(fact) => {
+                self.wants_checkpoint |=
+                    *fact == WorkflowFact::Suspended && seq > MAX_UNCHECKPOINTED
+            }
             // A schedule is never compacted, and its state is small.
             Fact::Schedule(_) => self.wants_checkpoint |= state.schedule().is_some(),
             Fact::ItemStarted(_) if record.fact.is_item_outside_turns() => {}

@@ -337,6 +337,7 @@ impl Report {
     fn upgrade(self) -> Json<owner::Report> {
         let Self { id, agent, task, end, text } = self;
         let agent = agent.map(|(id, tasks)| Answering { id, tasks });
-        owner::Report { id, agent, task, end, text, has_changes: false }.into()
+        owner::Report { id, agent, task, end, text, has_changes: false, usage: Default::default() }
+            .into()
     }
 }

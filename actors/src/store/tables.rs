@@ -151,7 +151,8 @@ impl UnfinishedRow {
     pub fn of(state: &State) -> Option<Self> {
         state.is_unfinished().then(|| Self {
             spools: state.calls().spools(),
-            needs_actor: state.needs_actor(),
+            // The next runtime may have mended code.
+            needs_actor: state.needs_actor() || state.is_stalled(),
             waits_for_person: state.waits().any(|wait| matches!(wait, Wait::Person(_))),
         })
     }

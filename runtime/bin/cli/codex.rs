@@ -19,8 +19,8 @@ pub async fn run(home: &Home, client: &mut Client, arguments: Vec<String>) -> Re
     command.args(&arguments).arg("--remote").arg(format!("unix://{}", home.socket().display()));
     // Left to itself the UI sends no folder, and a read-only sandbox.
     // It refuses either for a thread that exists.
-let is_new = !arguments.iter().any(|it| it == "resume" || it == "fork");
-if is_new && !has("-C", "--cd") {
+    let is_new = !arguments.iter().any(|it| it == "resume" || it == "fork");
+    if is_new && !has("-C", "--cd") {
         command.arg("--cd").arg(std::env::current_dir()?);
     }
     if is_new && !has("-s", "--sandbox") {

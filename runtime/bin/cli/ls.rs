@@ -100,7 +100,7 @@ async fn watch(client: &mut Client, ls: &Ls) -> Result<()> {
             let (height, width) = terminal.size();
             let cut = lines.iter().take(usize::from(height).saturating_sub(1));
             terminal.move_cursor_to(0, 0)?;
-terminal.clear_to_end_of_screen()?;
+            terminal.clear_to_end_of_screen()?;
             cut.map(|line| console::truncate_str(line, width.into(), "…")).try_for_each(say)?;
         } else {
             lines.iter().filter(|line| !shown.contains(*line)).try_for_each(say)?;

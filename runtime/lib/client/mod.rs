@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "not part of the stable API")]
 
+mod daemon;
 mod follow;
 mod socket;
 
@@ -13,6 +14,7 @@ use serde_json::Value;
 use tokio::net::UnixStream;
 
 pub use self::{
+    daemon::{Daemon, ListedThread},
     follow::{Event, Follower},
     socket::{Socket, Unresponsive, handshake},
 };

@@ -242,6 +242,20 @@ impl From<Usage> for Tokens {
     }
 }
 
+impl From<Tokens> for Usage {
+    fn from(tokens: Tokens) -> Self {
+        let mut usage = Self::default();
+        usage.input = tokens.input_tokens;
+        usage.cached = tokens.cached_input_tokens;
+        usage.output = tokens.output_tokens;
+        usage.reasoning = tokens.reasoning_output_tokens;
+        usage.priced = tokens.total_tokens.saturating_sub(tokens.unpriced_tokens);
+        usage.known_cost = tokens.cost_usd.unwrap_or_default();
+        usage.estimated = tokens.estimated_tokens;
+        usage
+    }
+}
+
 impl From<crate::Step> for PlanStep {
     fn from(step: crate::Step) -> Self {
         let status = match step.status {

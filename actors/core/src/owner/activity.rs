@@ -28,7 +28,7 @@ impl State {
             return activity(Working, call.title());
         }
         match &self.turn {
-            Some(turn) => self.in_turn(turn),
+            Some(turn) => super::workflow::activity(self).unwrap_or_else(|| self.in_turn(turn)),
             None => self.between_turns(),
         }
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::hooks::HookFact;
+use super::workflow::WorkflowFact;
 use super::{AgentFact, CallFact, PromptFact, State, ThreadFact, TurnFact};
 use super::{goal::GoalFact, schedule::ScheduleFact};
 use crate::types::{CallId, Digest, Item, Millis, TurnId};
@@ -41,6 +42,8 @@ pub enum Fact {
     Goal(GoalFact),
     /// Of a schedule.
     Schedule(ScheduleFact),
+    /// Of a workflow.
+    Workflow(WorkflowFact),
 }
 
 impl Fact {
@@ -52,7 +55,7 @@ impl Fact {
             Self::Turn(fact) => fact.blobs(),
             Self::Call(_, fact) => fact.blobs(),
             Self::Agents(fact) => fact.blobs(),
-            Self::ItemStarted(_) | Self::Hooks(_) | Self::Goal(_) => Vec::new(),
+            Self::ItemStarted(_) | Self::Hooks(_) | Self::Goal(_) | Self::Workflow(_) => Vec::new(),
             Self::Schedule(fact) => fact.blobs(),
             Self::ItemEnded(item) => item.blobs(),
         }
@@ -117,5 +120,11 @@ impl From<GoalFact> for Fact {
 impl From<ScheduleFact> for Fact {
     fn from(fact: ScheduleFact) -> Self {
         Self::Schedule(fact)
+    }
+}
+
+impl From<WorkflowFact> for Fact {
+    fn from(fact: WorkflowFact) -> Self {
+        Self::Workflow(fact)
     }
 }

@@ -4,7 +4,7 @@ use super::{
     AgentMessage, Context, Fact, JobId, JobResult, PromptFact, State, ThreadFact, agents, call,
     thread, turn,
 };
-use super::{goal, schedule};
+use super::{goal, schedule, workflow};
 use crate::types::Goal;
 use crate::{Error, Result, tools::Action, types::*};
 
@@ -40,6 +40,10 @@ pub enum Input {
     ClearGoal,
     /// As a schedule, do this.
     Schedule { order: schedule::Order },
+    /// As a workflow, keep this JSON for a step.
+    Signal { name: String, value: String },
+    /// As a workflow, clean up and end.
+    Cancel,
     /// Shorten the prompt.
     Compact,
     /// Go on now with a turn that waits for its provider or did not complete, perhaps with other settings.
@@ -88,6 +92,19 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         {
             return crate::invalid("that is a schedule; its runs are threads of their own");
         }
+        Input::Retry { .. } if state.is_stalled() => workflow::resume(state),
+        Input::Submit { .. }
+        | Input::Shell { .. }
+        | Input::Compact
+        | Input::SetGoal { .. }
+        | Input::Retry { .. }
+        | Input::Revert { .. }
+            if state.workflow.is_some() =>
+        {
+            return crate::invalid("that is a workflow, which only its code takes further");
+        }
+        Input::Signal { name, value } => workflow::signal(state, name, value)?,
+        Input::Cancel => state.turn.as_ref().and(workflow::cancel(state)).unwrap_or_default(),
         Input::Schedule { order } => schedule::obey(state, order, cx)?,
         Input::SetGoal { goal, settings } => {
             let configured =
@@ -109,7 +126,7 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         }
         Input::Interrupt { turn } => {
             turn::running(state, turn)?;
-            [turn::end(state, TurnEnd::Interrupted), vec![ThreadFact::Paused.into()]].concat()
+            turn::interrupt(state)
         }
         Input::Halt => agents::halt(state, AgentMessage::Halt),
         Input::Retry { settings } => {
@@ -147,7 +164,13 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         }
         Input::Restarted => {
             let was_cut = Vec::from_iter(state.needs_actor().then(|| ThreadFact::Restarted.into()));
-            [was_cut, thread::doubt_writes(state, cx), turn::sample_again(state, cx)].concat()
+            [
+                was_cut,
+                thread::doubt_writes(state, cx),
+                turn::sample_again(state, cx),
+                workflow::resume(state),
+            ]
+            .concat()
         }
         Input::Abort { cause } => turn::end(state, TurnEnd::Failed(cause)),
         Input::Tick => Vec::new(),

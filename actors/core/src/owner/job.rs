@@ -150,6 +150,8 @@ pub enum JobResult {
     Yielded { output: String, read_to: u64 },
     /// The command wants this host. The job goes on.
     WantsHost(Host),
+    /// A workflow's code has come this far. The job goes on.
+    Workflow(super::workflow::Progress),
     /// The call ended.
     Finished(Box<CallResult>),
 }

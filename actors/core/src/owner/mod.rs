@@ -18,6 +18,7 @@ mod state;
 pub mod thread;
 pub mod turn;
 mod wait;
+pub mod workflow;
 
 pub use self::{
     agents::{AgentFact, AgentMessage, Report},
@@ -35,10 +36,11 @@ pub use self::{
 use crate::Result;
 
 /// What each machine does by itself, once it can. The first that has anything to say goes first.
-const PROCEED: [fn(&State, &Context<'_>) -> Vec<Fact>; 8] = [
+const PROCEED: [fn(&State, &Context<'_>) -> Vec<Fact>; 9] = [
     thread::doubt_writes,
     turn::enforce_deadline,
     call::proceed,
+    workflow::proceed,
     agents::proceed,
     goal::proceed,
     turn::proceed,

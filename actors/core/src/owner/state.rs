@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::hooks::{self, Hooks};
+use super::workflow::{self, Workflow};
 use super::{
     Fact, PromptFact, Record,
     agents::{self, Agents},
@@ -31,6 +32,7 @@ pub struct State {
     pub(super) hooks: Hooks,
     pub(super) goal: Option<Pursuit>,
     pub(super) schedule: Option<Schedule>,
+    pub(super) workflow: Option<Workflow>,
     pub(super) items: Vec<OpenItem>,
 }
 
@@ -51,6 +53,7 @@ pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
     turn::count_time(state, *at, fact);
     hooks::apply(state, fact);
     goal::apply(state, fact);
+    workflow::apply(state, fact);
     match fact {
         Fact::Thread(fact) => thread::apply(state, *at, fact),
         Fact::Prompt(fact) => prompt::apply(state, fact),
@@ -63,7 +66,7 @@ pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
         }
         Fact::ItemEnded(item) => end_item(state, *at, item),
         Fact::Schedule(fact) => schedule::apply(state, fact),
-        Fact::Hooks(_) | Fact::Goal(_) => {}
+        Fact::Hooks(_) | Fact::Goal(_) | Fact::Workflow(_) => {}
     }
 }
 
@@ -219,9 +222,9 @@ impl State {
         system.into_iter().chain([entries]).map(Fact::from).collect()
     }
 
-    /// Whether its turn waits for long, for its provider.
+    /// Whether its turn waits for long, for its provider or as a workflow.
     pub fn is_parked(&self) -> bool {
-        self.turn.as_ref().is_some_and(Turn::is_parked)
+        self.turn.as_ref().is_some_and(|turn| turn.is_parked() || self.is_suspended())
     }
 
     pub(super) fn window(&self) -> u64 {

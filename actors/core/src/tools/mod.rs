@@ -25,6 +25,7 @@ mod user_command;
 mod view_image;
 mod wait_agent;
 mod web_fetch;
+mod workflow;
 mod worktree;
 mod write_stdin;
 
@@ -41,7 +42,7 @@ pub use self::{
 use crate::types::{Settings, SystemPrompt, ToolCall, ToolSource, ToolSpec};
 
 pub(crate) use self::search_tools::unwrapped;
-pub use self::{run_hook::Occasion, search_tools::caller_of_found, tool::Need};
+pub use self::{run_hook::Occasion, search_tools::caller_of_found, tool::Need, workflow::StepKind};
 
 /// Makes an enum of actions for each of those who carry them out, and the list that models are offered.
 macro_rules! actions {
@@ -92,6 +93,7 @@ actions! {
         read_skill::ReadSkill,
         run_check::RunCheck,
         undo::Undo,
+        workflow::RunWorkflow,
         user_command::UserCommand,
         worktree::CheckOut,
         worktree::SetUp,
@@ -109,6 +111,7 @@ actions! {
         wait_agent::WaitAgent from Args,
         close_agent::CloseAgent from Args,
         list_agents::ListAgents from Args,
+        workflow::HostStep,
     }
 }
 
@@ -155,6 +158,11 @@ impl Action {
     /// The hook, if it runs one.
     pub fn hook(&self) -> Option<&RunHook> {
         if let Self::Executor(ExecutorAction::RunHook(run)) = self { Some(run) } else { None }
+    }
+
+    /// The step, if it is one of a workflow.
+    pub fn step(&self) -> Option<&HostStep> {
+        if let Self::Owner(OwnerAction::HostStep(step)) = self { Some(step) } else { None }
     }
 
     /// The input, if it types at a session or reads one.

@@ -58,6 +58,34 @@ pub enum Error {
     /// The runtime has shut down.
     #[error("the runtime has shut down")]
     Closed,
+    /// A turn or a workflow ended without an answer, in this way.
+    #[error("it did not complete: {0}")]
+    Unfinished(super::TurnEnd),
+    /// An answer, a signal or a result does not fit the type that was asked for.
+    #[error("the value does not fit its type: {0}")]
+    WrongType(String),
+    /// A workflow's step failed. It fails in the same way in every replay.
+    #[error("the step {step:?} failed: {cause}")]
+    #[non_exhaustive]
+    StepFailed {
+        /// Its name.
+        step: String,
+        /// Its error, in words.
+        cause: String,
+    },
+    /// A crash or a panic cut a workflow's step, which may or may not have taken effect.
+    #[error("the step {step:?} was cut short, and may or may not have taken effect")]
+    #[non_exhaustive]
+    StepUnknown {
+        /// Its name.
+        step: String,
+    },
+    /// The workflow was cancelled.
+    #[error("the workflow was cancelled")]
+    Cancelled,
+    /// The workflow's code cannot go on, for this reason. Its journal is whole.
+    #[error("the workflow has stopped: {0}")]
+    Stalled(String),
 }
 
 fn affected(threads: &[ThreadId]) -> String {

@@ -20,6 +20,7 @@ mod prompt;
 mod receipt;
 mod response;
 mod rule;
+mod run;
 mod schedule;
 mod settings;
 mod tool_spec;
@@ -29,7 +30,7 @@ mod usage;
 pub use self::{
     activity::*, ask::*, change::*, environment::*, goal::*, ids::*, item::*, json::Json,
     model_info::*, money::*, origin::*, plan::*, project::*, prompt::*, receipt::*, response::*,
-    rule::*, schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
+    rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
 };
 
 pub use selvedge_policy::{Credential, Host, Hosts, Traffic};

@@ -26,6 +26,9 @@ pub struct Origin {
     /// Whether it is a schedule, and so has no turns.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_schedule: bool,
+    /// Whether it is a workflow's agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_step: bool,
 }
 
 impl Origin {

@@ -125,3 +125,42 @@ pub fn retry(kind: FaultKind, message: String, at: Millis, fallback: Option<Mode
 pub fn damaged(cause: String, threads: Vec<ThreadId>, evidence: PathBuf) -> Error {
     Error::Damaged { cause, threads, evidence }
 }
+
+/// A step that failed.
+pub fn step_failed(step: String, cause: String) -> Error {
+    Error::StepFailed { step, cause }
+}
+
+/// A step that was cut short.
+pub fn step_unknown(step: String) -> Error {
+    Error::StepUnknown { step }
+}
+
+/// A question with these suggested answers.
+pub fn question(id: &str, question: &str, options: &[&str]) -> Question {
+    let options =
+        options.iter().map(|label| Choice { label: label.to_string(), description: String::new() });
+    Question {
+        id: id.into(),
+        header: String::new(),
+        question: question.into(),
+        options: options.collect(),
+    }
+}
+
+/// What came of a message.
+pub fn run(thread: ThreadId, answer: String, end: TurnEnd, usage: Usage) -> Run {
+    Run { thread, answer, end, usage }
+}
+
+/// How work for `goal` has ended, if its last turn completed.
+pub fn end_of_goal(goal: &Goal) -> TurnEnd {
+    match (goal.status, &goal.reason) {
+        (GoalStatus::Complete, _) => TurnEnd::Completed,
+        (GoalStatus::Active | GoalStatus::Paused, _) => TurnEnd::Interrupted,
+        (_, reason) => TurnEnd::Failed(format!(
+            "the goal is not reached: {}",
+            reason.as_deref().unwrap_or("it is blocked")
+        )),
+    }
+}

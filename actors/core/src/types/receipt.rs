@@ -51,6 +51,8 @@ pub enum CallOrigin {
     Hook,
     /// The thread's goal, as its check.
     Check,
+    /// A workflow's code, as one of its steps.
+    Host,
 }
 
 /// Whether a call may go ahead, and who said so.

@@ -34,7 +34,7 @@ impl Session<'_> {
             (self.draft.text().is_empty(), key.modifiers == KeyModifiers::CONTROL);
         let is_plain = key.modifiers.difference(KeyModifiers::SHIFT).is_empty();
         let is_bounce = self.answered_at.is_some_and(|at| at.elapsed() < QUIET);
-match key.code {
+        match key.code {
             KeyCode::Char('c') if is_control && !is_blank => drop(self.draft.take()),
             KeyCode::Char('d') if is_control && is_blank => self.has_quit = true,
             KeyCode::Char('c') if is_control && self.is_offline => self.has_quit = true,
@@ -48,10 +48,11 @@ match key.code {
             KeyCode::Down => self.draft.down(),
             // What lasts takes a capital, so that the start of a sentence cannot grant it.
             KeyCode::Char(choice @ ('y' | 'n' | 'S' | 'A' | 'c'))
-                if is_plain && is_blank && (self.awaits_key() || is_bounce) => {
-if was_quiet && !is_bounce {
+                if is_plain && is_blank && (self.awaits_key() || is_bounce) =>
+            {
+                if was_quiet && !is_bounce {
                     self.reply(choice.into()).await?;
-self.answered_at = Some(Instant::now());
+                    self.answered_at = Some(Instant::now());
                 }
             }
             _ => self.draft.edit(key),

@@ -36,10 +36,12 @@ pub async fn chat(home: &Home, mut client: Client, choice: Choice) -> Result<()>
     let (mut follower, described) = Follower::new(client, thread, overrides).await?;
     let ended = match has_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb") {
         true => session::run(home, &mut follower, described).await,
-false => piped::run(&mut follower).await,
-};
+        false => piped::run(&mut follower).await,
+    };
     // Otherwise `--continue` would find it in place of the last real conversation.
-    let Ok(Ok(first)) = tokio::time::timeout(FAREWELL, follower.client.thread(thread)).await else { return ended };
+    let Ok(Ok(first)) = tokio::time::timeout(FAREWELL, follower.client.thread(thread)).await else {
+        return ended;
+    };
     let is_blank = is_new && first.last_turn_status.is_none() && !first.activity.is_under_way();
     if follower.thread != thread || !is_blank {
         mention_background(&mut follower).await?;
@@ -47,5 +49,5 @@ false => piped::run(&mut follower).await,
     if is_blank {
         follower.client.call(method::ThreadDelete, &thread.into()).await?;
     }
-ended
+    ended
 }

@@ -14,7 +14,10 @@ use selvedge::{
         project::Skill,
     },
 };
-use tokio::{signal::unix::{SignalKind, signal}, time::{Instant, sleep_until}};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep_until},
+};
 
 use super::{
     draft::Draft,
@@ -45,7 +48,7 @@ pub struct Session<'a> {
     pub prompts: VecDeque<Prompt>,
     /// When a key was last pressed, or the first prompt appeared.
     pub stirred_at: Instant,
-pub answered_at: Option<Instant>,
+    pub answered_at: Option<Instant>,
     /// Whether the draft was begun before the first prompt appeared, and so is no answer to it.
     pub is_draft_older: bool,
     /// The messages that the model has yet to be given, with their keys.
@@ -67,7 +70,7 @@ pub async fn run(home: &Home, follower: &mut Follower, thread: Thread) -> Result
         skills: Vec::new(),
         prompts: VecDeque::new(),
         stirred_at: Instant::now(),
-answered_at: None,
+        answered_at: None,
         is_draft_older: false,
         unread: Vec::new(),
         completions: VecDeque::new(),
@@ -77,7 +80,7 @@ answered_at: None,
         cost: None,
     };
     let mut hang_up = signal(SignalKind::hangup())?;
-session.begin().await?;
+    session.begin().await?;
     let (mut pane, mut terminal) = (Pane::open()?, EventStream::new());
     while !session.has_quit {
         pane.draw(&std::mem::take(&mut session.transcript.finished), &session.footer())?;

@@ -51,6 +51,9 @@ fn post(agents: &mut Agents, to: ThreadId, message: &AgentMessage) {
                 child.task = start_of(text, TASK_PREVIEW_BYTES).into();
             }
         }
+        AgentMessage::Request { .. } => {
+            agents.child_mut(to).into_iter().for_each(|child| child.tasks_given += 1)
+        }
         AgentMessage::Close => agents.children.retain(|child| child.id != to),
         AgentMessage::Result { .. } => {
             agents.duty.unanswered.clear();

@@ -53,7 +53,10 @@ fn report(state: &State, cx: &Context<'_>) -> Report {
         ),
         _ => answer,
     };
-    let last_end = state.summary().last_end.clone();
+    let last_end = match (state.summary().last_end.clone(), state.goal()) {
+        (Some(TurnEnd::Completed), Some(goal)) => Some(private::end_of_goal(&goal)),
+        (end, _) => end,
+    };
     let end = last_end.filter(|_| has_failed(state) || !state.thread.paused);
     Report {
         id: cx.fresh(),
@@ -62,6 +65,7 @@ fn report(state: &State, cx: &Context<'_>) -> Report {
         end: end.unwrap_or(TurnEnd::Interrupted),
         text,
         has_changes: duty.has_changes,
+        usage: state.summary().usage,
     }
 }
 
@@ -96,6 +100,11 @@ pub(in crate::owner) fn receive(
         }
         _ if !state.exists() => Vec::new(),
         AgentMessage::Task { text, interrupt } => take_task(state, text, interrupt, cx),
+        AgentMessage::Request { request } => {
+            let task =
+                abridge(&Content::text_of(&request.submission.content), MAX_TASK_BYTES).into();
+            vec![AgentFact::Tasked { task }.into(), ThreadFact::Queued { request }.into()]
+        }
         AgentMessage::Narrow { parent } => {
             thread::impose(state, Settings::clone(state.settings()).within(&parent).into())
         }

@@ -56,6 +56,8 @@ pub enum AgentMessage {
     Run { schedule: ThreadId, request: UserRequest },
     /// To a schedule: its run is over, and why it failed if it did.
     RunEnded { failure: Option<String> },
+    /// From a workflow: a task, with its goal, budget and schema.
+    Request { request: UserRequest },
 }
 
 /// A result of background work.
@@ -74,6 +76,9 @@ pub struct Report {
     /// Whether the work changed a file.
     #[serde(default)]
     pub has_changes: bool,
+    /// All that the sub-agent itself has used.
+    #[serde(default)]
+    pub usage: Usage,
 }
 
 /// The sub-agent behind a report.

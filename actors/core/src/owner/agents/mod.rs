@@ -25,7 +25,7 @@ pub(super) use self::{
     apply::apply,
     child::{halt, proceed, receive, tell_ancestors},
     inbox::deliver_as_turn,
-    parent::{close, conclude, list, send, spawn, wait},
+    parent::{close, conclude, list, origin_of_child, send, spawn, wait},
     state::{Agents, Child},
     worktree::move_in,
 };

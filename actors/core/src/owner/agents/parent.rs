@@ -84,18 +84,8 @@ pub(in crate::owner) fn spawn(
     }
     let settings = settings_for(state, child, request, cx)?.into();
     (cx.agents.admit)(child)?;
-    let lineage = Lineage {
-        parent: cx.thread,
-        root: own.root(cx.thread),
-        depth: own.depth() + 1,
-        role: request.role.clone(),
-        worktree_of: request.worktree.then(|| state.settings().cwd.clone()),
-    };
-    let mut between = own.ancestors();
-    between.pop();
-    let proven_providers = [&own.proven_providers[..], &state.thread.proven_providers].concat();
-    let origin =
-        Origin { lineage: Some(lineage), between, proven_providers, ..Origin::default() }.into();
+    let worktree_of = request.worktree.then(|| state.settings().cwd.clone());
+    let origin = origin_of_child(state, request.role.clone(), worktree_of, cx).into();
     // The response that is being carried out has calls without results, so it stays behind.
     let entries = &state.prompt.entries;
     let answered = entries.iter().rposition(|entry| matches!(**entry, Entry::Assistant { .. }));
@@ -105,6 +95,26 @@ pub(in crate::owner) fn spawn(
         AgentMessage::Task { text: request.message.clone(), interrupt: false },
     ];
     post(child, messages, json!({ "agent_id": child }).to_string())
+}
+
+pub(in crate::owner) fn origin_of_child(
+    state: &State,
+    role: Option<String>,
+    worktree_of: Option<std::path::PathBuf>,
+    cx: &Context<'_>,
+) -> Origin {
+    let own = state.origin();
+    let lineage = Lineage {
+        parent: cx.thread,
+        root: own.root(cx.thread),
+        depth: own.depth() + 1,
+        role,
+        worktree_of,
+    };
+    let mut between = own.ancestors();
+    between.pop();
+    let proven_providers = [&own.proven_providers[..], &state.thread.proven_providers].concat();
+    Origin { lineage: Some(lineage), between, proven_providers, ..Origin::default() }
 }
 
 fn settings_for(

@@ -9,7 +9,7 @@ use crate::{
     Result,
     governor::{Decision, Proposal, prefix_to_offer},
     invalid,
-    owner::{AgentMessage, CallResult, Context, Fact, State, ThreadFact, agents, turn},
+    owner::{AgentMessage, CallResult, Context, Fact, State, agents, turn},
     text::abridge,
     types::*,
 };
@@ -42,6 +42,7 @@ pub(super) fn judge(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
             return allow(Decider::Rule, "it is a hook that the user set or trusted");
         }
         CallOrigin::Check => return allow(Decider::Person, "it is the check of the user's goal"),
+        CallOrigin::Host => return allow(Decider::Host, "it is a step of the host's workflow"),
         CallOrigin::Model => {}
     }
     let (tool, command) = (call.action.tool(), call.action.command());
@@ -89,7 +90,7 @@ pub(super) fn judge(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
     }
 }
 
-pub(super) fn ask(
+pub(in crate::owner) fn ask(
     state: &State,
     call: &Call,
     subject: Subject,
@@ -185,8 +186,7 @@ pub(in crate::owner) fn answer(
         }
     };
     if answer == Answer::Cancel {
-        facts.extend(turn::end(state, TurnEnd::Interrupted));
-        facts.push(ThreadFact::Paused.into());
+        facts.extend(turn::interrupt(state));
     }
     Ok([resolve(state, call, id, Some(answer)), facts].concat())
 }

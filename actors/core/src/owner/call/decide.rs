@@ -6,7 +6,7 @@ use super::{
     session,
     state::{Stage, access},
 };
-use crate::owner::{Wait, goal};
+use crate::owner::{Wait, goal, workflow};
 use crate::{
     owner::{CallResult, Context, Fact, JobResult, State, TurnFact, agents},
     tools::{self, Action, ExecutorAction, OwnerAction, Recover},
@@ -56,6 +56,7 @@ fn advance(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
         (Stage::Judging, _) => approval::judge(state, call, cx),
         (Stage::Permitted { .. }, _) if waits_for_others(state, call) => Vec::new(),
         (Stage::Permitted { .. }, Action::Owner(action)) => carry_out(state, call, action, cx),
+        (Stage::Intended { .. }, Action::Owner(action)) => carry_out(state, call, action, cx),
         (Stage::Permitted { .. }, Action::Executor(action)) => intend(state, call, action, cx),
         (
             Stage::Asking { .. } | Stage::Intended { .. } | Stage::Session { .. } | Stage::Settled,
@@ -80,6 +81,9 @@ fn cut_short(state: &State, call: &Call) -> Option<CallResult> {
         && state.calls.session(typing.session).is_none()
     {
         return Some(session::last_words(state, typing.session));
+    }
+    if let Some(step) = call.action.step() {
+        return workflow::cut_short(state, call, step);
     }
     // Once it may have touched the world, only its executor can say what came of it.
     let end = call.turn_ending(state).filter(|_| !matches!(call.stage, Stage::Intended { .. }))?;
@@ -118,6 +122,7 @@ fn carry_out(state: &State, call: &Call, action: &OwnerAction, cx: &Context<'_>)
             return approval::ask(state, call, questions, String::new(), cx);
         }
         OwnerAction::Sleep(_) => return wake(state, call, cx),
+        OwnerAction::HostStep(step) => return workflow::carry_out(state, call, step, cx),
         OwnerAction::UpdateGoal(request) => {
             let (facts, result) = match goal::update(state, request, cx) {
                 Ok((facts, words)) => (facts, CallResult::saying(Outcome::Succeeded, words)),
@@ -163,6 +168,7 @@ pub(in crate::owner) fn take_result(
         (JobResult::Yielded { output, read_to }, _) => {
             session::still_running(state, call, &output, read_to, cx)
         }
+        (JobResult::Workflow(progress), _) => workflow::take_progress(state, progress, cx),
         (JobResult::WantsHost(host), _) => super::hosts::want(state, call, host, cx),
         (JobResult::Finished(result), Some(open)) => {
             [approval::withdraw(state, call), session::end(state, call, open, *result, cx)].concat()

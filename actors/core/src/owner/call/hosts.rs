@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     Result, invalid,
-    owner::{Context, Fact, State, ThreadFact, turn},
-    types::{Answer, Ask, Decision, Host, Subject, TurnEnd},
+    owner::{Context, Fact, State, turn},
+    types::{Answer, Ask, Decision, Host, Subject},
 };
 
 fn answered(call: &Call, host: Host, grant: HostGrant) -> Fact {
@@ -48,8 +48,7 @@ pub(super) fn answer(state: &State, call: &Call, ask: &Ask, answer: Answer) -> R
     let mut facts = resolve(state, call, ask.id, Some(answer.clone()));
     facts.push(answered(call, Host { name: name.clone(), port: *port }, grant));
     if answer == Answer::Cancel {
-        facts.extend(turn::end(state, TurnEnd::Interrupted));
-        facts.push(ThreadFact::Paused.into());
+        facts.extend(turn::interrupt(state));
     }
     Ok(facts)
 }

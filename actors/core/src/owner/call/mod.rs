@@ -24,7 +24,7 @@ mod state;
 
 pub(super) use self::{
     apply::{apply, apply_receipt},
-    approval::answer,
+    approval::{answer, ask},
     decide::{open, open_next, proceed, take_result},
     receipt::settle,
     session::stop_sessions,

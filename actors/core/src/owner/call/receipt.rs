@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Call, CallFact, state::access};
+use crate::owner::workflow;
 use crate::owner::{hooks, prompt::PromptFact};
 use crate::{
     owner::{
@@ -69,6 +70,7 @@ fn consequences(state: &State, call: &Call, result: &CallResult, cx: &Context<'_
             (ExecutorAction::CheckOut(wanted), Some(made)) => {
                 return agents::move_in(state, made, &wanted.source, cx);
             }
+            (ExecutorAction::RunWorkflow(_), _) => return workflow::conclude(state, result, cx),
             (ExecutorAction::UserCommand(own), _) => {
                 return vec![note(format!(
                     "[The user ran a command.]\n$ {}\n{}",
@@ -90,6 +92,7 @@ fn consequences(state: &State, call: &Call, result: &CallResult, cx: &Context<'_
             let returned = returned(call, result.content.clone(), failed);
             [vec![returned], hooks::after_call(state, call, result, cx)].concat()
         }
+        CallOrigin::Host => workflow::after_step(state, call),
         // The model must not go on from files that are no longer as it left them.
         CallOrigin::User if !result.effect.files.is_empty() => vec![note(format!("[{}]", words()))],
         CallOrigin::Runtime if failed && state.turn.is_some() => {

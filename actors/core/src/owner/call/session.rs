@@ -69,6 +69,7 @@ pub(super) fn end(
             end: TurnEnd::Completed,
             text: unread.clone(),
             has_changes: false,
+            usage: Usage::default(),
         };
         facts.push(AgentFact::Received { report: report.into() }.into());
     }

@@ -156,6 +156,10 @@ impl Call {
         self.session().is_some() && self.action.command().is_some_and(|command| command.wake)
     }
 
+    pub(in crate::owner) fn is_intended(&self) -> bool {
+        matches!(self.stage, Stage::Intended { .. })
+    }
+
     pub(in crate::owner) fn is_sleep(&self) -> bool {
         matches!(*self.action, Action::Owner(OwnerAction::Sleep(_)))
     }
@@ -180,6 +184,9 @@ impl Call {
             (Stage::Permitted { .. }, Action::Owner(OwnerAction::Sleep(sleep))) => {
                 Some(Wait::Time(self.opened_at + sleep.ms))
             }
+            (Stage::Permitted { .. }, Action::Owner(OwnerAction::HostStep(step))) => {
+                Some(Wait::Time(self.opened_at + step.patience_ms()?))
+            }
             (Stage::Session { spool, session, .. }, _) if !session.is_stopping => {
                 Some(Wait::Command(*spool))
             }
@@ -194,6 +201,15 @@ impl Call {
 
     pub(in crate::owner) fn job(&self, state: &State) -> Option<(JobId, bool)> {
         let stop = match &self.stage {
+            // A workflow's own job carries out its steps.
+            Stage::Intended { .. } if self.action.step().is_some() => return None,
+            Stage::Intended { .. }
+                if state.is_suspended()
+                    && self.turn.is_some()
+                    && self.turn_ending(state).is_none() =>
+            {
+                return None;
+            }
             Stage::Inspecting | Stage::Intended { .. } => self.turn_ending(state).is_some(),
             Stage::Session { session, .. } => session.is_stopping,
             Stage::Judging | Stage::Asking { .. } | Stage::Permitted { .. } | Stage::Settled => {

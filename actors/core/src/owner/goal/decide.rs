@@ -65,7 +65,7 @@ pub(in crate::owner) fn set(
     cx: &Context<'_>,
 ) -> Result<Vec<Fact>> {
     check(wanted)?;
-    if state.origin().lineage.is_some() {
+    if state.origin().lineage.is_some() && !state.origin().is_step {
         return invalid("a sub-agent works for its parent; give the goal to the root of its tree");
     }
     let earlier = state

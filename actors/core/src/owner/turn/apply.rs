@@ -117,7 +117,10 @@ fn start(state: &mut State, at: Millis, id: TurnId, options: &Json<TurnOptions>)
     state.thread.summary.updated_at = at;
     state.thread.stopped_waiting = false;
     state.thread.writes_in_doubt = false;
-    state.thread.last_message.clear();
+    // A round whose checks pass asks no model, and what was said before it is the answer.
+    if state.active_goal().is_none() {
+        state.thread.last_message.clear();
+    }
     if state.prompt.system.as_ref().is_some_and(|system| system.is_partial) {
         state.prompt.is_system_current = false;
     }

@@ -42,7 +42,8 @@ pub(super) fn is_clock_running(state: &State) -> bool {
     let mut calls = state.calls.blocking(turn.id).peekable();
     let waits_for_people =
         calls.peek().is_some() && calls.all(|call| call.ask().is_some() || call.is_sleep());
-    !waits_for_people && !matches!(turn.step, Step::Backoff { .. })
+    // A workflow's budgets are for its agents.
+    !waits_for_people && state.workflow.is_none() && !matches!(turn.step, Step::Backoff { .. })
 }
 
 /// When the seconds run out, if the clock is running.

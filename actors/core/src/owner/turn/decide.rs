@@ -152,6 +152,14 @@ pub(in crate::owner) fn end(state: &State, end: TurnEnd) -> Vec<Fact> {
     }
 }
 
+/// Nothing starts another turn until the user speaks again. A workflow is first let clean up.
+pub(in crate::owner) fn interrupt(state: &State) -> Vec<Fact> {
+    let at_once = || {
+        [end(state, TurnEnd::Interrupted), vec![crate::owner::ThreadFact::Paused.into()]].concat()
+    };
+    crate::owner::workflow::cancel(state).unwrap_or_else(at_once)
+}
+
 pub(in crate::owner) fn running(state: &State, expected: Option<TurnId>) -> Result<&Turn> {
     let turn = state.turn.as_ref().ok_or(Error::NoActiveTurn)?;
     match expected {
@@ -196,6 +204,7 @@ pub(in crate::owner) fn take_result(
         JobResult::Inspected { .. }
         | JobResult::Yielded { .. }
         | JobResult::WantsHost(_)
+        | JobResult::Workflow(_)
         | JobResult::Finished(_) => Vec::new(),
     }
 }

@@ -1,0 +1,207 @@
+//! A workflow's steps as its log has them, beside those that its code takes in this run.
+//!
+//! Receipts are handed to the code one at a time, in the order of the log, and the code runs until it
+//! waits before it gets the next. So steps that run side by side end in the same order in every replay.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    task::{Poll, Waker},
+};
+
+use selvedge_core::{
+    owner::{CallFact, CallResult, Fact},
+    tools::StepKind,
+    types::{Body, CallId, Content, Outcome},
+};
+
+use crate::message::Message;
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    entries: Vec<Entry>,
+    /// How many of those earlier runs opened.
+    replayed: u64,
+    open: HashMap<CallId, u64>,
+    unseen: VecDeque<(u64, Ended)>,
+    /// How many receipts have been handed over.
+    pub seen: u64,
+    /// How many steps the code has taken.
+    pub(super) taken: u64,
+    /// The steps whose ends it still waits for.
+    awaited: HashMap<u64, Awaited>,
+    pub to_open: Vec<NewStep>,
+    pub to_end: Vec<(u64, CallResult)>,
+    /// Why the code must not go on.
+    pub mismatch: Option<String>,
+}
+
+struct Entry {
+    word: &'static str,
+    name: String,
+    is_acting: bool,
+}
+
+#[derive(Default)]
+struct Awaited {
+    is_effect: bool,
+    waker: Option<Waker>,
+    ended: Option<Ended>,
+}
+
+pub(super) struct Ended {
+    pub outcome: Outcome,
+    pub text: String,
+}
+
+pub(crate) struct NewStep {
+    pub position: u64,
+    pub name: String,
+    pub is_clean_up: bool,
+    pub wanted: Wanted,
+}
+
+pub(crate) enum Wanted {
+    Step(StepKind),
+    /// Making a request of it takes time, which a replay need not spend.
+    Agent(Box<Message>),
+}
+
+/// What a step is to do next.
+pub(super) enum Cue {
+    /// Its intent is committed.
+    Act {
+        was_cut: bool,
+    },
+    End(Ended),
+}
+
+impl Journal {
+    pub fn read(&mut self, fact: Fact) {
+        match fact {
+            Fact::Call(id, CallFact::Opened { action, .. }) => {
+                if let Some(step) = action.step() {
+                    self.open.insert(id, step.position);
+                    self.entries.push(Entry {
+                        word: step.kind.word(),
+                        name: step.name.clone(),
+                        is_acting: false,
+                    });
+                }
+            }
+            Fact::Call(id, CallFact::Intended { .. }) => {
+                if let Some(&position) = self.open.get(&id) {
+                    self.entries[position as usize].is_acting = true;
+                    self.wake(position);
+                }
+            }
+            Fact::ItemEnded(item) => {
+                if let (Some(position), Some(receipt), Body::Tool { result, .. }) =
+                    (self.open.remove(&item.id), item.receipt, item.body)
+                {
+                    self.entries[position as usize].is_acting = false;
+                    self.unseen.push_back((
+                        position,
+                        Ended { outcome: receipt.effect.outcome, text: Content::text_of(&result) },
+                    ));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// All that has been read so far is of earlier runs.
+    pub fn begin(&mut self) {
+        self.replayed = self.entries.len() as u64;
+    }
+
+    fn wake(&mut self, position: u64) {
+        if let Some(waker) = self.awaited.get_mut(&position).and_then(|it| it.waker.take()) {
+            waker.wake();
+        }
+    }
+
+    /// Returns whether there was a receipt to hand over.
+    pub fn hand_over(&mut self) -> bool {
+        let Some((position, ended)) = self.unseen.pop_front() else { return false };
+        self.seen += 1;
+        // A step that the code has yet to take finds its end waiting.
+        if position >= self.taken || self.awaited.contains_key(&position) {
+            self.awaited.entry(position).or_default().ended = Some(ended);
+            self.wake(position);
+        }
+        true
+    }
+
+    /// Whether a replay could take up the code where it stands.
+    pub fn only_waits(&self) -> bool {
+        !self.open.is_empty() && self.awaited.values().all(|it| !it.is_effect)
+    }
+
+    pub(super) fn awaited(&self) -> usize {
+        self.awaited.keys().filter(|position| **position < self.taken).count()
+    }
+
+    /// The name of the step that an earlier run took next.
+    pub(super) fn next_name(&self) -> Option<&str> {
+        Some(&self.entries.get(self.taken as usize)?.name)
+    }
+
+    pub(super) fn take(&mut self, name: &str, is_clean_up: bool, wanted: Wanted) -> u64 {
+        let word = if let Wanted::Step(kind) = &wanted { kind.word() } else { "agent" };
+        let position = self.taken;
+        self.awaited.entry(position).or_default().is_effect =
+            matches!(wanted, Wanted::Step(StepKind::Effect));
+        match self.entries.get(position as usize) {
+            None => self.to_open.push(NewStep { position, name: name.into(), is_clean_up, wanted }),
+            Some(entry) if (entry.word, entry.name.as_str()) == (word, name) => {}
+            Some(_) => self.differ(&format!("has the {word} {name:?}")),
+        }
+        self.taken += 1;
+        position
+    }
+
+    /// Notes a mismatch, if the journal has a step where the code does as `instead` says.
+    pub fn differ(&mut self, instead: &str) {
+        if let Some(Entry { word, name, .. }) = self.entries.get(self.taken as usize) {
+            let number = self.taken + 1;
+            self.stall(format!(
+                "its step {number} was the {word} {name:?}, and the code now {instead} there; go back to the \
+                 old code, or keep that for this workflow behind `changed`"
+            ));
+        }
+    }
+
+    pub(super) fn stall(&mut self, cause: String) {
+        self.mismatch.get_or_insert(cause);
+    }
+
+    pub(super) fn poll(&mut self, position: u64, may_act: bool, waker: &Waker) -> Poll<Cue> {
+        let is_acting = self.entries.get(position as usize).is_some_and(|entry| entry.is_acting);
+        let awaited = self.awaited.entry(position).or_default();
+        if self.mismatch.is_some() {
+            Poll::Pending
+        } else if let Some(ended) = awaited.ended.take() {
+            self.awaited.remove(&position);
+            Poll::Ready(Cue::End(ended))
+        } else if may_act && is_acting {
+            Poll::Ready(Cue::Act { was_cut: position < self.replayed })
+        } else {
+            awaited.waker = Some(waker.clone());
+            Poll::Pending
+        }
+    }
+
+    /// The code has dropped the step, as the loser of a race.
+    pub(super) fn abandon(&mut self, position: u64) {
+        let Some(awaited) = self.awaited.remove(&position) else { return };
+        if awaited.ended.is_none() && self.to_end.iter().all(|(at, _)| *at != position) {
+            let cause = "the workflow dropped the step";
+            let result = if awaited.is_effect {
+                CallResult::unknown(cause)
+            } else {
+                CallResult::saying(Outcome::Interrupted, cause)
+            };
+            self.to_end.push((position, result));
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The stable face of the client.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use selvedge_core::types::{private, schema_of_answer, value_of_answer};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio::{net::UnixStream, time::Instant};
+
+use super::{Client, Dial, Follower, fresh_key};
+use crate::{
+    Activity, Answer, AskId, Error, Goal, Result, Run, ThreadId, TurnEnd, TurnId, Usage,
+    home::{self, Home},
+    protocol::{Body, Input, RpcError, TurnStatus, Update, method, params},
+};
+
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PATIENCE: Duration = Duration::from_secs(60);
+
+/// A running daemon, or a host that serves its home. A request outlasts a restart of up to a minute.
+#[derive(Clone)]
+pub struct Daemon {
+    home: Home,
+    config: Map<String, Value>,
+}
+
+/// One of a [`Daemon`]'s threads.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ListedThread {
+    /// Its id.
+    pub id: ThreadId,
+    /// Its name, or else the start of its first message.
+    pub title: String,
+    /// Its workspace.
+    pub cwd: PathBuf,
+    /// What it is doing.
+    pub activity: Activity,
+    /// The approvals and questions that wait in its tree, each in a line.
+    pub asks: Vec<(AskId, String)>,
+}
+
+impl From<crate::protocol::Thread> for ListedThread {
+    fn from(thread: crate::protocol::Thread) -> Self {
+        let asks = thread.pending_approvals.iter().map(|it| (it.approval_id, it.title())).collect();
+        Self {
+            id: thread.id,
+            title: thread.title().into(),
+            cwd: thread.cwd,
+            activity: thread.activity,
+            asks,
+        }
+    }
+}
+
+impl Dial for Home {
+    fn dial(&self) -> BoxFuture<'_, anyhow::Result<UnixStream>> {
+        self.redial(Duration::ZERO)
+    }
+
+    fn redial(&self, patience: Duration) -> BoxFuture<'_, anyhow::Result<UnixStream>> {
+        let deadline = Instant::now() + patience.min(MAX_PATIENCE);
+        Box::pin(async move {
+            loop {
+                match Home::dial(self).await {
+                    Ok(stream) => return Ok(stream),
+                    Err(_) if Instant::now() < deadline => tokio::time::sleep(REDIAL_PAUSE).await,
+                    Err(_) => anyhow::bail!(
+                        "nothing serves {}; run `selvedge daemon start`",
+                        self.0.display()
+                    ),
+                }
+            }
+        })
+    }
+}
+
+fn kind_of(error: anyhow::Error) -> Error {
+    match error.downcast::<RpcError>() {
+        Ok(refusal) if refusal.code == RpcError::REFUSED => Error::Invalid(refusal.message),
+        Ok(failure) => Error::Unavailable(failure.message),
+        Err(other) => Error::Unavailable(format!("{other:#}")),
+    }
+}
+
+impl Daemon {
+    /// The one in `$SELVEDGE_HOME`, or in the usual place.
+    pub fn of_user() -> Result<Self> {
+        Ok(Self::at(Home::find().map_err(kind_of)?.0))
+    }
+
+    /// The one that has this home.
+    pub fn at(home: impl Into<PathBuf>) -> Self {
+        Self { home: Home(home.into()), config: Map::new() }
+    }
+
+    /// Sets a key of `config.toml`, such as `model` or `budget.thread.cost`, for the threads that it starts.
+    #[must_use]
+    pub fn config(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.config.insert(key.into(), value.into());
+        self
+    }
+
+    fn client(&self) -> Client {
+        let context = params::ClientContext {
+            cwd: std::env::current_dir().ok(),
+            env: Some(home::environment()),
+            config: Some(self.config.clone()),
+            ..Default::default()
+        };
+        Client { patience: MAX_PATIENCE, ..Client::new(self.home.clone(), context) }
+    }
+
+    async fn call<M: crate::protocol::Method>(
+        &self,
+        method: M,
+        params: M::Params,
+    ) -> Result<M::Reply> {
+        self.client().call(method, &params).await.map_err(kind_of)
+    }
+
+    /// Makes a thread that works in `cwd`.
+    pub async fn start(&self, cwd: impl AsRef<Path>) -> Result<ThreadId> {
+        let overrides = params::Overrides { cwd: Some(cwd.as_ref().into()), ..Default::default() };
+        let params = params::ThreadStart { idempotency_key: Some(fresh_key()), ..overrides.into() };
+        Ok(self.call(method::ThreadStart, params).await?.thread.id)
+    }
+
+    /// The `most` latest threads.
+    pub async fn threads(&self, most: usize) -> Result<Vec<ListedThread>> {
+        let params =
+            params::ThreadList { sort_key: Some("updated_at".into()), ..Default::default() };
+        let threads =
+            self.client().list(method::ThreadList, params, most).await.map_err(kind_of)?;
+        Ok(threads.into_iter().take(most).map(Into::into).collect())
+    }
+
+    /// One thread, as it is now.
+    pub async fn thread(&self, thread: ThreadId) -> Result<ListedThread> {
+        Ok(self.client().thread(thread).await.map_err(kind_of)?.into())
+    }
+
+    /// Starts a turn with `text`, or adds it to the one that is running.
+    pub async fn send(&self, thread_id: ThreadId, text: &str) -> Result<TurnId> {
+        Ok(self.call(method::TurnStart, turn_start(thread_id, text, None)).await?.turn.id)
+    }
+
+    /// The same, and waits for the turn's end.
+    pub async fn run(&self, thread: ThreadId, text: &str) -> Result<Run> {
+        self.follow(turn_start(thread, text, None)).await.map_err(kind_of)
+    }
+
+    /// The same, for an answer that is held to the schema of `T`.
+    pub async fn run_as<T: JsonSchema + DeserializeOwned>(
+        &self,
+        thread: ThreadId,
+        text: &str,
+    ) -> Result<T> {
+        let params = turn_start(thread, text, Some(schema_of_answer::<T>()));
+        value_of_answer(self.follow(params).await.map_err(kind_of)?)
+    }
+
+    async fn follow(&self, params: params::TurnStart) -> anyhow::Result<Run> {
+        let (mut follower, _) =
+            Follower::new(self.client(), params.thread_id, Default::default()).await?;
+        let started = follower.client.call(method::TurnStart, &params).await?.turn.id;
+        let (mut answer, mut usage) = (String::new(), Usage::default());
+        loop {
+            let super::Event::Heard(heard) = follower.next().await? else { continue };
+            match heard.update {
+                _ if heard.place.turn_id != Some(started) => {}
+                Update::Used { token_usage } => usage += token_usage.last.into(),
+                Update::ItemEnded { item, .. } if !item.abandoned => {
+                    if let Body::AgentMessage { text } = item.body {
+                        answer = text;
+                    }
+                }
+                Update::TurnEnded { turn } => {
+                    let end = match (turn.error, turn.status) {
+                        (Some(error), _) if error.is_budget() => {
+                            TurnEnd::BudgetSpent(error.message.replace(" is spent", ""))
+                        }
+                        (Some(error), _) => TurnEnd::Failed(error.message),
+                        (None, TurnStatus::Completed) => TurnEnd::Completed,
+                        (None, _) => TurnEnd::Interrupted,
+                    };
+                    return Ok(private::run(params.thread_id, answer, end, usage));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Has the thread work towards `goal`.
+    pub async fn set_goal(&self, thread_id: ThreadId, goal: Goal) -> Result<()> {
+        let params = params::GoalSet {
+            thread_id,
+            objective: Some(goal.objective),
+            status: Some(goal.status),
+            token_budget: Some(goal.token_budget),
+            checks: Some(goal.checks),
+        };
+        self.call(method::GoalSet, params).await.map(drop)
+    }
+
+    /// Waits until nothing more will wake the thread, and says how it has ended.
+    pub async fn wait(&self, thread: ThreadId) -> Result<Activity> {
+        let waiting = async {
+            let (mut follower, mut described) =
+                Follower::new(self.client(), thread, Default::default()).await?;
+            while described.activity.is_under_way() {
+                if matches!(
+                    follower.next().await?.into_update(),
+                    None | Some(Update::ActivityChanged { .. })
+                ) {
+                    described = follower.client.thread(thread).await?;
+                }
+            }
+            Ok(described.activity)
+        };
+        waiting.await.map_err(kind_of)
+    }
+
+    /// Returns whether this was the first answer.
+    pub async fn answer(
+        &self,
+        thread_id: ThreadId,
+        approval_id: AskId,
+        answer: Answer,
+    ) -> Result<bool> {
+        let params = params::ApprovalAnswer { thread_id, approval_id, verdict: answer.into() };
+        Ok(self.call(method::ApprovalAnswer, params).await?.taken)
+    }
+
+    /// Ends the work of the thread and of all its sub-agents.
+    pub async fn stop(&self, thread: ThreadId) -> Result<()> {
+        self.call(method::ThreadStop, thread.into()).await.map(drop)
+    }
+}
+
+fn turn_start(thread_id: ThreadId, text: &str, output_schema: Option<Value>) -> params::TurnStart {
+    let request = params::Request::new(vec![Input::Text { text: text.into() }], fresh_key());
+    params::TurnStart { thread_id, request: params::Request { output_schema, ..request } }
+}
