@@ -6,7 +6,7 @@ const LAYERS: [(&str, &str); 5] = [
     ("actors/core/src", "text types governor tools owner"),
     (
         "actors/src",
-        "sync home guardrails environment picture message model toolbox clock workflow confinement network project store ledger tree observer \
+        "sync home guardrails environment picture message model toolbox clock fleet workflow confinement network project store ledger tree observer \
         workspace services checking job prompting executor actor api",
     ),
     (
@@ -15,7 +15,7 @@ const LAYERS: [(&str, &str); 5] = [
     ),
     (
         "runtime/lib",
-        "sync tool scripted providers mcp home config fleet setup builder testing protocol client gate app_server listen web server",
+        "sync tool scripted providers mcp home config setup fleet builder testing protocol client gate app_server listen web server",
     ),
     ("runtime/bin", "terminal daemon connect slash acp web cli"),
 ];

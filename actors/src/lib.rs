@@ -10,6 +10,7 @@ mod clock;
 mod confinement;
 mod environment;
 mod executor;
+pub mod fleet;
 mod guardrails;
 mod home;
 mod job;

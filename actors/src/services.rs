@@ -41,6 +41,8 @@ pub(crate) struct Services {
     pub guardrails: Mutex<Arc<Guardrails>>,
     pub grants: Mutex<Arc<[Rule]>>,
     pub today: Today,
+    pub fleet: Option<Arc<dyn crate::fleet::Fleet>>,
+    pub leases: crate::fleet::Leases,
     pub workflows: crate::workflow::Workflows,
     pub network: crate::network::Network,
     pub trees: Registry<ThreadId, Tree>,
@@ -50,6 +52,12 @@ pub(crate) struct Services {
 impl Services {
     pub fn guardrails(&self) -> Arc<Guardrails> {
         lock(&self.guardrails).clone()
+    }
+
+    pub fn fleet_obstacle(&self) -> Option<String> {
+        self.fleet
+            .as_ref()
+            .map_or(Some("this runtime has no fleet".into()), |fleet| fleet.obstacle())
     }
 
     pub fn grants(&self) -> Arc<[Rule]> {

@@ -36,10 +36,12 @@ pub(crate) struct Admission {
 
 impl Tally {
     fn set_cost(&mut self, member: ThreadId, cost: Usd) {
-        if cost > Usd::ZERO {
-            let before = self.costs.insert(member, cost).unwrap_or_default();
-            self.cost = self.cost.saturating_sub(before) + cost;
-        }
+        let before = if cost > Usd::ZERO {
+            self.costs.insert(member, cost)
+        } else {
+            self.costs.remove(&member)
+        };
+        self.cost = self.cost.saturating_sub(before.unwrap_or_default()) + cost;
     }
 }
 
@@ -48,8 +50,7 @@ impl Tree {
         let mut tally = Tally::default();
         let members = store.members(root)?;
         for id in members.iter().map(|(id, _)| *id).chain([root]) {
-            tally
-                .set_cost(id, store.row(id)?.map_or(Usd::ZERO, |row| row.summary.usage.known_cost));
+            tally.set_cost(id, store.row(id)?.map_or(Usd::ZERO, |row| row.summary.counted_cost()));
         }
         for (id, member) in members {
             tally.tokens += member.tokens;
@@ -70,6 +71,15 @@ impl Tree {
         let mut tally = lock(&self.tally);
         tally.set_cost(member, cost);
         tally.cost
+    }
+
+    /// Counts a share of what `limit` leaves as spent by `member`, and returns it.
+    pub fn pledge(&self, member: ThreadId, spent: Usd, limit: Usd, shares: u32) -> Usd {
+        let mut tally = lock(&self.tally);
+        tally.set_cost(member, spent);
+        let share = selvedge_core::types::private::share(limit.saturating_sub(tally.cost), shares);
+        tally.set_cost(member, spent + share);
+        share
     }
 
     pub fn spend(&self, tokens: u64) {

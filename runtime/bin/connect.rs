@@ -87,7 +87,9 @@ pub async fn start_thread(
     client: &mut Client,
     mut params: ThreadStart,
 ) -> Result<ThreadId> {
-    choose_model(home, client, &mut params.overrides).await?;
+    if params.on.is_none() {
+        choose_model(home, client, &mut params.overrides).await?;
+    }
     params.idempotency_key.get_or_insert_with(fresh_key);
     Ok(client.call(method::ThreadStart, &params).await?.thread.id)
 }

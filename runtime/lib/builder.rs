@@ -32,6 +32,7 @@ impl Builder {
             workflows: Default::default(),
             skew: Default::default(),
             needs_sandbox: true,
+            fleet: None,
             guardrails,
         };
         Self {
@@ -47,6 +48,11 @@ impl Builder {
     pub fn setup(mut self, setup: &crate::Setup) -> Self {
         #[cfg(feature = "server")]
         self.setup.replace(setup.clone());
+        #[cfg(feature = "fleet")]
+        self.parts.fleet.replace(Arc::new(crate::fleet::Delegator::new(
+            setup.home.clone(),
+            setup.config.clone(),
+        )));
         self.parts.guardrails = setup.guardrails(&setup.config());
         self.model(setup.providers.clone()).toolbox(setup.mcp.clone())
     }

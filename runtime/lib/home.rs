@@ -87,6 +87,10 @@ impl Home {
         self.0.join("hosted")
     }
 
+    pub fn fleet(&self) -> PathBuf {
+        self.0.join("fleet.toml")
+    }
+
     pub fn trust(&self) -> PathBuf {
         self.0.join("trust")
     }

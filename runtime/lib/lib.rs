@@ -12,6 +12,9 @@ pub mod client;
 #[cfg(feature = "config")]
 #[doc(hidden)]
 pub mod config;
+#[cfg(feature = "fleet")]
+#[doc(hidden)]
+pub mod fleet;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod gate;

@@ -4,6 +4,7 @@ use selvedge_core::{
     owner::Work,
     tools::{Action, ExecutorAction},
 };
+use selvedge_core::{owner::CallResult, types::Outcome};
 use selvedge_sandbox::failpoint;
 use tracing::Instrument;
 
@@ -76,6 +77,18 @@ fn leads_to_more_work(work: &Work) -> bool {
 
 /// Each is boxed, so that a job holds the memory of its own kind alone.
 async fn work(running: &RunningJob, sampler: &mut Sampler) -> Result<JobOutput> {
+    if let Some(lease) = &running.job.settings.lease
+        && running.stop.run_until_cancelled(running.services.leases.hold(lease)).await.is_none()
+        && let Work::Perform(intent) = &running.job.work
+        && running.is_first_attempt
+        && intent.spool.is_none()
+    {
+        return Ok(CallResult::not_run(
+            Outcome::Interrupted,
+            "it was interrupted before it started",
+        )
+        .into());
+    }
     Ok(match &running.job.work {
         Work::Gather { situation } => {
             Box::pin(prompting::gather(running, situation.as_deref())).await?

@@ -91,7 +91,8 @@ impl PostCommit {
             | Fact::Hooks(_)
             | Fact::Goal(_)
             | Fact::Schedule(_)
-            | Fact::Workflow(_) => {}
+            | Fact::Workflow(_)
+            | Fact::Remote(_) => {}
         }
     }
 
@@ -133,7 +134,7 @@ impl PostCommit {
         let is_agent = state.origin().lineage.is_some();
         if let Some(tree) = tree {
             self.closed.into_iter().for_each(|child| tree.release(child));
-            tree.cost_with(cx.id, state.summary().usage.known_cost);
+            tree.cost_with(cx.id, state.summary().counted_cost());
             tree.spend(if is_agent { self.tokens.total() } else { 0 });
         }
         cx.services.today.add(self.tokens.known_cost);

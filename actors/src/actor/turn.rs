@@ -86,7 +86,9 @@ impl Actor for TurnActor {
 impl Working {
     /// A job that is being stopped goes without one.
     async fn take_slot(&mut self, running: &RunningJob) -> Result<()> {
-        let (Some(lineage), None) = (&running.job.origin.lineage, &self.slot) else {
+        let origin = &running.job.origin;
+        // Work on another machine takes a slot there.
+        let (Some(lineage), None, None) = (&origin.lineage, &origin.remote, &self.slot) else {
             return Ok(());
         };
         let slots = running.services.tree(lineage.root)?.slots.clone();

@@ -28,6 +28,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{ToSupervisor, ToThread};
+use crate::fleet::TaskId;
 use crate::{
     clock::TICK,
     services::{ApprovalHandler, Services},
@@ -83,6 +84,20 @@ impl Waker {
     }
 
     pub async fn run(self: Arc<Self>) {
+        // A thread that cannot be read may still have its task.
+        let is_open = |TaskId(thread, call)| {
+            self.services
+                .store
+                .state_at(thread, u64::MAX)
+                .map_or(true, |state| state.calls().get(call).is_some())
+        };
+        let tidying = futures::future::OptionFuture::from(
+            self.services.fleet.as_ref().map(|fleet| fleet.tidy(&is_open)),
+        );
+        tokio::join!(self.clone().keep_time(), tidying);
+    }
+
+    async fn keep_time(self: Arc<Self>) {
         let (mut fired_to, mut looked_at) = (0, 0);
         let mut skew = self.services.clock.skew.0.subscribe();
         loop {

@@ -168,7 +168,10 @@ impl Writer {
         let (own, max_today) = (after.cost_before, guardrails.max_daily_cost);
         let spending = Spending {
             own,
-            tree: self.tree.as_ref().map_or(own, |tree| tree.cost_with(thread, own)),
+            tree: self
+                .tree
+                .as_ref()
+                .map_or(own, |tree| tree.cost_with(thread, own.max(self.state.summary().pledged))),
             today: max_today
                 .map(|_| services.today.spent(&services.store, time.now))
                 .transpose()?
@@ -194,6 +197,11 @@ impl Writer {
                 providers: &guardrails.providers,
                 worktrees: &services.home.worktrees(),
                 admit: &admit,
+                pledge: &|spent, limit, shares| match &self.tree {
+                    Some(tree) => tree.pledge(thread, spent, limit, shares),
+                    None => limit.saturating_sub(spent),
+                },
+                fleet_obstacle: &|| services.fleet_obstacle(),
             },
             model_info: &|model| services.model.info(model),
             spending,

@@ -54,6 +54,7 @@ impl Thread {
         let origin =
             Origin { ephemeral: fork.ephemeral, forked_from: Some(self.id), ..Origin::default() };
         let mut settings = fork.settings.unwrap_or_else(|| Settings::clone(&info.settings));
+        settings.lease = None;
         // A worktree is one thread's alone.
         if let Some(source) = info.worktree_of.filter(|_| settings.cwd == info.settings.cwd) {
             settings.cwd = source;

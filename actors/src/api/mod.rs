@@ -2,6 +2,7 @@
 
 mod fork;
 mod maintenance;
+mod new_thread;
 mod reading;
 mod recovery;
 mod run;
@@ -31,6 +32,7 @@ use tokio::sync::{broadcast, oneshot};
 pub use self::{
     fork::Fork,
     maintenance::{Pruned, Verified},
+    new_thread::NewThread,
     recovery::Held,
     thread::{Terminal, Thread},
     undo::Undone,
@@ -77,39 +79,8 @@ pub struct Parts {
     pub skew: crate::Skew,
     /// Whether it is an error that commands cannot be run.
     pub needs_sandbox: bool,
-}
-
-/// A thread to be made. [`Settings`] convert into one.
-#[derive(Debug, Clone)]
-pub struct NewThread {
-    settings: Settings,
-    ephemeral: bool,
-    worktree: bool,
-    idempotency_key: Option<String>,
-}
-
-impl From<Settings> for NewThread {
-    fn from(settings: Settings) -> Self {
-        Self { settings, ephemeral: false, worktree: false, idempotency_key: None }
-    }
-}
-
-impl NewThread {
-    /// Makes it unlisted, and deleted when it is unloaded.
-    pub fn ephemeral(self, ephemeral: bool) -> Self {
-        Self { ephemeral, ..self }
-    }
-
-    /// Gives it a checkout of its own, with the uncommitted changes of the folder that its settings
-    /// name. [`Thread::merge`] brings its work back.
-    pub fn worktree(self, worktree: bool) -> Self {
-        Self { worktree, ..self }
-    }
-
-    /// Finds the thread that was made under `key`, if one was, and leaves it as it is.
-    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
-        Self { idempotency_key: Some(key.into()), ..self }
-    }
+    /// The way to other machines.
+    pub fleet: Option<Arc<dyn crate::fleet::Fleet>>,
 }
 
 /// A running runtime. It stops with its last handle.
@@ -149,6 +120,8 @@ impl Runtime {
         let services = Arc::new(Services {
             clock: Clock::start(&home, parts.skew),
             workflows: parts.workflows,
+            fleet: parts.fleet,
+            leases: Default::default(),
             observer: Observer::new(store.clone()),
             home,
             store,
@@ -200,14 +173,32 @@ impl Runtime {
         Thread { runtime: self.clone(), id }
     }
 
+    #[doc(hidden)]
+    pub fn thread_of_key(&self, key: &str) -> Thread {
+        self.thread(id_of_key(key))
+    }
+
+    /// Lets the threads that have this lease start work until `deadline`.
+    #[doc(hidden)]
+    pub fn set_lease(&self, name: &str, deadline: Option<crate::fleet::Deadline>) {
+        self.services().leases.set(name, deadline);
+    }
+
     /// Makes a thread.
     pub async fn start(&self, thread: impl Into<NewThread>) -> Result<Thread> {
-        let NewThread { settings, ephemeral, worktree, idempotency_key } = thread.into();
+        let NewThread { settings, ephemeral, worktree, mut remote, idempotency_key } =
+            thread.into();
+        if let Some(remote) = &mut remote {
+            remote.label = selvedge_core::types::label(&remote.label).or_else(invalid)?;
+            self.services().fleet_obstacle().map_or(Ok(()), invalid)?;
+        }
+        let worktree = worktree || remote.is_some();
         if worktree {
             check_worktree(&settings)?;
         }
         let origin = Origin {
             ephemeral,
+            remote,
             checkout_of: worktree.then(|| settings.cwd.clone()),
             ..Origin::default()
         };

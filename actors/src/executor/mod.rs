@@ -9,6 +9,7 @@ mod program;
 mod read_output;
 mod read_skill;
 mod run_hook;
+mod run_task;
 mod script;
 mod search_tools;
 mod undo;
@@ -81,6 +82,7 @@ pub(crate) async fn perform(running: &RunningJob, intent: &Intent) -> Result<Job
         ExecutorAction::RunCheck(check) => script::check(running, intent, check).await?,
         ExecutorAction::SetUp(setup) => script::set_up(running, intent, setup).await?,
         ExecutorAction::RunWorkflow(wanted) => workflow::run(running, wanted).await?.into(),
+        ExecutorAction::RunTask(task) => run_task::run(running, intent, task).await.into(),
         ExecutorAction::UserCommand(typed) => script::typed(running, intent, typed).await?,
         ExecutorAction::Undo(_) => undo::run(running, intent).await?.into(),
         ExecutorAction::CheckOut(check_out) => {

@@ -167,6 +167,7 @@ pub fn event_of(seq: u64, Record { at, turn, fact }: Record) -> Option<Event> {
         | Fact::Call(..)
         | Fact::Agents(_)
         | Fact::Workflow(_)
+        | Fact::Remote(_)
         | Fact::Hooks(_) => return None,
     };
     Some(Event::Recorded { seq, at, turn, what })

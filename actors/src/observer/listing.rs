@@ -60,6 +60,8 @@ pub struct ThreadInfo {
     pub worktree_of: Option<PathBuf>,
     #[doc(hidden)]
     pub is_schedule: bool,
+    /// The label of the workers that do its work, if that is not done here.
+    pub on: Option<String>,
     /// How often its work has been taken up again after a crash or a stop.
     pub restarts: u32,
 }
@@ -118,6 +120,7 @@ impl Observer {
             closed: summary.closed,
             worktree_of: row.origin.worktree_of().map(Into::into),
             is_schedule: row.origin.is_schedule,
+            on: row.origin.remote.as_ref().map(|remote| remote.label.clone()),
             restarts: summary.restarts,
         })
     }

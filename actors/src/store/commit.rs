@@ -67,7 +67,7 @@ impl<'a> Commit<'a> {
                 }
             }
             Fact::Agents(fact) => self.index_agents(seq, fact)?,
-            Fact::Hooks(_) | Fact::Goal(_) => {}
+            Fact::Hooks(_) | Fact::Goal(_) | Fact::Remote(_) => {}
             // Each waking would otherwise replay the whole journal twice.
             Fact::Workflow(fact) => {
                 self.wants_checkpoint |=

@@ -53,6 +53,7 @@ fn kind_of(fact: &Fact) -> String {
         Fact::Goal(fact) => format!("Goal{fact:?}"),
         Fact::Schedule(fact) => format!("Schedule{fact:?}"),
         Fact::Workflow(fact) => format!("Workflow{fact:?}"),
+        Fact::Remote(fact) => format!("Remote{fact:?}"),
         Fact::ItemStarted(_) | Fact::ItemEnded(_) => format!("{fact:?}"),
     };
     words.chars().take_while(|it| it.is_alphabetic()).collect()

@@ -162,6 +162,8 @@ impl World {
                 providers: &[],
                 worktrees: "/trees".as_ref(),
                 admit: &|_| Ok(()),
+                pledge: &|spent, limit, shares| private::share(limit.saturating_sub(spent), shares),
+                fleet_obstacle: &|| None,
             },
             model_info: &|_| info,
             next_by_cron: &|_, _, after| Some((after / 4000 + 1) * 4000),

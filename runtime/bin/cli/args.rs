@@ -48,6 +48,13 @@ pub enum Command {
     /// Have agents work at set times
     #[command(subcommand)]
     Schedule(super::schedule::ScheduleCommand),
+    /// Set up other machines to send work to, and look at them
+    #[cfg(feature = "fleet")]
+    #[command(subcommand)]
+    Fleet(super::fleet::FleetCommand),
+    /// Take work from the fleet, in the foreground
+    #[cfg(feature = "fleet")]
+    Worker(super::fleet::WorkerArgs),
     /// Talk with an agent; on a terminal, `selvedge` alone does this
     Chat(Choice),
     /// List threads, the latest first

@@ -160,13 +160,15 @@ pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> 
     let new = ThreadStart {
         idempotency_key: run.message.idempotency_key,
         worktree: Some(run.job.worktree),
+        on: run.job.on.clone(),
+        once: Some(run.job.once),
         ..ThreadStart::default()
     };
     let (thread, overrides) = choose(home, &mut client, run.choice, new).await?;
     let (mut follower, _) = Follower::new(client, thread, Overrides::default()).await?;
     let manner = Manner {
         format: run.format,
-        whole_job: run.wait || run.job.worktree || run.job.has_goal(),
+        whole_job: run.wait || run.job.worktree || run.job.on.is_some() || run.job.has_goal(),
         has_schema: run.job.output_schema.is_some(),
     };
     let manner = manner.for_goal_of(&mut follower).await?;

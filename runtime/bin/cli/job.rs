@@ -37,6 +37,12 @@ pub struct Job {
     /// Work in a checkout of its own, which `selvedge merge` brings back
     #[arg(long, conflicts_with_all = ["latest", "thread"])]
     pub worktree: bool,
+    /// Have a worker of the fleet with this label do it; the changes come back as a worktree's
+    #[arg(long, value_name = "LABEL", conflicts_with_all = ["latest", "thread"])]
+    pub on: Option<String>,
+    /// With --on: if its worker is lost, end as unknown and do not try again
+    #[arg(long, requires = "on")]
+    pub once: bool,
     /// Accept only an answer that fits this JSON Schema
     #[arg(long, value_name = "FILE")]
     pub output_schema: Option<PathBuf>,

@@ -9,6 +9,8 @@ mod daemon;
 mod demo;
 mod doctor;
 mod export;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod forward;
 mod job;
 mod ls;
@@ -59,6 +61,8 @@ pub fn main() -> ExitCode {
     };
     let serves = match &command {
         Command::AppServer { listen } => *listen != [Address::Stdio],
+        #[cfg(feature = "fleet")]
+        Command::Worker(_) => true,
         command => matches!(
             command,
             Command::Daemon(DaemonCommand::Run(_)) | Command::Demo { daemon: true }
@@ -119,6 +123,10 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
         Command::Send { thread, message, queue } => {
             converse::send(&mut client, &thread, message, queue).await
         }
+        #[cfg(feature = "fleet")]
+        Command::Fleet(command) => fleet::run(&home, command).await,
+        #[cfg(feature = "fleet")]
+        Command::Worker(args) => fleet::work(&home, args).await,
         Command::Ls(ls) => ls::run(&mut client, ls).await,
         Command::Review(review) => return review::run(&home, client, review).await,
         Command::Codex { arguments } => codex::run(&home, &mut client, arguments).await,

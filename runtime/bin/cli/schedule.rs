@@ -106,6 +106,10 @@ impl Add {
 
 async fn add(home: &Home, client: &mut Client, add: Add) -> Result<()> {
     let (times, run) = (add.times()?, add.run);
+    ensure!(
+        run.job.on.is_none(),
+        "a schedule runs on this machine; have its task spawn an agent `on` that label"
+    );
     let request = run.job.add_to(run.message.request()?)?;
     let mut overrides = run.choice.overrides(client)?;
     let thread_id = run.choice.existing(client).await?;

@@ -28,6 +28,16 @@ const WANTED_DESCRIPTORS: u64 = 65_536;
 /// Serves the home's own socket and `addresses`, until it is told to stop.
 /// A `script` stands in for every model.
 pub async fn run(home: &Home, addresses: &[Address], script: Option<ScriptedModel>) -> Result<()> {
+    run_with(home, addresses, script, async |_| std::future::pending().await).await
+}
+
+/// The same, for no longer than `work` takes.
+pub async fn run_with(
+    home: &Home,
+    addresses: &[Address],
+    script: Option<ScriptedModel>,
+    work: impl AsyncFnOnce(&AppServer) -> Result<()>,
+) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     home.create()?;
@@ -41,7 +51,9 @@ pub async fn run(home: &Home, addresses: &[Address], script: Option<ScriptedMode
         version = env!("CARGO_PKG_VERSION"),
         "the daemon is listening"
     );
+    let mut outcome = Ok(());
     tokio::select! {
+        ended = work(&server) => outcome = ended,
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = server.stopping.cancelled() => {}
@@ -53,7 +65,7 @@ pub async fn run(home: &Home, addresses: &[Address], script: Option<ScriptedMode
     // Everything acknowledged is on disk already, so a slow close may be cut short.
     let closing = async { tokio::join!(server.runtime.shut_down(), telemetry.flush()) };
     drop(tokio::time::timeout(SHUTDOWN, closing).await);
-    Ok(())
+    outcome
 }
 
 async fn open(

@@ -1,5 +1,6 @@
 //! `config.toml`, and what it means for threads and for the runtime.
 
+mod fleet;
 mod hooks;
 mod parse;
 mod powers;
@@ -66,6 +67,7 @@ pub struct Config {
     check: Option<String>,
     setup: Option<String>,
     pub notify: Vec<String>,
+    pub fleet: fleet::Fleet,
     unload_after_seconds: Option<u64>,
     /// The text as a table, for laying overrides on.
     #[serde(skip)]
@@ -185,6 +187,10 @@ fn expand(path: &Path) -> PathBuf {
 impl Config {
     pub fn as_written(&self) -> serde_json::Value {
         serde_json::json!(self.table)
+    }
+
+    pub fn own_hooks(&self, home: &crate::home::Home, project: &Path) -> Vec<crate::Hook> {
+        self.hooks.read(&home.config(), project).into_iter().flatten().collect()
     }
 
     pub fn providers(&self) -> BTreeMap<String, Provider> {
@@ -330,6 +336,7 @@ impl Config {
         models
             .chain(hooks)
             .chain(self.hosts().fault())
+            .chain(self.fleet.fault())
             .chain(urls)
             .chain(paths.map(|path| {
                 (path.display().to_string(), "the path must start with / or ~/".into())

@@ -31,8 +31,15 @@ const SHARED_WITH_CODEX: [&str; 8] = [
     "sandbox_mode",
     "sandbox_workspace_write",
 ];
-const HOMES_ALONE: [&str; 6] =
-    ["budget.day", "model_providers", "models", "notify", "sandbox", "unload_after_seconds"];
+const HOMES_ALONE: [&str; 7] = [
+    "budget.day",
+    "fleet",
+    "model_providers",
+    "models",
+    "notify",
+    "sandbox",
+    "unload_after_seconds",
+];
 /// These are not laid over the home's config, but go into the thread's project.
 const KEPT_APART: [&str; 7] =
     ["agents", "check", "hooks", "mcp_servers", "network", "rules", "setup"];

@@ -174,15 +174,11 @@ impl Survey {
         self.granted().flat_map(|(_, powers)| powers.config.mcp_servers.clone()).collect()
     }
 
-    pub fn homes_hooks(&self, home: &Home, base: &Config) -> Vec<Hook> {
-        base.hooks.read(&home.config(), &self.root).into_iter().flatten().collect()
-    }
-
     /// All but its servers, which are kept out of the log.
     pub fn project(&self, home: &Home, base: &Config) -> Project {
         let mut project = Project {
             root: Some(self.root.clone()).filter(|root| root.to_str().is_some()),
-            hooks: self.homes_hooks(home, base),
+            hooks: base.own_hooks(home, &self.root),
             warnings: self.warnings(),
             check: base.check.clone(),
             setup: base.setup.clone(),

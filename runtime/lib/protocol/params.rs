@@ -77,6 +77,10 @@ params! {
         ephemeral: Option<bool>,
         /// Extension: it gets a checkout of its own.
         worktree: Option<bool>,
+        /// Extension: a worker with this label does its work, and `model` is one of that worker's.
+        on: Option<String>,
+        /// Extension: with `on`, a task whose worker is lost is not tried again.
+        once: Option<bool>,
         idempotency_key: Option<String>,
         budget: Option<Budget>,
     }

@@ -44,6 +44,8 @@ pub struct Thread {
     pub last_turn_status: Option<TurnStatus>,
     /// Extension: the folder that its worktree is made from.
     pub worktree_of: Option<PathBuf>,
+    /// Extension: the label of the workers that do its work.
+    pub on: Option<String>,
     /// Extension: the most that its tree may cost.
     pub max_cost: Option<crate::Usd>,
     /// Extension.
@@ -202,6 +204,7 @@ impl Thread {
                 .map(|ask| Approval::of(ask, info.id))
                 .collect(),
             closed: info.closed,
+            on: info.on,
             max_cost: info.settings.thread_budget.cost,
             sandbox_mode: Some(info.settings.sandbox),
             planning: info.settings.planning,

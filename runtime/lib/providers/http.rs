@@ -32,13 +32,17 @@ fn transient(error: impl Error) -> Fault {
     )
 }
 
-/// Does nothing if the host has already chosen the process's cryptography.
 #[allow(
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds in seconds on any machine"
 )]
+pub(crate) fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Does nothing if the host has already chosen the process's cryptography.
 pub(crate) fn prepare_tls() {
-    drop(rustls::crypto::ring::default_provider().install_default());
+    drop(cryptography().install_default());
 }
 
 /// Plain HTTP has clients of its own, which need not load the system's certificates. So has

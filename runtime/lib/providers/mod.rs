@@ -23,6 +23,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 #[cfg(feature = "mcp")]
+#[cfg(feature = "fleet")]
+pub(crate) use self::http::cryptography;
 pub(crate) use self::http::{prepare_tls, redact};
 use self::quirks::Quirk;
 use crate::{

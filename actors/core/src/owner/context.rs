@@ -60,6 +60,10 @@ pub struct AgentLimits<'a> {
     pub worktrees: &'a Path,
     /// Keeps a place in the tree for one more, or says why there is none.
     pub admit: &'a dyn Fn(ThreadId) -> Result<(), String>,
+    /// Given what the thread has spent, the tree's limit and a number of shares, sets one share of what is left aside for it.
+    pub pledge: &'a dyn Fn(Usd, Usd, u32) -> Usd,
+    /// Why no work can be sent to other machines, if that is so.
+    pub fleet_obstacle: &'a dyn Fn() -> Option<String>,
 }
 
 impl Context<'_> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::hooks::HookFact;
+use super::remote::RemoteFact;
 use super::workflow::WorkflowFact;
 use super::{AgentFact, CallFact, PromptFact, State, ThreadFact, TurnFact};
 use super::{goal::GoalFact, schedule::ScheduleFact};
@@ -44,6 +45,8 @@ pub enum Fact {
     Schedule(ScheduleFact),
     /// Of a workflow.
     Workflow(WorkflowFact),
+    /// Of its task on another machine.
+    Remote(RemoteFact),
 }
 
 impl Fact {
@@ -55,7 +58,11 @@ impl Fact {
             Self::Turn(fact) => fact.blobs(),
             Self::Call(_, fact) => fact.blobs(),
             Self::Agents(fact) => fact.blobs(),
-            Self::ItemStarted(_) | Self::Hooks(_) | Self::Goal(_) | Self::Workflow(_) => Vec::new(),
+            Self::ItemStarted(_)
+            | Self::Hooks(_)
+            | Self::Goal(_)
+            | Self::Workflow(_)
+            | Self::Remote(_) => Vec::new(),
             Self::Schedule(fact) => fact.blobs(),
             Self::ItemEnded(item) => item.blobs(),
         }
@@ -126,5 +133,11 @@ impl From<ScheduleFact> for Fact {
 impl From<WorkflowFact> for Fact {
     fn from(fact: WorkflowFact) -> Self {
         Self::Workflow(fact)
+    }
+}
+
+impl From<RemoteFact> for Fact {
+    fn from(fact: RemoteFact) -> Self {
+        Self::Remote(fact)
     }
 }

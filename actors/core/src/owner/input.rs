@@ -4,7 +4,7 @@ use super::{
     AgentMessage, Context, Fact, JobId, JobResult, PromptFact, State, ThreadFact, agents, call,
     thread, turn,
 };
-use super::{goal, schedule, workflow};
+use super::{goal, remote, schedule, workflow};
 use crate::types::Goal;
 use crate::{Error, Result, tools::Action, types::*};
 
@@ -102,6 +102,12 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
             if state.workflow.is_some() =>
         {
             return crate::invalid("that is a workflow, which only its code takes further");
+        }
+        Input::Shell { .. } | Input::Compact if state.origin().remote.is_some() => {
+            return crate::invalid("that cannot be done to a thread that works on another machine");
+        }
+        Input::Answer { ask, answer, .. } if state.origin().remote.is_some() => {
+            remote::answer(state, ask, answer)?
         }
         Input::Signal { name, value } => workflow::signal(state, name, value)?,
         Input::Cancel => state.turn.as_ref().and(workflow::cancel(state)).unwrap_or_default(),

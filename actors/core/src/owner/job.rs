@@ -126,6 +126,8 @@ pub struct Intent {
     pub hosts: Vec<Host>,
     /// Whether each host that its command has wanted is allowed.
     pub host_answers: Vec<(Host, bool)>,
+    /// How far its task has come, if it has one.
+    pub delegated: Option<super::remote::Delegated>,
 }
 
 /// What came of a job.
@@ -152,6 +154,8 @@ pub enum JobResult {
     WantsHost(Host),
     /// A workflow's code has come this far. The job goes on.
     Workflow(super::workflow::Progress),
+    /// A worker has told of its task. The job goes on.
+    News { cursor: Cursor, news: Box<News> },
     /// The call ended.
     Finished(Box<CallResult>),
 }
@@ -171,6 +175,8 @@ pub struct CallResult {
     pub guides: Vec<Guide>,
     /// For the user.
     pub warnings: Vec<String>,
+    /// How its task on another machine ended.
+    pub task: Option<TaskEnd>,
 }
 
 /// What a command wrote.
@@ -196,7 +202,7 @@ impl CallResult {
         }
         let content = vec![Content::Text(words)];
         let (output, guides, warnings) = Default::default();
-        Self { effect, content, output, worktree: None, guides, warnings }
+        Self { effect, content, output, worktree: None, task: None, guides, warnings }
     }
 
     /// The end of a call that did nothing, for this reason.

@@ -13,6 +13,7 @@ pub mod hooks;
 mod input;
 mod job;
 pub mod prompt;
+pub mod remote;
 pub mod schedule;
 mod state;
 pub mod thread;
@@ -36,13 +37,14 @@ pub use self::{
 use crate::Result;
 
 /// What each machine does by itself, once it can. The first that has anything to say goes first.
-const PROCEED: [fn(&State, &Context<'_>) -> Vec<Fact>; 9] = [
+const PROCEED: [fn(&State, &Context<'_>) -> Vec<Fact>; 10] = [
     thread::doubt_writes,
     turn::enforce_deadline,
     call::proceed,
     workflow::proceed,
     agents::proceed,
     goal::proceed,
+    remote::proceed,
     turn::proceed,
     thread::proceed,
     schedule::proceed,

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::hooks::{self, Hooks};
+use super::remote::{self, Tasks};
 use super::workflow::{self, Workflow};
 use super::{
     Fact, PromptFact, Record,
@@ -33,6 +34,7 @@ pub struct State {
     pub(super) goal: Option<Pursuit>,
     pub(super) schedule: Option<Schedule>,
     pub(super) workflow: Option<Workflow>,
+    pub(super) tasks: Tasks,
     pub(super) items: Vec<OpenItem>,
 }
 
@@ -54,6 +56,7 @@ pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
     hooks::apply(state, fact);
     goal::apply(state, fact);
     workflow::apply(state, fact);
+    remote::apply(state, fact);
     match fact {
         Fact::Thread(fact) => thread::apply(state, *at, fact),
         Fact::Prompt(fact) => prompt::apply(state, fact),
@@ -66,7 +69,7 @@ pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
         }
         Fact::ItemEnded(item) => end_item(state, *at, item),
         Fact::Schedule(fact) => schedule::apply(state, fact),
-        Fact::Hooks(_) | Fact::Goal(_) | Fact::Workflow(_) => {}
+        Fact::Hooks(_) | Fact::Goal(_) | Fact::Workflow(_) | Fact::Remote(_) => {}
     }
 }
 

@@ -13,6 +13,7 @@ mod read_skill;
 mod request_user_input;
 mod run_check;
 mod run_hook;
+mod run_task;
 mod search_tools;
 mod send_input;
 mod sleep;
@@ -92,6 +93,7 @@ actions! {
         run_hook::RunHook,
         read_skill::ReadSkill,
         run_check::RunCheck,
+        run_task::RunTask,
         undo::Undo,
         workflow::RunWorkflow,
         user_command::UserCommand,

@@ -20,6 +20,10 @@ pub struct SpawnAgent {
     pub role: Option<String>,
     /// Whether it gets a git worktree.
     pub worktree: bool,
+    /// The label of the workers that may take it, if it is for another machine.
+    pub on: Option<String>,
+    /// Whether it is not tried again if its worker is lost.
+    pub is_once: bool,
 }
 
 impl Tool for SpawnAgent {
@@ -44,6 +48,10 @@ pub(super) struct Args {
     role: Option<String>,
     /// Give it a git worktree of its own. merge_agent then brings its changes in.
     worktree: Option<bool>,
+    /// Run it on another machine, with this label that the user named. It gets a worktree.
+    on: Option<String>,
+    /// With on: if that machine is lost, do not try again.
+    once: Option<bool>,
 }
 
 impl Arguments for Args {
@@ -58,7 +66,9 @@ impl Arguments for Args {
             fork: self.fork_context == Some(true),
             model: self.model,
             role: self.role,
-            worktree: self.worktree == Some(true),
+            worktree: self.worktree == Some(true) || self.on.is_some(),
+            on: self.on.as_deref().map(crate::types::label).transpose()?,
+            is_once: self.once == Some(true),
         }))
     }
 }

@@ -6,6 +6,7 @@ mod ask;
 mod change;
 mod environment;
 pub(crate) mod error;
+mod fleet;
 mod goal;
 mod ids;
 mod item;
@@ -28,7 +29,7 @@ mod turn;
 mod usage;
 
 pub use self::{
-    activity::*, ask::*, change::*, environment::*, goal::*, ids::*, item::*, json::Json,
+    activity::*, ask::*, change::*, environment::*, fleet::*, goal::*, ids::*, item::*, json::Json,
     model_info::*, money::*, origin::*, plan::*, project::*, prompt::*, receipt::*, response::*,
     rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
 };

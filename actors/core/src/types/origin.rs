@@ -29,6 +29,9 @@ pub struct Origin {
     /// Whether it is a workflow's agent.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_step: bool,
+    /// Where its work is done, if not here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<super::Remote>,
 }
 
 impl Origin {

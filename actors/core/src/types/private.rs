@@ -164,3 +164,8 @@ pub fn end_of_goal(goal: &Goal) -> TurnEnd {
         )),
     }
 }
+
+/// One of `shares` equal parts of `amount`.
+pub fn share(amount: Usd, shares: u32) -> Usd {
+    amount.times(1.0 / f64::from(shares))
+}

@@ -71,6 +71,10 @@ pub struct Settings {
     pub thread_budget: Budget,
     #[doc(hidden)]
     pub project: Project,
+    /// Names the lease without which it starts nothing, if it works for another machine.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<String>,
 }
 
 impl Default for Settings {
@@ -102,6 +106,7 @@ impl Settings {
             protected: Vec::new(),
             environment: None,
             project: Project::default(),
+            lease: None,
             path: None,
             instructions: None,
             extra_instructions: None,
@@ -317,6 +322,20 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The lower of each two limits.
+    #[doc(hidden)]
+    pub fn within(self, other: Self) -> Self {
+        fn lower<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+            one.into_iter().chain(other).min()
+        }
+        Self {
+            model_calls: lower(self.model_calls, other.model_calls),
+            tokens: lower(self.tokens, other.tokens),
+            seconds: lower(self.seconds, other.seconds),
+            cost: lower(self.cost, other.cost),
+        }
+    }
+
     /// These limits, and `other`'s where there is none.
     pub fn or(self, other: Self) -> Self {
         Self {

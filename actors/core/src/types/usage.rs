@@ -33,6 +33,19 @@ impl Usage {
         self.input.saturating_add(self.output)
     }
 
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            cached: self.cached.saturating_sub(earlier.cached),
+            output: self.output.saturating_sub(earlier.output),
+            reasoning: self.reasoning.saturating_sub(earlier.reasoning),
+            cache_written: self.cache_written.saturating_sub(earlier.cache_written),
+            priced: self.priced.saturating_sub(earlier.priced),
+            known_cost: self.known_cost.saturating_sub(earlier.known_cost),
+            estimated: self.estimated.saturating_sub(earlier.estimated),
+        }
+    }
+
     /// What it cost, if all of that is known.
     pub fn cost(&self) -> Option<Usd> {
         (self.priced >= self.total()).then_some(self.known_cost)

@@ -85,8 +85,9 @@ impl Git<'_> {
         let (began, scratch) = (crate::clock::now(), scratch_of(&self.folder));
         let contents = scratch.join("files");
         let merging = async {
-            let printed =
-                self.run_in_scratch(self.workspace.root(), MERGE, &work.base, &work.tip).await?;
+            let printed = self
+                .run_in_scratch(self.workspace.root(), MERGE, &work.base, &work.tip, &[])
+                .await?;
             let reading = Files::confined(None, move |files| read(files, &printed, &contents));
             reading.await.map_err(|error| error.to_string())?
         };

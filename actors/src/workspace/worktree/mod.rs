@@ -23,6 +23,7 @@ const GIT_DEADLINE: Duration = Duration::from_secs(600);
 const PRELUDE: &str = include_str!("prelude.sh");
 const SNAPSHOT: &str = include_str!("snapshot.sh");
 const CHECK_OUT: &str = include_str!("check_out.sh");
+const APPLY: &str = include_str!("apply.sh");
 const COLLECT: &str = include_str!("collect.sh");
 /// What a worktree's record in the repository is called while it comes or goes. git does not look there.
 const ASIDE: &str = "tmp_selvedge_";
@@ -99,6 +100,15 @@ impl Git<'_> {
         Ok(Worktree { tip: tip.into(), diff: diff.into(), stage, ..worktree.clone() })
     }
 
+    /// Changes the worktree as `patch` says, and commits that. Doing it again gives the same files.
+    pub async fn apply(&self, worktree: &Worktree, patch: Vec<u8>) -> Result<Worktree, String> {
+        let applied =
+            self.run_in_scratch(self.workspace.root(), APPLY, "", &worktree.tip, &patch).await;
+        drop(fs::remove_dir_all(scratch_of(&self.folder)));
+        applied?;
+        Ok(Worktree { stage: WorktreeStage::CheckedOut, ..self.collect(worktree).await? })
+    }
+
     /// Runs `script` in `cwd`, and returns what it printed.
     async fn run(
         &self,
@@ -107,7 +117,7 @@ impl Git<'_> {
         base: &str,
         commit: &str,
     ) -> Result<String, String> {
-        let printed = self.run_in_scratch(cwd, script, base, commit).await;
+        let printed = self.run_in_scratch(cwd, script, base, commit, &[]).await;
         drop(fs::remove_dir_all(scratch_of(&self.folder)));
         failpoint("worktree.after_git");
         printed
@@ -120,18 +130,27 @@ impl Git<'_> {
         script: &str,
         base: &str,
         commit: &str,
+        patch: &[u8],
     ) -> Result<String, String> {
         failpoint("worktree.before_git");
         let (own, folder) = (&self.workspace.confinement, self.folder.as_path());
         let scratch = scratch_of(folder);
         drop(fs::remove_dir_all(&scratch));
         fs::create_dir_all(scratch.join("objects")).map_err(|error| error.to_string())?;
+        fs::write(scratch.join("patch"), patch).map_err(|error| error.to_string())?;
         let mut settings = Settings::clone(&own.settings);
         settings.cwd = cwd.into();
         settings.writable_roots = vec![folder.into(), scratch.clone()];
         settings.network = false;
-        settings.protected.clear();
-        let argv = ["/bin/sh", "-c", &[PRELUDE, script].concat()].map(String::from).into();
+        let mut argv =
+            Vec::from(["/bin/sh", "-c", &[PRELUDE, script].concat(), "sh"].map(String::from));
+        argv.extend(
+            settings
+                .protected
+                .drain(..)
+                .filter(|path| path.is_relative())
+                .map(|path| path.to_string_lossy().into()),
+        );
         let mut command =
             Confinement { settings: settings.into(), ..own.clone() }.command(self.mode, argv);
         command.limits.deadline = GIT_DEADLINE;

@@ -104,7 +104,7 @@ fn describe(at: usize, hook: Hook, source: &str, trust: Trust) -> project::Hook 
 pub async fn hooks(client: &Connection, params: OfFolders) -> Outcome<Listed<HooksOfFolder>> {
     let of_folder = |cwd: PathBuf| {
         let survey = client.survey(&client.folder().join(&cwd));
-        let own = survey.homes_hooks(&client.server.setup.home, &client.server.config());
+        let own = client.server.config().own_hooks(&client.server.setup.home, &survey.root);
         let own = own.into_iter().map(|hook| (hook, "user", Trust::Trusted));
         let asked = survey.asked().flat_map(|(_, powers)| powers.hooks.clone());
         let all = own.chain(asked.map(|hook| (hook, "project", survey.trust))).enumerate();

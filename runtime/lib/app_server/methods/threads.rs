@@ -81,9 +81,28 @@ fn backwards_cursors(thread: &Thread, as_of: Option<u64>) -> Outcome<BackwardsCu
     })
 }
 
+/// This machine need not know the worker's model, or any.
+fn on_worker(client: &Connection, label: String, params: &ThreadStart) -> Outcome<NewThread> {
+    let overrides = Overrides { model: None, model_provider: None, ..params.overrides.clone() };
+    client.check_folder(overrides.cwd.as_deref())?;
+    let mut settings = with_budget(client.resolve(None, &overrides)?, params.budget);
+    let model = params.overrides.model.clone();
+    let remote = selvedge_core::types::Remote {
+        label,
+        model,
+        is_once: params.once == Some(true),
+        shares: 1,
+    };
+    settings.model = remote.shown_model();
+    Ok(NewThread::from(settings).remote(remote))
+}
+
 pub async fn start(client: &Connection, params: ThreadStart) -> Outcome<Reply<Opened>> {
-    let settings = with_budget(client.settings_for_new(&params.overrides)?, params.budget);
-    let new = NewThread::from(settings)
+    let new = match params.on.clone() {
+        Some(label) => on_worker(client, label, &params)?,
+        None => with_budget(client.settings_for_new(&params.overrides)?, params.budget).into(),
+    };
+    let new = new
         .worktree(params.worktree == Some(true))
         .ephemeral(params.ephemeral == Some(true))
         .idempotency_key(params.idempotency_key.unwrap_or_default());

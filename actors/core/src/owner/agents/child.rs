@@ -42,7 +42,13 @@ fn has_failed(state: &State) -> bool {
 
 fn report(state: &State, cx: &Context<'_>) -> Report {
     let duty = &state.agents.duty;
-    let answer = format!("{}{}", duty.earlier_answers, state.thread.last_message);
+    let attempts = match state.tasks.attempts {
+        0 | 1 => String::new(),
+        count => format!(
+            "[A worker was lost, so there were {count} attempts. What it did outside its workspace may have been done more than once.]\n\n"
+        ),
+    };
+    let answer = format!("{attempts}{}{}", duty.earlier_answers, state.thread.last_message);
     let text = match state.agents.worktree.as_deref() {
         Some(Worktree { stage: WorktreeStage::Kept, diff: why, .. }) => {
             format!("[{why}]\n\n{answer}")

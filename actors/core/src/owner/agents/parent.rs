@@ -82,10 +82,20 @@ pub(in crate::owner) fn spawn(
         let most = cx.agents.max_depth;
         return Err(format!("Sub-agents may nest only {most} deep; do the work yourself."));
     }
-    let settings = settings_for(state, child, request, cx)?.into();
+    let mut settings = settings_for(state, child, request, cx)?;
+    let remote = request
+        .on
+        .clone()
+        .map(|label| remote_for(state, label, request, &settings, cx))
+        .transpose()?;
+    if let Some(remote) = &remote {
+        settings.model = remote.shown_model();
+    }
+    let settings = settings.into();
     (cx.agents.admit)(child)?;
     let worktree_of = request.worktree.then(|| state.settings().cwd.clone());
-    let origin = origin_of_child(state, request.role.clone(), worktree_of, cx).into();
+    let origin =
+        Origin { remote, ..origin_of_child(state, request.role.clone(), worktree_of, cx) }.into();
     // The response that is being carried out has calls without results, so it stays behind.
     let entries = &state.prompt.entries;
     let answered = entries.iter().rposition(|entry| matches!(**entry, Entry::Assistant { .. }));
@@ -115,6 +125,32 @@ pub(in crate::owner) fn origin_of_child(
     between.pop();
     let proven_providers = [&own.proven_providers[..], &state.thread.proven_providers].concat();
     Origin { lineage: Some(lineage), between, proven_providers, ..Origin::default() }
+}
+
+fn remote_for(
+    state: &State,
+    label: String,
+    request: &SpawnAgent,
+    settings: &Settings,
+    cx: &Context<'_>,
+) -> Result<Remote, String> {
+    if let Some(obstacle) = crate::owner::remote::obstacle(settings, cx) {
+        return Err(format!("Not run: {obstacle}."));
+    }
+    let of_role = (settings.model != state.settings().model).then(|| settings.model.to_string());
+    // The sub-agents of one response and their parent each get as much.
+    let later = state
+        .turn
+        .iter()
+        .flat_map(|turn| turn.later_calls())
+        .filter(|it| it.name == "spawn_agent")
+        .count();
+    Ok(Remote {
+        label,
+        model: request.model.clone().or(of_role),
+        is_once: request.is_once,
+        shares: later as u32 + 2,
+    })
 }
 
 fn settings_for(

@@ -39,7 +39,8 @@ pub(in crate::owner) fn move_in(
     let cwd: std::path::PathBuf = worktree.folder.join(&worktree.subfolder).components().collect();
     let settings = Settings { cwd: cwd.clone(), ..Settings::clone(state.settings()) };
     let mut facts = thread::impose(state, settings.into());
-    if let Some(command) = state.settings().project.setup.clone().filter(|_| state.turn.is_some()) {
+    let works_here = state.turn.is_some() && state.origin().remote.is_none();
+    if let Some(command) = state.settings().project.setup.clone().filter(|_| works_here) {
         let setup = SetUp { command, cwd, source: source.into() };
         facts.push(call::open(cx.fresh(), CallOrigin::Runtime, setup.into()));
     }

@@ -111,6 +111,11 @@ fn advance(
     Some(call)
 }
 
+/// Has the call's job handed out again, with what is new.
+pub(in crate::owner) fn renew(state: &mut State, id: CallId) {
+    advance(state, id, |call| Some(call.stage.clone()));
+}
+
 fn writes(call: &Call) -> Writes {
     call.permit().map_or(Writes::Nothing, |permit| call.action.tool().writes(permit.sandbox))
 }

@@ -6,7 +6,7 @@ use super::{
     session,
     state::{Stage, access},
 };
-use crate::owner::{Wait, goal, workflow};
+use crate::owner::{Wait, goal, remote, workflow};
 use crate::{
     owner::{CallResult, Context, Fact, JobResult, State, TurnFact, agents},
     tools::{self, Action, ExecutorAction, OwnerAction, Recover},
@@ -169,6 +169,7 @@ pub(in crate::owner) fn take_result(
             session::still_running(state, call, &output, read_to, cx)
         }
         (JobResult::Workflow(progress), _) => workflow::take_progress(state, progress, cx),
+        (JobResult::News { cursor, news }, _) => remote::import(state, cursor, *news, cx),
         (JobResult::WantsHost(host), _) => super::hosts::want(state, call, host, cx),
         (JobResult::Finished(result), Some(open)) => {
             [approval::withdraw(state, call), session::end(state, call, open, *result, cx)].concat()

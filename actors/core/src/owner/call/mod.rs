@@ -23,7 +23,7 @@ mod session;
 mod state;
 
 pub(super) use self::{
-    apply::{apply, apply_receipt},
+    apply::{apply, apply_receipt, renew},
     approval::{answer, ask},
     decide::{open, open_next, proceed, take_result},
     receipt::settle,

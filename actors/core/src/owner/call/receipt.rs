@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Call, CallFact, state::access};
-use crate::owner::workflow;
 use crate::owner::{hooks, prompt::PromptFact};
+use crate::owner::{remote, workflow};
 use crate::{
     owner::{
         AgentFact, CallResult, Context, Fact, State,
@@ -71,6 +71,7 @@ fn consequences(state: &State, call: &Call, result: &CallResult, cx: &Context<'_
                 return agents::move_in(state, made, &wanted.source, cx);
             }
             (ExecutorAction::RunWorkflow(_), _) => return workflow::conclude(state, result, cx),
+            (ExecutorAction::RunTask(_), _) => return remote::conclude(state, result, cx),
             (ExecutorAction::UserCommand(own), _) => {
                 return vec![note(format!(
                     "[The user ran a command.]\n$ {}\n{}",

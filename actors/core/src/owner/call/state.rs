@@ -241,6 +241,7 @@ impl Call {
             guides: state.prompt.guides.clone(),
             hosts: state.calls.hosts.clone(),
             host_answers: self.host_answers.clone(),
+            delegated: state.delegated(self.id),
             needs_baseline: state
                 .turn
                 .as_ref()

@@ -31,7 +31,7 @@ pub(in crate::owner) fn statement(goal: &Goal) -> String {
     format!("[The user has set this goal:]\n{}\n[{}]", goal.objective, terms(goal))
 }
 
-pub(super) fn moved(
+pub(in crate::owner) fn moved(
     state: &State,
     status: GoalStatus,
     reason: Option<String>,

@@ -19,7 +19,7 @@ mod state;
 pub use facts::GoalFact;
 
 pub(super) use self::{
-    decide::{clear, exhausted, set, statement, take_up, update},
+    decide::{clear, exhausted, moved, set, statement, take_up, update},
     round::{conclude, proceed},
     state::{Pursuit, apply},
 };

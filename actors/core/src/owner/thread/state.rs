@@ -56,6 +56,8 @@ pub struct Summary {
     pub asks: Vec<Ask>,
     /// How often its work has been taken up again after a crash or a stop.
     pub restarts: u32,
+    /// The most that it can have cost when its task on another machine ends.
+    pub pledged: crate::types::Usd,
 }
 
 impl Thread {
@@ -65,6 +67,11 @@ impl Thread {
 }
 
 impl Summary {
+    /// What its tree's limit counts for it.
+    pub fn counted_cost(&self) -> crate::types::Usd {
+        self.usage.known_cost.max(self.pledged)
+    }
+
     pub(in crate::owner) fn offer_preview(&mut self, message: &[Content]) {
         if self.preview.is_empty() {
             self.preview = start_of(Content::text_of(message).trim(), PREVIEW_BYTES).into();

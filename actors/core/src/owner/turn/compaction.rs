@@ -50,7 +50,7 @@ fn rewritten(entries: Vec<Arc<Entry>>) -> Fact {
     PromptFact::Rewritten { entries }.into()
 }
 
-fn describe(entry: &Entry) -> String {
+pub(in crate::owner) fn describe(entry: &Entry) -> String {
     let text = Content::text_of(entry.content());
     let parts = entry.parts().iter().filter_map(|part| match &part.said {
         Said::Text(text) => Some(format!("ASSISTANT: {}\n", abridge(text, MAX_ENTRY_BYTES))),

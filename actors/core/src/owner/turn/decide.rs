@@ -15,7 +15,7 @@ use crate::{
 
 pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     let Some(turn) = &state.turn else { return Vec::new() };
-    if let Some(request) = turn.next_call() {
+    if let Some(request) = turn.later_calls().next() {
         return call::open_next(state, turn.id, request, cx);
     }
     if state.calls.blocking(turn.id).next().is_some() {
@@ -205,6 +205,7 @@ pub(in crate::owner) fn take_result(
         | JobResult::Yielded { .. }
         | JobResult::WantsHost(_)
         | JobResult::Workflow(_)
+        | JobResult::News { .. }
         | JobResult::Finished(_) => Vec::new(),
     }
 }

@@ -31,6 +31,7 @@ mod writes;
 pub(super) use self::{
     apply::{apply, count_time},
     budget::{discount_standstills, enforce_deadline},
+    compaction::describe,
     decide::*,
     retrying::retry,
     sampling::sample_again,

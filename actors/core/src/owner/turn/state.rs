@@ -26,7 +26,7 @@ pub struct Turn {
     pub(super) spent: Spent,
     pub(super) warned_of: Vec<Usd>,
     /// Where its own entries begin in the prompt.
-    pub(super) first_entry: usize,
+    pub(in crate::owner) first_entry: usize,
     /// The time up to which `spent` counts.
     pub(super) counted_to: Millis,
 }
@@ -118,12 +118,13 @@ impl Turn {
         self.ending().is_none() && !self.options.compaction
     }
 
-    /// The next call of the response that has not been opened.
-    pub(in crate::owner) fn next_call(&self) -> Option<&ToolCall> {
-        let (Step::Calling { unopened } | Step::Ending { unopened, .. }) = &self.step else {
-            return None;
+    /// The calls of the response that have not been opened.
+    pub(in crate::owner) fn later_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        let unopened = match &self.step {
+            Step::Calling { unopened } | Step::Ending { unopened, .. } => Some(unopened),
+            Step::Answered | Step::Unanswered | Step::Running { .. } | Step::Backoff { .. } => None,
         };
-        unopened.front()
+        unopened.into_iter().flatten()
     }
 
     pub(in crate::owner) fn timers(&self, state: &State) -> impl Iterator<Item = Millis> + use<> {

@@ -1,0 +1,83 @@
+//! Following a task on another machine, and bringing its changes in.
+
+use std::{sync::Mutex, time::Duration};
+
+use futures::future::BoxFuture;
+use selvedge_core::{
+    owner::{CallResult, Intent, JobResult},
+    tools::RunTask,
+    types::{Outcome, TurnEnd},
+};
+
+use crate::{
+    fleet::{Assignment, TaskId},
+    job::RunningJob,
+    sync::lock,
+};
+
+/// How long an interrupted task has to send what it has done.
+const STOP_PATIENCE: Duration = Duration::from_secs(15);
+
+pub(super) async fn run(running: &RunningJob, intent: &Intent, run: &RunTask) -> CallResult {
+    let (Some(fleet), Some(delegated)) = (&running.services.fleet, &intent.delegated) else {
+        return CallResult::unknown("this program was built without the fleet");
+    };
+    let showing = Mutex::new(None);
+    let import = |cursor, news| -> BoxFuture<'_, _> {
+        Box::pin(async move {
+            running.services.store.room().await;
+            (running.report)(JobResult::News { cursor, news: Box::new(news) }.into()).await
+        })
+    };
+    let show = |activity| {
+        let mut showing = lock(&showing);
+        drop(showing.take());
+        *showing = Some(running.feed.show(activity));
+    };
+    let following = fleet.follow(Assignment {
+        id: TaskId(running.thread, intent.caller.idempotency_key),
+        task: &run.task,
+        folder: delegated.worktree.folder.clone(),
+        controls: &delegated.controls,
+        cursor: delegated.cursor,
+        import: &import,
+        show: &show,
+    });
+    let given_up = async {
+        running.stop.cancelled().await;
+        tokio::time::sleep(STOP_PATIENCE).await;
+    };
+    let ended = tokio::select! {
+        ended = following => ended,
+        () = given_up => Err("its worker did not answer the interrupt, and is being fenced".into()),
+    };
+    let (end, patch) = match ended {
+        Ok(ended) => ended,
+        Err(cause) => return CallResult::unknown(&cause),
+    };
+    let mut result = match &end.end {
+        None => CallResult::unknown("its worker was lost"),
+        Some(TurnEnd::Completed) => CallResult::saying(Outcome::Succeeded, ""),
+        Some(TurnEnd::Interrupted) => {
+            CallResult::saying(Outcome::Interrupted, "It was interrupted.")
+        }
+        Some(failure) => CallResult::saying(Outcome::Failed, failure.to_string()),
+    };
+    if !patch.is_empty() {
+        let workspace = running.workspace();
+        match workspace
+            .git(&running.services.sandbox, intent.sandbox)
+            .apply(&delegated.worktree, patch)
+            .await
+        {
+            Ok(worktree) => result.worktree = Some(worktree),
+            Err(cause) => {
+                return CallResult::saying(
+                    Outcome::Failed,
+                    format!("the changes that its worker sent were refused: {cause}"),
+                );
+            }
+        }
+    }
+    CallResult { task: Some(end), ..result }
+}

@@ -1,0 +1,149 @@
+//! One subject as a log of numbered records, each of which is appended only after the last.
+
+use std::{marker::PhantomData, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use async_nats::jetstream::message::StreamMessage;
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use selvedge_core::types::Cursor;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::{
+    Engine, VERSION,
+    chunks::{Chunks, MAX_CHUNK_BYTES},
+    engine::{PAUSE, Refused, Shelf, persist},
+};
+
+/// A bell can be lost, so a reader also looks this often.
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    version: u32,
+    /// 1 for the first.
+    number: u64,
+    body: Option<Box<RawValue>>,
+    /// In place of a body that is too large for one message.
+    #[serde(default)]
+    chunks: Vec<String>,
+}
+
+pub(super) struct Log<T> {
+    engine: Engine,
+    shelf: Shelf,
+    name: String,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T: Serialize + DeserializeOwned + Send> Log<T> {
+    pub fn new(engine: &Engine, shelf: Shelf, name: &str) -> Self {
+        Self { engine: engine.clone(), shelf, name: name.into(), records: PhantomData }
+    }
+
+    fn bell(&self) -> String {
+        format!("bell.{}", self.shelf.subject(&self.name))
+    }
+
+    async fn open(&self, message: StreamMessage) -> Result<(Cursor, T)> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged =
+            |error: serde_json::Error| Refused(format!("a record of the task is damaged: {error}"));
+        let Versioned { version } = serde_json::from_slice(&message.payload).map_err(damaged)?;
+        ensure!(
+            version <= VERSION,
+            Refused(format!(
+                "a message of the fleet has version {version}, and this Selvedge knows {VERSION}; upgrade it"
+            ))
+        );
+        let envelope: Envelope = serde_json::from_slice(&message.payload).map_err(damaged)?;
+        let record = match envelope.body {
+            Some(body) => serde_json::from_str(body.get()),
+            None => serde_json::from_slice(
+                &Chunks::of_task(&self.engine, &self.name).get_all(&envelope.chunks).await?,
+            ),
+        };
+        Ok((
+            Cursor { position: message.sequence, count: envelope.number },
+            record.map_err(damaged)?,
+        ))
+    }
+
+    /// One attempt.
+    pub async fn last(&self) -> Result<Option<(Cursor, T)>> {
+        let Some(message) = self.engine.read(self.shelf, &self.name, None).await? else {
+            return Ok(None);
+        };
+        self.open(message).await.map(Some)
+    }
+
+    pub async fn next(&self, after: Cursor) -> Result<Option<(Cursor, T)>> {
+        let found =
+            persist(|| self.engine.read(self.shelf, &self.name, Some(after.position))).await?;
+        let Some(message) = found else { return Ok(None) };
+        let (cursor, record) = self.open(message).await?;
+        ensure!(
+            cursor.count == after.count + 1,
+            Refused(format!("the fleet's engine has lost record {} of the task", after.count + 1))
+        );
+        Ok(Some((cursor, record)))
+    }
+
+    /// Each record after `cursor`, as it comes. `None` is a moment at which there was no more.
+    pub fn follow(&self, cursor: Cursor) -> impl Stream<Item = Result<Option<(Cursor, T)>>> + Send {
+        futures::stream::try_unfold((cursor, None, false), async |(cursor, bell, is_idle)| {
+            let mut bell = match bell {
+                Some(bell) => bell,
+                None => self.engine.client.subscribe(self.bell()).await?,
+            };
+            if is_idle {
+                drop(tokio::time::timeout(LOOK_AGAIN, bell.next()).await);
+            }
+            let found = self.next(cursor).await?;
+            let state =
+                (found.as_ref().map_or(cursor, |found| found.0), Some(bell), found.is_none());
+            Ok(Some((found, state)))
+        })
+    }
+
+    /// `None` if the record at `after` is no longer the last. A write that timed out may land later, so
+    /// the same bytes are sent until one or the other is certain.
+    pub async fn append(&self, after: Cursor, record: &T) -> Result<Option<Cursor>> {
+        let (number, body) = (after.count + 1, serde_json::value::to_raw_value(record)?);
+        let mut envelope = Envelope { version: VERSION, number, body: None, chunks: Vec::new() };
+        match body.get().len() > MAX_CHUNK_BYTES {
+            true => {
+                envelope.chunks =
+                    Chunks::of_task(&self.engine, &self.name).put_all(body.get().as_bytes()).await?
+            }
+            false => envelope.body = Some(body),
+        }
+        let payload = Bytes::from(serde_json::to_vec(&envelope)?);
+        let position = persist(|| self.try_to_append(after, payload.clone())).await?;
+        drop(
+            tokio::time::timeout(PAUSE, self.engine.client.publish(self.bell(), Bytes::new()))
+                .await,
+        );
+        Ok(position.map(|position| Cursor { position, count: number }))
+    }
+
+    async fn try_to_append(&self, after: Cursor, payload: Bytes) -> Result<Option<u64>> {
+        let error = match self
+            .engine
+            .publish(self.shelf, &self.name, Some(after.position), payload.clone())
+            .await
+        {
+            Ok(position) => return Ok(Some(position)),
+            Err(error) => error,
+        };
+        match self.engine.read(self.shelf, &self.name, None).await? {
+            Some(last) if last.payload == payload => Ok(Some(last.sequence)),
+            last if last.as_ref().map_or(0, |last| last.sequence) == after.position => bail!(error),
+            _ => Ok(None),
+        }
+    }
+}

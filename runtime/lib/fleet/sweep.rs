@@ -1,0 +1,119 @@
+//! Each member removes its own ended tasks, and the chunks that none of its tasks needs.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use selvedge_actors::fleet::TaskId;
+use selvedge_core::types::Cursor;
+use serde::Serialize;
+
+use super::{
+    Delegator, Engine, chunks::Chunks, engine::Shelf, log::Log, parent::name_of, records::Record,
+};
+use crate::ThreadId;
+
+const PERIOD: Duration = Duration::from_secs(60);
+/// A task's receipt comes a moment after its end, once its changes are in.
+const SOON: Duration = Duration::from_secs(1);
+const SWEEPS_AFTER_AN_END: u32 = 5;
+
+pub(super) async fn run(delegator: &Delegator, is_open: &(dyn Fn(TaskId) -> bool + Sync)) {
+    let (began, mut quick_sweeps) = (Instant::now(), 1);
+    loop {
+        if quick_sweeps == 0
+            && tokio::time::timeout(PERIOD, delegator.has_ended.notified()).await.is_ok()
+        {
+            quick_sweeps = SWEEPS_AFTER_AN_END;
+        }
+        quick_sweeps = quick_sweeps.saturating_sub(1);
+        tokio::time::sleep(SOON).await;
+        if delegator.home.fleet().exists()
+            && let Err(error) = sweep(delegator, began, is_open).await
+        {
+            tracing::debug!(%error, "the fleet was not swept");
+            quick_sweeps = quick_sweeps.max(u32::from(began.elapsed() < PERIOD));
+        }
+    }
+}
+
+fn task_in(name: &str) -> Option<TaskId> {
+    let mut parts = name.split('.').skip(1);
+    Some(TaskId(parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+}
+
+async fn sweep(
+    delegator: &Delegator,
+    began: Instant,
+    is_open: &(dyn Fn(TaskId) -> bool + Sync),
+) -> Result<()> {
+    let engine = delegator.engine().await?;
+    let member = &engine.member;
+    for (shelf, rest) in [(Shelf::Tasks, ""), (Shelf::Controls, ""), (Shelf::Chunks, ".*")] {
+        let names = engine.names(shelf, &format!("{member}.*.*{rest}")).await?;
+        for task in HashSet::<TaskId>::from_iter(names.iter().filter_map(|name| task_in(name))) {
+            if !is_open(task) {
+                engine.purge(shelf, &(name_of(member, task) + rest)).await?;
+            }
+        }
+    }
+    // A workspace is being sent, which may take long, and ended tasks must not wait for that.
+    let Ok(mut last_used) = delegator.last_used.try_lock() else { return Ok(()) };
+    let (shared, keep) = (Chunks::shared(&engine, member), delegator.keep());
+    let mut unused = HashSet::<String>::from_iter(shared.digests().await?);
+    unused.retain(|digest| last_used.get(digest).unwrap_or(&began).elapsed() >= keep);
+    if unused.is_empty() {
+        return Ok(());
+    }
+    for name in engine.names(Shelf::Tasks, &format!("{member}.*.*")).await? {
+        if let Some((_, Record::Submitted(task))) =
+            Log::new(&engine, Shelf::Tasks, &name).next(Cursor::default()).await?
+        {
+            task.chunks.iter().for_each(|digest| _ = unused.remove(digest));
+        }
+    }
+    for digest in unused {
+        shared.remove(&digest).await?;
+        last_used.remove(&digest);
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenTask {
+    pub thread_id: Option<ThreadId>,
+    /// Whether it is of this machine.
+    pub is_own: bool,
+    pub label: Option<String>,
+    pub worker: Option<String>,
+    pub attempt: u32,
+    pub state: String,
+}
+
+/// The tasks of all members, and the bytes of their chunks.
+pub async fn open_tasks(engine: &Engine) -> Result<(Vec<OpenTask>, u64)> {
+    let mut tasks = Vec::new();
+    for name in engine.names(Shelf::Tasks, ">").await? {
+        let (label, worker, attempt, state) = match Log::new(engine, Shelf::Tasks, &name)
+            .last()
+            .await
+        {
+            Ok(Some((_, Record::Submitted(it)))) => {
+                (Some(it.task.remote.label), None, 0, "queued".into())
+            }
+            Ok(Some((_, Record::Beat(it)))) => {
+                let state =
+                    if it.end.is_some() { "ended".into() } else { it.activity.state.to_string() };
+                (None, Some(it.news.worker), it.news.attempt, state)
+            }
+            Ok(None) => continue,
+            Err(error) => (None, None, 0, error.to_string()),
+        };
+        let (thread_id, is_own) = (task_in(&name).map(|id| id.0), name.starts_with(&engine.member));
+        tasks.push(OpenTask { thread_id, is_own, label, worker, attempt, state });
+    }
+    Ok((tasks, engine.stream(Shelf::Chunks).await?.get_info().await?.state.bytes))
+}
