@@ -6,7 +6,7 @@ const LAYERS: [(&str, &str); 5] = [
     ("actors/core/src", "text types governor tools owner"),
     (
         "actors/src",
-        "sync home guardrails environment picture message model toolbox clock fleet workflow confinement network project store ledger tree observer \
+        "sync home guardrails environment picture message memo model toolbox clock fleet workflow confinement network project store ledger tree observer \
         workspace services checking job prompting executor actor api",
     ),
     (

@@ -11,7 +11,9 @@ use selvedge_storage::Committed;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
-use crate::{confinement::Confinement, observer::Feed, services::Services, workspace::Workspace};
+use crate::{
+    confinement::Confinement, memo::Memo, observer::Feed, services::Services, workspace::Workspace,
+};
 
 /// Hands a result to the job's thread at once. The future ends when the result is committed.
 pub(crate) type Reporter = dyn Fn(JobOutput) -> BoxFuture<'static, ()> + Send + Sync;
@@ -30,6 +32,7 @@ pub(crate) struct RunningJob {
     pub superseded: CancellationToken,
     pub report: Box<Reporter>,
     pub span: Span,
+    pub memo: Memo,
 }
 
 impl RunningJob {

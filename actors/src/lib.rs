@@ -15,6 +15,7 @@ mod guardrails;
 mod home;
 mod job;
 mod ledger;
+mod memo;
 mod message;
 mod model;
 mod network;

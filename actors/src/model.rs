@@ -9,6 +9,8 @@ use selvedge_core::types::{
 };
 use serde_json::Value;
 
+use crate::memo::Memo;
+
 /// A language model. The runtime owns the retries, so make one attempt.
 pub trait Model: Send + Sync + 'static {
     /// Streams a response, which counts only if it ends with [`Chunk::Done`].
@@ -44,9 +46,15 @@ pub struct Request {
     /// The JSON Schema of the final answer.
     pub output_schema: Option<Value>,
     pub(crate) images: HashMap<Digest, Vec<u8>>,
+    pub(crate) memo: Memo,
 }
 
 impl Request {
+    #[doc(hidden)]
+    pub fn memo(&self) -> &Memo {
+        &self.memo
+    }
+
     /// The bytes of a picture in `entries`. The oldest are left out where there are too many.
     pub fn image(&self, image: &Image) -> Option<&[u8]> {
         self.images.get(&image_digest(image)).map(Vec::as_slice)

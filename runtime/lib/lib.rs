@@ -91,3 +91,7 @@ pub use {
 pub fn sandbox_hook() {
     selvedge_sandbox::hook();
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -111,4 +111,8 @@ def test_ls_watches_this_project(daemon, chat):
     chat.shows("working")
     daemon.release()
     chat.shows("done ")
-    assert "$0." in chat.screen() and "no turn" not in chat.screen() and "elsewhere" not in chat.screen()
+    assert (
+        "$0." in chat.screen()
+        and "no turn" not in chat.screen()
+        and "elsewhere" not in chat.screen()
+    )

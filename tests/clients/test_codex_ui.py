@@ -12,7 +12,7 @@ from terminal import Terminal
 class CodexUi(Terminal):
     def start(self, *arguments):
         self.open(BINARY, "codex", *arguments)
-        
+
         def is_ready():
             screen = self.screen()
             if "Trust this folder?" in screen:

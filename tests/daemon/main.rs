@@ -13,6 +13,7 @@ mod endings;
 mod examples;
 mod fetchers;
 mod fixture;
+mod fleet;
 mod git;
 mod goals;
 mod hooks;

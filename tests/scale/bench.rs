@@ -2,16 +2,21 @@
 //! at ten times that size, in a process of its own, with every sync on.
 
 mod measure;
+mod waiting;
 mod workloads;
 
 use std::{env, process::Command};
 
-const SIZES: [(&str, usize); 6] = [
+const SIZES: [(&str, usize); 10] = [
     ("steps", 1000),
     ("stored", 10_000),
     ("history", 500),
     ("in-flight", 100),
     ("subscribers", 20),
+    ("workflows", 10_000),
+    ("replay", 2000),
+    ("schedules", 1000),
+    ("sleeping", 1000),
     ("soak", 10_000),
 ];
 
@@ -33,6 +38,13 @@ fn main() {
         let figures = tokio::runtime::Runtime::new()
             .unwrap()
             .block_on(workloads::run(name, size.parse().unwrap()));
+        return println!("{}", serde_json::json!(figures));
+    }
+    if let [flag, folder] = &wanted[..]
+        && flag == "--restart"
+    {
+        let figures =
+            tokio::runtime::Runtime::new().unwrap().block_on(waiting::restart(folder.as_ref()));
         return println!("{}", serde_json::json!(figures));
     }
     for (name, size) in SIZES

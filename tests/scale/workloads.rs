@@ -15,7 +15,7 @@ use selvedge::{
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
-use crate::measure::*;
+use crate::{measure::*, waiting};
 
 const STEPS_IN_A_TURN: usize = 25;
 const ROUNDS: usize = 9;
@@ -61,6 +61,10 @@ pub async fn run(name: &str, size: usize) -> Figures {
         "history" => bench.history(size).await,
         "in-flight" => bench.in_flight(size).await,
         "subscribers" => bench.subscribers(size).await,
+        "workflows" | "schedules" | "sleeping" => {
+            waiting::sleepers(bench.scratch.path(), name, size).await
+        }
+        "replay" => waiting::replay(bench.scratch.path(), size).await,
         _ => bench.soak(size).await,
     }
 }

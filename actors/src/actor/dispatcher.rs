@@ -25,7 +25,10 @@ use super::{
     thread::ThreadContext,
     turn::{ToTurn, TurnActor},
 };
-use crate::job::{JobOutput, Reporter, RunningJob};
+use crate::{
+    job::{JobOutput, Reporter, RunningJob},
+    memo::Memo,
+};
 
 pub(super) struct Dispatcher {
     cx: ThreadContext,
@@ -38,6 +41,7 @@ pub(super) struct Dispatcher {
     /// The turn that has already been told to fail for crashing.
     aborted: Option<TurnId>,
     back_off: Option<AbortOnDropHandle<()>>,
+    memo: Memo,
 }
 
 /// A job that is with an actor. Dropping this calls it off.
@@ -58,6 +62,7 @@ impl Dispatcher {
             restarts: Restarts::default(),
             aborted: None,
             back_off: None,
+            memo: Memo::default(),
         }
     }
 
@@ -129,6 +134,7 @@ impl Dispatcher {
             superseded: superseded.clone(),
             report: reporter(self.thread.clone(), id),
             span: Span::current(),
+            memo: self.memo.clone(),
         });
         let actor = match turn {
             Some(turn) => {

@@ -68,7 +68,12 @@ impl Sampler {
             ..Request::default()
         };
         let images = newest_pictures(store, &sampling.entries);
-        let request = Request { entries: sampling.entries.clone(), images, ..bare.clone() };
+        let request = Request {
+            entries: sampling.entries.clone(),
+            images,
+            memo: running.memo.clone(),
+            ..bare.clone()
+        };
         let mut drafts =
             [Draft::new(Body::Reasoning, ""), Draft::new(Body::AgentMessage, &sampling.cut_text)];
         Ok(match respond(running, request, &mut drafts).await {

@@ -7,6 +7,8 @@ mod jobs;
 mod outside;
 mod promises;
 mod user;
+mod workers;
+mod workflows;
 mod world;
 
 use std::{
@@ -20,7 +22,7 @@ use world::World;
 
 const STEPS: usize = 150;
 /// The variants of `Fact`, with those of each machine's facts.
-const KINDS_OF_FACT: usize = 69;
+const KINDS_OF_FACT: usize = 79;
 
 fn live(seed: u64) -> World {
     let mut world = World::new(seed);

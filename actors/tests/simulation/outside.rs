@@ -69,7 +69,13 @@ impl World {
         self.thread(id).jobs[at] = running.clone();
         if let Some(result) = result {
             let (is_last, job) = (
-                !matches!(result, JobResult::Drafting { .. } | JobResult::WantsHost(_)),
+                !matches!(
+                    result,
+                    JobResult::Drafting { .. }
+                        | JobResult::WantsHost(_)
+                        | JobResult::Workflow(_)
+                        | JobResult::News { .. }
+                ),
                 running.job.id,
             );
             if self.tell(id, Input::Report { job, result }) && is_last {
@@ -83,8 +89,8 @@ impl World {
     }
 
     pub fn report_late(&mut self, id: ThreadId, running: &Running) {
-        if self.thread(id).state.jobs().all(|owed| owed.0 != running.job.id) {
-            let before = self.tell(id, Input::Tick).then(|| self.thread(id).state.seq);
+        let before = self.tell(id, Input::Tick).then(|| self.thread(id).state.seq);
+        if before.is_some() && self.thread(id).state.jobs().all(|owed| owed.0 != running.job.id) {
             let result = if self.rng.bool() {
                 ended(Outcome::Succeeded).unwrap()
             } else {
@@ -228,7 +234,7 @@ impl World {
             ),
             8..11 if self.threads.len() < MAX_THREADS => (
                 "spawn_agent",
-                json!({ "message": "help", "fork_context": self.rng.bool(), "worktree": self.one_in(3) }),
+                json!({ "message": "help", "fork_context": self.rng.bool(), "worktree": self.one_in(3), "on": self.one_in(4).then_some("big") }),
             ),
             kind @ (11 | 12) => {
                 let children: Vec<_> = self.thread(id).records().filter_map(child).collect();
@@ -271,7 +277,8 @@ impl World {
                 ExecutorAction::ExecCommand(_)
                 | ExecutorAction::RunHook(_)
                 | ExecutorAction::RunCheck(_)
-                | ExecutorAction::SetUp(_),
+                | ExecutorAction::SetUp(_)
+                | ExecutorAction::UserCommand(_),
                 Some((spool, found)),
             ) => {
                 let is_models = matches!(action, ExecutorAction::ExecCommand(_));
@@ -313,6 +320,10 @@ impl World {
                 None
             }
             (ExecutorAction::WriteStdin(_), _) => yielded,
+            (ExecutorAction::RunWorkflow(_), _) => self.run_code(intent.caller.thread, running),
+            (ExecutorAction::RunTask(run), _) => {
+                Some(self.follow_task(running, intent, run.task.goal.clone()))
+            }
             (ExecutorAction::CheckOut(_), _) if self.one_in(10) => ended(Outcome::Failed),
             (ExecutorAction::CheckOut(_), _) => leaving(WorktreeStage::CheckedOut),
             (ExecutorAction::CollectWorktree(_), _) if self.one_in(8) => {

@@ -23,7 +23,13 @@ pub fn hold_for_record(before: &State, record: &Record) {
         }
         Fact::Turn(TurnFact::Ended { .. }) | Fact::Prompt(PromptFact::Responded { .. }) => {
             let turn = before.active_turn().expect("work outside a turn");
-            assert_eq!(before.calls().blocking(turn).count(), 0, "a call was left behind");
+            // The user's own command may run while the model answers.
+            let may_stay =
+                |origin| origin == CallOrigin::User && matches!(record.fact, Fact::Prompt(_));
+            assert!(
+                before.calls().blocking(turn).all(|call| may_stay(call.origin)),
+                "a call was left behind"
+            );
         }
         Fact::ItemStarted(Item { body: Body::Report { .. }, .. }) => assert!(
             before.jobs().all(|(job, _)| !matches!(job, JobId::Turn { .. })),
@@ -215,7 +221,7 @@ pub fn hold_at_rest(world: &World) {
         );
         for receipt in
             it.ended.values().filter_map(|item| item.receipt.as_ref()).filter(|receipt| {
-                ["exec_command", "pay", "check", "hook"].contains(&&*receipt.tool)
+                ["exec_command", "pay", "check", "hook", "step"].contains(&&*receipt.tool)
             })
         {
             let expected = match receipt.effect.outcome {

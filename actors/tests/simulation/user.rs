@@ -46,6 +46,8 @@ impl World {
         }
         settings.project.setup = self.one_in(3).then(|| "set up".into());
         settings.hosts.ask = true;
+        settings.planning = self.one_in(10);
+        settings.thread_budget.cost = self.one_in(5).then(|| "5".parse().unwrap());
         Box::new(settings)
     }
 
@@ -111,7 +113,7 @@ impl World {
         let (turn, ask) =
             (self.thread(id).state.active_turn(), self.thread(id).state.asks().first().cloned());
         let queued = self.acknowledged.last().map(|sent| sent.1).unwrap_or_default();
-        let input = match (self.rng.u32(..38), turn, ask) {
+        let input = match (self.rng.u32(..44), turn, ask) {
             (0..16, _, Some(ask)) => {
                 let answer = self.reply_to(&ask);
                 return self.answer(&ask, answer);
@@ -148,6 +150,15 @@ impl World {
             (30, ..) => Input::Abort { cause: "its turn keeps crashing".into() },
             (33..36, ..) => self.about_goal(),
             (36 | 37, ..) => return self.use_schedule(),
+            (38..42, ..) => return self.use_workflow(),
+            (42, ..) => Input::Shell { id: self.fresh(), command: "ls".into(), timeout_ms: None },
+            (43, ..) if self.threads.len() < 4 => {
+                let remote = Some(Remote { label: "big".into(), ..Remote::default() });
+                return self.create(
+                    Origin { remote, checkout_of: Some("/work".into()), ..Origin::default() },
+                    Vec::new(),
+                );
+            }
             (31, ..) => Input::Call {
                 id: self.fresh(),
                 action: Box::new(Undo { diffs: Vec::new(), folder: None }.into()),

@@ -2,7 +2,7 @@
 
 use std::{
     cell::Cell,
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     ops::Range,
     sync::Arc,
 };
@@ -60,6 +60,10 @@ pub struct Running {
     pub first_attempt: bool,
     pub acted: bool,
     pub drafts: Vec<ItemId>,
+    pub closures_run: HashSet<u64>,
+    /// How many steps earlier runs of the code had taken.
+    pub replayed: Option<u64>,
+    pub records_read: u64,
 }
 
 impl Thread {
@@ -101,6 +105,9 @@ impl Thread {
                 first_attempt: job.since() > begun_up_to,
                 acted: false,
                 drafts: Vec::new(),
+                closures_run: HashSet::new(),
+                records_read: 0,
+                replayed: None,
             });
         }
     }
@@ -316,7 +323,7 @@ impl World {
             self.tell(id, Input::Schedule { order: owner::schedule::Order::Pause });
         }
         for _ in 0..MAX_SETTLING_STEPS {
-            if !self.progress() && !self.decline_one() {
+            if !self.progress() && !self.decline_one() && !self.mend_one_workflow() {
                 let Some(timer) =
                     self.threads.values().filter_map(|thread| thread.state.wake_at()).min()
                 else {

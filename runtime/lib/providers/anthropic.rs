@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -14,14 +15,21 @@ use crate::{
 
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
 
-pub(super) fn body(request: &Request, provider: &Provider, info: &ModelInfo) -> Value {
-    let tool = |tool: &crate::ToolSpec| {
-        json!({
-            "name": tool.name,
-            "description": tool.description,
-            "input_schema": tool.parameters,
-        })
-    };
+pub(super) fn tools(request: &Request) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Tool<'a> {
+        name: &'a str,
+        description: &'a str,
+        input_schema: &'a Value,
+    }
+    Vec::from_iter(request.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: &tool.parameters,
+    }))
+}
+
+pub(super) fn fields(request: &Request, provider: &Provider, info: &ModelInfo) -> Value {
     let effort = request
         .effort
         .as_deref()
@@ -37,7 +45,7 @@ pub(super) fn body(request: &Request, provider: &Provider, info: &ModelInfo) -> 
     );
     // A command that runs for six minutes must not cost the whole cache.
     let cache = json!({ "type": "ephemeral", "ttl": "1h" });
-    let mut body = json!({
+    json!({
         "model": request.model.name,
         "max_tokens": provider.max_output_tokens.or(info.max_output_tokens).unwrap_or(DEFAULT_MAX_TOKENS),
         "system": [{
@@ -50,18 +58,11 @@ pub(super) fn body(request: &Request, provider: &Provider, info: &ModelInfo) -> 
         "thinking": (effort.is_some() || info.thinks).then(|| json!({ "type": "adaptive", "display": "summarized" })),
         "output_config": output,
         "stream": true,
-    });
-    body["tools"] = request.tools.iter().map(tool).collect();
-    body["messages"] = request
-        .entries
-        .chunk_by(|a, b| a.parts().is_empty() == b.parts().is_empty())
-        .map(|run| message(request, run))
-        .collect();
-    body
+    })
 }
 
 /// One side's entries in a row make one message.
-fn message(request: &Request, run: &[std::sync::Arc<Entry>]) -> Value {
+pub(super) fn message(request: &Request, run: &[std::sync::Arc<Entry>]) -> Value {
     let blocks = run.iter().flat_map(|entry| match &**entry {
         Entry::Result { call, content: result, failed, .. } => {
             // An error may hold only text.

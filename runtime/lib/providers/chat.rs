@@ -1,5 +1,8 @@
 //! OpenAI's Chat Completions API, and the many servers that roughly speak it.
 
+use std::sync::Arc;
+
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -17,15 +20,22 @@ const NORMAL_ENDINGS: [&str; 8] =
     ["", "stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "eos", "eos_token"];
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
-pub(super) fn body(request: &Request, provider: &Provider) -> Value {
-    let tool = |tool: &crate::ToolSpec| {
-        json!({
-            "type": "function",
-            "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters },
-        })
-    };
+pub(super) fn tools(request: &Request) -> impl Serialize {
+    #[derive(Serialize)]
+    #[serde(tag = "type", content = "function", rename_all = "lowercase")]
+    enum Tool<'a> {
+        Function { name: &'a str, description: &'a str, parameters: &'a Value },
+    }
+    Vec::from_iter(request.tools.iter().map(|tool| Tool::Function {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.parameters,
+    }))
+}
+
+pub(super) fn fields(request: &Request, provider: &Provider) -> Value {
     let is_at = |host| provider.is_at(host);
-    let mut body = json!({
+    json!({
         "model": request.model.name,
         "reasoning_effort": request.effort,
         "response_format": request.output_schema.as_ref().map(|schema| json!({
@@ -40,10 +50,7 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
         if is_at("api.openai.com") { "max_completion_tokens" } else { "max_tokens" }: provider.max_output_tokens,
         "stream_options": { "include_usage": true },
         "stream": true,
-    });
-    body["tools"] = request.tools.iter().map(tool).collect();
-    body["messages"] = messages(request, is_at("generativelanguage.googleapis.com")).into();
-    body
+    })
 }
 
 fn user(request: &Request, content: &[Content]) -> Value {
@@ -59,11 +66,12 @@ fn user(request: &Request, content: &[Content]) -> Value {
     })
 }
 
-fn messages(request: &Request, needs_signatures: bool) -> Vec<Value> {
-    let mut messages = vec![json!({ "role": "system", "content": request.instructions })];
+pub(super) fn messages(request: &Request, provider: &Provider, run: &[Arc<Entry>]) -> Vec<Value> {
+    let needs_signatures = provider.is_at("generativelanguage.googleapis.com");
+    let mut messages = Vec::new();
     // A tool's message holds only text, and nothing may come between the results of one response.
     let mut pictures = Vec::new();
-    for entry in &request.entries {
+    for entry in run {
         if let Entry::Result { call, content, .. } = &**entry {
             messages.push(json!({
                 "role": "tool",

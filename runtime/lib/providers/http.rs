@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use std::{env, error::Error, net::IpAddr, sync::OnceLock, time::Duration};
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -153,7 +154,7 @@ pub(super) async fn post(
     provider: &Provider,
     key: Option<String>,
     path: &str,
-    body: &Value,
+    body: Vec<Bytes>,
 ) -> Result<impl Stream<Item = Result<Chunk, Fault>> + use<>, Fault> {
     let call = clients
         .request(Method::POST, provider, key.as_deref(), path)?
@@ -169,7 +170,11 @@ pub(super) async fn post(
         fault.message = redact(fault.message, secrets.iter().map(String::as_str));
         fault
     };
-    let sent = call.body(serde_json::to_vec(body).map_err(transient)?).send();
+    let length: usize = body.iter().map(Bytes::len).sum();
+    let pieces = reqwest::Body::wrap_stream(
+        futures::stream::iter(body).map(Ok::<_, std::convert::Infallible>),
+    );
+    let sent = call.header(reqwest::header::CONTENT_LENGTH, length).body(pieces).send();
     let unsent = |error: reqwest::Error| {
         if error.is_builder() {
             Fault::new(FaultKind::Rejected, transient(error).message)

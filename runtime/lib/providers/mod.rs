@@ -1,6 +1,7 @@
 //! Models behind HTTP.
 
 mod anthropic;
+mod body;
 mod catalogue;
 mod chat;
 mod faults;
@@ -22,11 +23,11 @@ use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-#[cfg(feature = "mcp")]
 #[cfg(feature = "fleet")]
 pub(crate) use self::http::cryptography;
+#[cfg(feature = "mcp")]
 pub(crate) use self::http::{prepare_tls, redact};
-use self::quirks::Quirk;
+use self::{body::Body, quirks::Quirk};
 use crate::{
     Cause, Chunk, Content, Entry, Fault, FaultKind, Model, ModelInfo, ModelName, Part, Request,
     Response,
@@ -191,19 +192,21 @@ impl Providers {
     ) -> Result<BoxStream<'static, Result<Chunk, Fault>>, Fault> {
         let provider = self.provider_of(&request.model)?;
         let key = http::key_for(&provider, &request)?;
-        let (path, mut body) =
-            provider.wire_api.body(&request, &provider, &self.info(&request.model));
+        let info = self.info(&request.model);
         let mut quirks = self.known().quirks.get(&request.model).cloned().unwrap_or_default();
-        for quirk in &quirks {
-            quirk.apply(&mut body);
-        }
         loop {
-            match http::post(&self.clients, &provider, key.clone(), path, &body).await {
+            let body = Body { request: &request, provider: &provider, info, quirks: &quirks };
+            match http::post(&self.clients, &provider, key.clone(), body.path(), body.encode())
+                .await
+            {
                 Ok(chunks) => {
                     self.known().quirks.insert(request.model, quirks);
                     return Ok(chunks.boxed());
                 }
-                Err(fault) => quirks.push(Quirk::find(&fault, &mut body).ok_or(fault)?),
+                Err(fault) if fault.kind != FaultKind::Rejected => return Err(fault),
+                Err(fault) => {
+                    quirks.push(Quirk::find(&fault, &mut body.changeable()).ok_or(fault)?)
+                }
             }
         }
     }
@@ -248,24 +251,6 @@ trait Decoder: Send {
 }
 
 impl WireApi {
-    fn body(
-        self,
-        request: &Request,
-        provider: &Provider,
-        info: &ModelInfo,
-    ) -> (&'static str, Value) {
-        let (path, mut body) = match self {
-            Self::Responses => ("responses", responses::body(request, provider)),
-            Self::Chat => ("chat/completions", chat::body(request, provider)),
-            Self::Anthropic => ("messages", anthropic::body(request, provider, info)),
-        };
-        if let Some(fields) = body.as_object_mut() {
-            fields
-                .retain(|_, value| !value.is_null() && *value != json!([]) && *value != json!({}));
-        }
-        (path, body)
-    }
-
     fn decoder(self) -> Box<dyn Decoder> {
         match self {
             Self::Responses => Box::<responses::Stream>::default(),

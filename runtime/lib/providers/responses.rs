@@ -1,8 +1,8 @@
 //! OpenAI's Responses API, with nothing stored at the provider.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,18 +11,26 @@ use super::{
 };
 use crate::{Chunk, Content, Ending, Entry, Fault, Part, Request, Response, Said, ToolCall};
 
-pub(super) fn body(request: &Request, provider: &Provider) -> Value {
-    // Left out, `strict` would be on, and make every optional argument required.
-    let tool = |tool: &crate::ToolSpec| {
-        json!({
-            "type": "function",
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": tool.parameters,
-            "strict": false,
-        })
-    };
-    let mut body = json!({
+pub(super) fn tools(request: &Request) -> impl Serialize {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "function")]
+    struct Tool<'a> {
+        name: &'a str,
+        description: &'a str,
+        parameters: &'a Value,
+        /// Left out, it would be on, and make every optional argument required.
+        strict: bool,
+    }
+    Vec::from_iter(request.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.parameters,
+        strict: false,
+    }))
+}
+
+pub(super) fn fields(request: &Request, provider: &Provider) -> Value {
+    json!({
         "model": request.model.name,
         "instructions": request.instructions,
         "reasoning": request.effort.as_ref().map(|effort| json!({ "effort": effort, "summary": "auto" })),
@@ -34,10 +42,7 @@ pub(super) fn body(request: &Request, provider: &Provider) -> Value {
         "prompt_cache_key": request.thread,
         "store": false,
         "stream": true,
-    });
-    body["tools"] = request.tools.iter().map(tool).collect();
-    body["input"] = request.entries.iter().flat_map(|entry| items(request, entry)).collect();
-    body
+    })
 }
 
 fn content(request: &Request, content: &[Content]) -> Value {
@@ -54,7 +59,11 @@ fn content(request: &Request, content: &[Content]) -> Value {
     pieces(request, content).map(piece).collect()
 }
 
-fn items(request: &Request, entry: &Entry) -> Vec<Value> {
+pub(super) fn items(request: &Request, run: &[Arc<Entry>]) -> Vec<Value> {
+    run.iter().flat_map(|entry| items_of(request, entry)).collect()
+}
+
+fn items_of(request: &Request, entry: &Entry) -> Vec<Value> {
     match entry {
         Entry::Result { call, content: result, .. } => {
             let output = if has_image(result) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, executor::block_on, stream};
 use serde_json::{Value, json};
 
-use super::{Provider, WireApi, http};
+use super::{Body, Provider, WireApi, http};
 use crate::{Cause, Chunk, Ending, Entry, Fault, FaultKind, ModelName, Request, Response, Said};
 
 /// The stream comes a byte at a time, so every character is split.
@@ -78,7 +78,11 @@ fn sent_back(api: WireApi, response: Response) -> [String; 2] {
             ModelName::new("p", name),
             vec![Arc::new(serde_json::from_value::<Entry>(entry.clone()).unwrap())],
         );
-        api.body(&request, &Provider::default(), &Default::default()).1.to_string()
+        let (provider, info) = (Provider::new("", api), Default::default());
+        String::from_utf8(
+            Body { request: &request, provider: &provider, info, quirks: &[] }.encode().concat(),
+        )
+        .unwrap()
     })
 }
 

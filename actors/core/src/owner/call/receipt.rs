@@ -42,6 +42,9 @@ pub(super) fn settle_with(
     mut result: CallResult,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
+    if result.task.is_some() {
+        remote::note_attempts(state, &mut result.effect);
+    }
     let worktree =
         result.worktree.clone().map(|it| AgentFact::WorktreeChanged { worktree: it.into() });
     let consequences =

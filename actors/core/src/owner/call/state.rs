@@ -31,7 +31,8 @@ pub struct Call {
     pub id: CallId,
     /// The turn that it is part of.
     pub turn: Option<TurnId>,
-    pub(in crate::owner) origin: CallOrigin,
+    /// Who wants it.
+    pub origin: CallOrigin,
     pub(in crate::owner) request: ToolCall,
     pub(in crate::owner) action: Json<Action>,
     pub(super) opened_at: Millis,

@@ -114,6 +114,14 @@ fn follow_asks(
     facts
 }
 
+/// For the receipt of the task's call.
+pub(in crate::owner) fn note_attempts(state: &State, effect: &mut Effect) {
+    if let count @ 2.. = state.tasks.attempts {
+        let earlier = effect.detail.take().map(|detail| detail + "; ").unwrap_or_default();
+        effect.detail = Some(format!("{earlier}it took {count} attempts"));
+    }
+}
+
 /// What follows from the receipt of the task's call.
 pub(in crate::owner) fn conclude(
     state: &State,

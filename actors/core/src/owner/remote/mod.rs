@@ -15,7 +15,7 @@ mod state;
 
 pub(super) use self::{
     decide::{answer, obstacle, proceed},
-    import::{conclude, import},
+    import::{conclude, import, note_attempts},
     state::{Tasks, apply},
 };
 pub use self::{facts::RemoteFact, state::Delegated};

@@ -1,0 +1,161 @@
+"""Every feature at once, under kills and power cuts: storm.py BINARY [KILLS POWER_CUTS].
+
+Each command, hook and check tells a server of ours, through the sandbox's proxy, that it has run.
+At the end those counts are held against the receipts.
+"""
+
+import asyncio
+import json
+import random
+import re
+import subprocess
+import sys
+from collections import Counter, defaultdict
+
+from aiohttp import web
+
+from model import Json, call, script, shell
+from rig import Client, Rig, adopt_orphans, eventually, reap_orphans, rig_for
+
+FAULTS_FOR_EACH_JOB = 8
+STEPS = ("first", "child-1", "child-2", "last")
+COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm files"
+
+
+class World:
+    def __init__(self) -> None:
+        self.effects: Counter[str] = Counter()
+        self.hooked: Counter[str] = Counter()
+
+    async def start(self) -> None:
+        app = web.Application()
+        app.router.add_post("/effect/{name}", self.note)
+        runner = web.AppRunner(app)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        self.host = f"localhost:{runner.addresses[0][1]}"
+
+    async def note(self, request: web.Request) -> web.Response:
+        self.effects[request.match_info["name"]] += 1
+        if event := await request.text():
+            self.hooked["{session_id} {tool_use_id}".format_map(json.loads(event))] += 1
+        return web.Response()
+
+    def command(self, name: str, body: str = "''") -> str:
+        return f"curl -fsS -d {body} http://{self.host}/effect/{name}"
+
+
+async def cli(rig: Rig, *words: str) -> str:
+    options = {"env": rig.env, "cwd": rig.workspace, "capture_output": True, "text": True}
+    ran = await asyncio.to_thread(subprocess.run, [rig.binary, *words], **options)
+    assert ran.returncode == 0, f"{words[:3]}: {ran.returncode} {ran.stdout} {ran.stderr}"
+    return ran.stdout
+
+
+async def start_job(rig: Rig, world: World, job: str) -> None:
+    first, one, two, last = (
+        shell(f"{world.command(f'{job}-{step}')} && sleep 0.1 && touch {job}-{step}")
+        for step in STEPS
+    )
+    child = call("spawn_agent", message=script(one, two), worktree=True)
+    task = script(first, child, call("wait_agent", timeout_ms=600_000), last)
+    check = world.command(f"check-{job}")
+    await cli(rig, "run", "-d", "--worktree", "--name", job, "--until", check, task)
+
+
+async def all_pages(client: Client, method: str, **params: object) -> list[Json]:
+    found, cursor = [], None
+    while True:
+        page = await client.call(method, limit=1000, cursor=cursor, **params)
+        found += page["data"]
+        if not (cursor := page["nextCursor"]):
+            return found
+
+
+async def outcomes_by_effect(client: Client) -> dict[str, Counter[str]]:
+    threads = await all_pages(client, "thread/list")
+    threads += await all_pages(client, "thread/list", sourceKinds=["subAgent"])
+    outcomes = defaultdict(Counter)
+    for thread in {thread["id"] for thread in threads}:
+        for receipt in await all_pages(client, "thread/receipts/list", threadId=thread):
+            is_command = receipt["tool"] in ("exec_command", "check", "hook")
+            if is_command and (name := re.search(r"/effect/([\w-]+)", receipt["summary"])):
+                outcomes[name[1]][receipt["outcome"]] += 1
+    return outcomes
+
+
+def hold_against_receipts(world: World, outcomes: dict[str, Counter[str]], jobs: list[str]) -> None:
+    for name in world.effects.keys() | outcomes.keys():
+        seen, had = world.effects[name], outcomes[name]
+        assert had.keys() <= {"succeeded", "unknown"}, f"{name} has the receipts {had}"
+        assert had["succeeded"] <= seen <= had.total(), f"{name} ran {seen} times, with {had}"
+    for job in jobs:
+        for step in STEPS:
+            assert outcomes[f"{job}-{step}"].total() == 1, f"{job}-{step} was lost or doubled"
+        assert outcomes[f"check-{job}"]["succeeded"] == 1, f"{job} was not checked once"
+    assert world.hooked.total() > 0 and world.effects["tick"] > 0, "a feature never ran"
+    doubled = [made for made, times in world.hooked.items() if times > 1]
+    assert not doubled, f"hooks ran twice for {doubled}"
+
+
+async def check_leftovers(rig: Rig) -> None:
+    def files() -> list[str]:
+        return [
+            str(it) for folder in ("spools", "worktrees") for it in rig.home.glob(f"{folder}/*")
+        ]
+
+    try:
+        await eventually(lambda: not files(), "the spools and worktrees are gone", 60)
+        await cli(rig, "daemon", "stop")
+        await eventually(lambda: not rig.processes(), "all processes are gone")
+    except AssertionError:
+        print(files(), [process.cmdline() for process in rig.processes()])
+        raise
+    await cli(rig, "store", "verify")
+    sound = 'git fsck --no-dangling && test -z "$(git status -s; git worktree list | sed 1d)"'
+    subprocess.run(sound, shell=True, cwd=rig.workspace, check=True)
+
+
+async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
+    world, chance, jobs = World(), random.Random(20), []
+    await world.start()
+    with rig.config.open("a") as config:
+        config.write(f'[network]\nallow = ["{world.host}"]\n[[hooks.PostToolUse]]\n')
+        config.write(f'hooks = [{{ command = "{world.command("hook", "@-")}" }}]\n')
+    (rig.workspace / "notes").write_text("first")
+    subprocess.run(COMMIT, shell=True, cwd=rig.workspace, check=True)
+    rig.put_home_on_its_own_disk(mib=1024)
+    client = await rig.start()
+    tick = script(shell(world.command("tick")))
+    await cli(rig, "schedule", "add", "--name", "ticking", "--every", "2s", tick)
+
+    faults = [rig.kill_server] * kills + [rig.cut_power] * power_cuts
+    chance.shuffle(faults)
+    for number, fault in enumerate(faults):
+        if number % FAULTS_FOR_EACH_JOB == 0:
+            jobs.append(f"job{number:05}")
+            await start_job(rig, world, jobs[-1])
+        await asyncio.sleep(chance.uniform(0, 0.2))
+        fault()
+        reap_orphans()
+        client = await rig.start()
+
+    await cli(rig, "schedule", "pause", "ticking")
+    await cli(rig, "wait", "--timeout", "5m", *jobs)
+    await asyncio.sleep(2)
+    outcomes = await outcomes_by_effect(client)
+    hold_against_receipts(world, outcomes, jobs)
+    await check_leftovers(rig)
+    receipts = dict(sum(outcomes.values(), Counter()))
+    print(f"{kills} kills, {power_cuts} power cuts, {len(jobs)} jobs: {receipts}")
+    print(f"{world.effects['tick']} scheduled runs, {world.hooked.total()} hooks")
+
+
+async def main(binary: str, kills: str = "1000", power_cuts: str = "100") -> None:
+    adopt_orphans()
+    async with rig_for(binary, record=False) as rig:
+        await storm(rig, int(kills), int(power_cuts))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,0 +1,6 @@
+//! Work on other machines. These fetch a NATS server, so they run only with `--ignored`.
+
+mod cluster;
+mod delegating;
+mod faults;
+mod setting_up;
