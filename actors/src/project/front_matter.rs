@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::{
+    Yaml, YamlLoader,
+    scanner::{Scanner, TokenType},
+};
+
+const MAX_DEPTH: usize = 32;
 
 pub(super) struct Document<'a> {
     /// By lower-case name. A list is joined with commas.
@@ -23,9 +28,27 @@ pub(super) fn parse(text: &str) -> Result<Document<'_>, String> {
     Ok(Document { fields, body })
 }
 
+/// Aliases can grow a few lines into gigabytes, and nesting can use up the stack. No such file needs either.
+fn is_plain(head: &str) -> bool {
+    let mut depth = 0_usize;
+    Scanner::new(head.chars()).all(|token| {
+        match token.1 {
+            TokenType::BlockMappingStart
+            | TokenType::BlockSequenceStart
+            | TokenType::FlowMappingStart
+            | TokenType::FlowSequenceStart => depth += 1,
+            TokenType::BlockEnd | TokenType::FlowMappingEnd | TokenType::FlowSequenceEnd => {
+                depth = depth.saturating_sub(1)
+            }
+            TokenType::Alias(_) => return false,
+            _ => {}
+        }
+        depth <= MAX_DEPTH
+    })
+}
+
 fn as_yaml(head: &str) -> Option<BTreeMap<String, String>> {
-    // Aliases can grow a few lines into gigabytes, and no such file has need of them.
-    if head.contains(": &") || head.contains("- &") || head.contains("[&") {
+    if !is_plain(head) {
         return None;
     }
     let documents = YamlLoader::load_from_str(head).ok()?;
@@ -55,6 +78,14 @@ fn as_lines(head: &str) -> BTreeMap<String, String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn aliases_and_deep_nesting_are_not_unfolded() {
+        for written in ["*a".into(), format!("\n  {}x", "- ".repeat(30_000))] {
+            let text = format!("---\nother:\t&a [x]\nname: {written}\n---\n");
+            assert_ne!(super::parse(&text).unwrap().fields["name"], "x");
+        }
+    }
+
     #[test]
     fn a_description_may_be_folded_quoted_or_hold_a_colon() {
         for written in [">\n  Use: when\n  asked", "'Use: when asked'", "Use: when asked"] {

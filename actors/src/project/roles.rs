@@ -16,16 +16,7 @@ fn tools_for(theirs: &str) -> Vec<&str> {
         "Bash" | "Glob" | "Grep" | "LS" => vec!["exec_command", "write_stdin", "read_output"],
         "Read" => vec!["exec_command", "write_stdin", "read_output", "view_image"],
         "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => vec!["apply_patch", "edit_file"],
-        "Agent" | "Task" => {
-            vec![
-                "spawn_agent",
-                "send_input",
-                "wait_agent",
-                "close_agent",
-                "list_agents",
-                "merge_agent",
-            ]
-        }
+        "Agent" | "Task" => selvedge_core::tools::AGENT_TOOLS.into(),
         "TodoWrite" => vec!["update_plan"],
         "WebFetch" => vec!["web_fetch"],
         other => vec![other],

@@ -30,6 +30,17 @@ pub async fn latest(client: &mut Client, cwd: Option<PathBuf>) -> Result<ThreadI
 }
 
 /// A whole name wins over a piece of an id.
+pub fn fitting<T>(
+    all: Vec<T>,
+    wanted: &str,
+    name_and_id: fn(&T) -> (Option<&str>, ThreadId),
+) -> Vec<T> {
+    let is_named = |it: &T| name_and_id(it).0.is_some_and(|name| name.to_lowercase() == wanted);
+    let (named, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_named);
+    others.retain(|it| name_and_id(it).1.to_string().contains(wanted));
+    if named.is_empty() { others } else { named }
+}
+
 pub async fn thread(client: &mut Client, typed: &str) -> Result<ThreadId> {
     let wanted = typed.trim().to_lowercase();
     match (wanted.parse(), wanted.as_str()) {
@@ -50,14 +61,7 @@ pub async fn thread(client: &mut Client, typed: &str) -> Result<ThreadId> {
         };
         candidates.extend(client.list(method::ThreadList, params, MAX_CANDIDATES).await?);
     }
-    let (named, others): (Vec<_>, Vec<_>) = candidates
-        .into_iter()
-        .partition(|it| it.name.as_ref().is_some_and(|name| name.to_lowercase() == wanted));
-    let found = if named.is_empty() {
-        others.into_iter().filter(|it| it.id.to_string().contains(&wanted)).collect()
-    } else {
-        named
-    };
+    let found = fitting(candidates, &wanted, |it| (it.name.as_deref(), it.id));
     only(found, typed, "thread", "selvedge ls", |it| {
         format!("{}  {}", it.id, brief(it.title(), 60))
     })

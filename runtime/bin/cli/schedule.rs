@@ -176,11 +176,7 @@ async fn find(client: &mut Client, which: Which) -> Result<OfSchedule> {
     let wanted = which.schedule.trim().to_lowercase();
     ensure!(!wanted.is_empty(), "the schedule's name is empty; is a variable unset?");
     let all = client.call(method::ScheduleList, &Nothing {}).await?.data;
-    let (named, mut others): (Vec<_>, Vec<_>) = all
-        .into_iter()
-        .partition(|it| it.name.as_ref().is_some_and(|name| name.to_lowercase() == wanted));
-    others.retain(|it| it.id.to_string().contains(&wanted));
-    let found = if named.is_empty() { others } else { named };
+    let found = names::fitting(all, &wanted, |it| (it.name.as_deref(), it.id));
     Ok(OfSchedule {
         schedule_id: names::only(found, &wanted, "schedule", "selvedge schedule list", title)?.id,
     })

@@ -10,17 +10,7 @@ pub fn take_switches(config: &mut Map<String, Value>) -> Vec<&'static str> {
         ("features.shell_tool", &["exec_command", "write_stdin"]),
         ("features.goals", &["update_goal"]),
         ("features.view_image", &["view_image"]),
-        (
-            "features.multi_agent",
-            &[
-                "spawn_agent",
-                "send_input",
-                "wait_agent",
-                "close_agent",
-                "list_agents",
-                "merge_agent",
-            ],
-        ),
+        ("features.multi_agent", &selvedge_core::tools::AGENT_TOOLS),
         ("tools.update_plan.enabled", &["update_plan"]),
         ("tools.experimental_request_user_input.enabled", &["request_user_input"]),
     ];

@@ -26,6 +26,7 @@ pub use watch::Watched;
 
 pub use self::{
     parse::leaves,
+    powers::Powers,
     project::{PowerFile, Survey, Trust, top_of},
 };
 

@@ -177,6 +177,10 @@ impl Action {
     }
 }
 
+/// The tools for working with sub-agents.
+pub const AGENT_TOOLS: [&str; 6] =
+    ["spawn_agent", "send_input", "wait_agent", "close_agent", "list_agents", "merge_agent"];
+
 /// The built-in tools for a thread that `has` what they need.
 pub fn specs(has: impl Fn(Need) -> bool) -> impl Iterator<Item = &'static ToolSpec> {
     OFFERS.iter().filter(move |offer| has(offer.needs)).map(|offer| &offer.spec)
