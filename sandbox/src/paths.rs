@@ -14,6 +14,12 @@ use nix::{
 
 /// The canonical form of an absolute path, whose end need not exist.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
+    // Most paths have no link in them, which one call can tell.
+    let met_no_link =
+        || !open(path, OFlag::O_PATH).is_err_and(|it| it.kind() != io::ErrorKind::NotFound);
+    if path.components().all(|part| part != Component::ParentDir) && met_no_link() {
+        return path.components().collect();
+    }
     let mut resolved = PathBuf::new();
     for component in path.components() {
         match component {

@@ -63,7 +63,7 @@ fn apply(
         readable.iter().flat_map(|it: &PathBuf| layout.around_unsettled(it)).collect();
     // A rule on a pipe is refused, and a pipe needs none.
     writable.retain(|path| {
-        path.canonicalize().is_ok_and(|real| !path.starts_with("/proc") || real.starts_with("/dev"))
+        !path.starts_with("/proc") || path.canonicalize().is_ok_and(|real| real.starts_with("/dev"))
     });
     let ruleset =
         Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?.create()?;
