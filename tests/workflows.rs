@@ -1,10 +1,10 @@
 //! Workflows, as a host writes and tests them.
 
-use std::{convert::Infallible, path::Path, time::Duration};
+use std::{convert::Infallible, fs, path::Path, process::Command, time::Duration};
 
 use selvedge::{
-    ActivityState, Answer, Builder, Error, Goal, Message, NewWorkflow, Paging, Result, Runtime,
-    ScriptedModel, TurnEnd, Workflow, WorkflowContext,
+    ActivityState, Answer, Body, Builder, Content, Error, Goal, Message, NewWorkflow, Paging,
+    Result, Runtime, ScriptedModel, TurnEnd, Workflow, WorkflowContext,
     testing::{self, Clock, Effects, crash_at_each_boundary},
 };
 
@@ -260,4 +260,55 @@ async fn more_agents_than_a_tree_holds_go_through_with_a_bound_and_a_missed_goal
         count == 280 && end.to_string().starts_with("the goal is not reached"),
         "{count} {end}"
     );
+}
+
+async fn of_the_fixture(cx: WorkflowContext, (): ()) -> Result<String> {
+    let number = cx.step("draw", async || Ok::<_, Infallible>(fastrand::u64(..))).await?;
+    let answer = cx.agent("think", "hello").await?.answer;
+    let first = cx.signal::<u64>("first", 36_500 * DAY).await?;
+    let last = cx.signal::<u64>("last", 36_500 * DAY).await?;
+    Ok(format!("{answer} {first:?} {}", last == Some(number)))
+}
+
+async fn goes_on_from(archive: &Path) {
+    let home = tempfile::tempdir().unwrap();
+    let mut tar = Command::new("tar");
+    tar.arg("--no-same-owner").arg("-xzf").arg(archive).current_dir(&home);
+    assert!(tar.status().unwrap().success());
+    let (runtime, workflow) = open(home.path(), &Clock::default(), of_the_fixture).await;
+    let drawn: u64 = fs::read_to_string(home.path().join("drawn")).unwrap().parse().unwrap();
+    workflow.signal("last", drawn).await.unwrap();
+    assert_eq!(workflow.result::<String>().await.unwrap(), "done Some(1) true");
+    runtime.shut_down().await;
+}
+
+#[tokio::test]
+async fn a_waiting_workflow_of_format_2_goes_on() {
+    goes_on_from(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/workflow-2.tar.gz").as_ref())
+        .await;
+}
+
+/// With `NEW_FIXTURE=PATH`, it is kept.
+#[tokio::test]
+async fn a_waiting_workflow_of_this_release_would_make_a_fixture() {
+    let home = tempfile::tempdir().unwrap();
+    let (runtime, workflow) = open(home.path(), &Clock::default(), of_the_fixture).await;
+    workflow.signal("first", 1).await.unwrap();
+    until_it_does(&workflow, "signal last").await;
+    until("it is unloaded", async || {
+        !runtime.loaded().await.unwrap().contains(&workflow.thread().id())
+    })
+    .await;
+    let items = workflow.thread().items(None, &Paging::default()).unwrap().entries;
+    let drawn = items.iter().find_map(|item| match &item.body {
+        Body::Tool { name, result, .. } if name == "step" => Some(Content::text_of(result)),
+        _ => None,
+    });
+    fs::write(home.path().join("drawn"), drawn.unwrap()).unwrap();
+    runtime.shut_down().await;
+    let archive = std::env::var_os("NEW_FIXTURE").map_or(home.path().join("fixture"), Into::into);
+    let mut tar = Command::new("tar");
+    tar.args(["--sparse", "--owner=0", "--group=0", "-czf"]).arg(&archive).args(["store", "drawn"]);
+    assert!(tar.current_dir(&home).status().unwrap().success());
+    goes_on_from(&archive).await;
 }

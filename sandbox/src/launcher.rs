@@ -106,7 +106,12 @@ impl Sandbox {
     /// Finds out, once, what this machine can enforce.
     pub async fn probe(&self) -> Probe {
         let find = || async {
-            let refusal = match self.attempt(Tier::Namespaces).await? {
+            // One passing failure must not weaken every later command.
+            let mut attempted = self.attempt(Tier::Namespaces).await?;
+            if attempted.is_err() {
+                attempted = self.attempt(Tier::Namespaces).await?;
+            }
+            let refusal = match attempted {
                 Ok(enforced) => {
                     return Ok(Probe { enforced: Ok(enforced), namespaces_refused: None });
                 }

@@ -17,7 +17,7 @@ from aiohttp import web
 from model import Json, call, script, shell
 from rig import Client, Rig, adopt_orphans, eventually, reap_orphans, rig_for
 
-FAULTS_FOR_EACH_JOB = 8
+JOBS_AT_ONCE = 3
 STEPS = ("first", "child-1", "child-2", "last")
 COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm files"
 
@@ -61,6 +61,11 @@ async def start_job(rig: Rig, world: World, job: str) -> None:
     task = script(first, child, call("wait_agent", timeout_ms=600_000), last)
     check = world.command(f"check-{job}")
     await cli(rig, "run", "-d", "--worktree", "--name", job, "--until", check, task)
+
+
+async def jobs_under_way(client: Client) -> int:
+    latest = (await client.call("thread/list", searchTerm="job0", limit=50))["data"]
+    return sum(thread["activity"]["state"] != "done" for thread in latest if thread["name"])
 
 
 async def all_pages(client: Client, method: str, **params: object) -> list[Json]:
@@ -132,7 +137,7 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
     faults = [rig.kill_server] * kills + [rig.cut_power] * power_cuts
     chance.shuffle(faults)
     for number, fault in enumerate(faults):
-        if number % FAULTS_FOR_EACH_JOB == 0:
+        if await jobs_under_way(client) < JOBS_AT_ONCE:
             jobs.append(f"job{number:05}")
             await start_job(rig, world, jobs[-1])
         await asyncio.sleep(chance.uniform(0, 0.2))

@@ -41,8 +41,10 @@ fn racing_starts_give_one_daemon_on_a_very_long_path_with_a_stale_socket() {
         [0o700, 0o600]
     );
     signal(first, Signal::SIGKILL);
+    // On a busy machine, a daemon that lost the race may come late enough to take over.
     eventually("it is gone", || {
-        (!rig.try_cli(&["daemon", "status"]).status.success()).then_some(())
+        (!text(&rig.try_cli(&["daemon", "status"]).stdout).contains(&format!("pid {first},")))
+            .then_some(())
     });
     assert_ne!(start(&rig), first);
     has(rig.cli(&["daemon", "logs"]), "the daemon is listening");

@@ -21,6 +21,7 @@ use crate::{
     sys,
 };
 
+const ATTEMPTS: usize = 3;
 const NONE: Option<&str> = None;
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -45,8 +46,9 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
     // Copies are taken first, while everything is still visible and writable.
     let mut covers = Vec::new();
     for (path, access) in &layout.layers {
-        covers
-            .extend(unless_gone(path, cover(path, *access))?.map(|cover| (path.as_path(), cover)));
+        covers.extend(
+            unless_gone(path, || cover(path, *access))?.map(|cover| (path.as_path(), cover)),
+        );
     }
     let mut devices = Vec::new();
     for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
@@ -57,8 +59,8 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
     }
     // A mount point cannot be renamed, even when a later mount covers it.
     for folder in layout.pins().into_iter().rev() {
-        let pinned = mount(Some(folder), folder, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE);
-        unless_gone(folder, pinned.step(format_args!("pin {}", folder.display())))?;
+        let pin = || mount(Some(folder), folder, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE);
+        unless_gone(folder, || pin().step(format_args!("pin {}", folder.display())))?;
     }
     if layout.access("/".as_ref()) != Access::Write {
         let root = File::open("/").step("open the root")?;
@@ -72,7 +74,7 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
         {
             make_mount_point(cover, path)?;
         }
-        unless_gone(path, place(cover, path))?;
+        unless_gone(path, || place(cover, path))?;
     }
     for (path, _) in covers.iter().filter(|cover| matches!(cover.1, Cover::EmptyFolder)) {
         let flags =
@@ -102,13 +104,17 @@ fn copy(path: &Path, attributes: u64) -> Result<Cover> {
     Ok(Cover::Tree { tree, is_folder: path.is_dir() })
 }
 
-/// What another process has removed meanwhile needs no mount.
-fn unless_gone<T>(path: &Path, outcome: Result<T>) -> Result<Option<T>> {
-    if outcome.is_err() && matches!(path.try_exists(), Ok(false)) {
-        Ok(None)
-    } else {
-        outcome.map(Some)
+/// What another process has removed meanwhile needs no mount. It may also be replacing it, as a
+/// server that restarts does its socket.
+fn unless_gone<T>(path: &Path, attempt: impl Fn() -> Result<T>) -> Result<Option<T>> {
+    for _ in 1..ATTEMPTS {
+        match attempt() {
+            Ok(done) => return Ok(Some(done)),
+            Err(_) if matches!(path.try_exists(), Ok(false)) => return Ok(None),
+            Err(_) => {}
+        }
     }
+    attempt().map(Some)
 }
 
 fn make_mount_point(cover: &Cover, at: &Path) -> Result<()> {
@@ -148,4 +154,27 @@ fn build_dev(devices: &[(&Path, Cover)]) -> Result<()> {
     let (flags, options) =
         (MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620");
     mount(Some("devpts"), "/dev/pts", Some("devpts"), flags, Some(options)).step("mount /dev/pts")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_path_that_is_replaced_is_tried_again_and_one_that_resists_is_an_error() {
+        let failing = |times: usize, path: &str| {
+            let tried = Cell::new(0);
+            let attempt = || match tried.replace(tried.get() + 1) < times {
+                true => Err(crate::Error("no".into())),
+                false => Ok(()),
+            };
+            unless_gone(path.as_ref(), attempt).ok()
+        };
+        assert_eq!(
+            [failing(1, "/"), failing(9, "/no/such"), failing(9, "/")],
+            [Some(Some(())), Some(None), None]
+        );
+    }
 }

@@ -50,11 +50,11 @@ fn a_child_reports_to_its_parent_and_stops_at_its_share() {
 #[ignore = "needs a NATS server"]
 fn approvals_input_and_interrupts_pass_through_the_parents_commands() {
     let cluster = Cluster::new(1);
-    let (worker, rig) = (cluster.worker("anvil", ""), &cluster.parent);
+    let (worker, rig) = (cluster.worker("anvil", PRICE), &cluster.parent);
     let outside = worker.rig.work.join("allowed");
     let mut steps = vec![escalated(&format!("echo yes > {}", outside.display()))];
     steps.extend(vec![shell("touch running; sleep 0.2"); 300]);
-    cluster.send("job", &[], &steps);
+    cluster.send("job", &["--max-cost", "1000"], &steps);
     let asked = eventually("it asks", || {
         Some(rig.cli(&["approvals"])).filter(|asks| asks.contains("echo yes"))
     });
@@ -71,6 +71,11 @@ fn approvals_input_and_interrupts_pass_through_the_parents_commands() {
     rig.cli(&["interrupt", "job"]);
     assert_eq!(cluster.wait("job"), Some(130));
     has(rig.cli(&["diff", "--all", "job"]), "running");
+
+    if let Ok(fixture) = std::env::var("NEW_FIXTURE") {
+        rig.cli(&["daemon", "stop"]);
+        rig.sh(&format!("tar -C ../home --sparse --owner 0 --group 0 -czf '{fixture}' store"));
+    }
 }
 
 #[test]
@@ -87,4 +92,15 @@ fn a_child_has_no_more_than_both_sides_allow() {
     };
     attempt("sandbox_mode = 'danger-full-access'", &["--ask-for-approval", "never"], "open");
     attempt("approval_policy = 'never'", &["--sandbox", "danger-full-access"], "closed");
+}
+
+#[test]
+fn a_task_of_format_2_opens() {
+    let rig = Rig::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fleet-2.tar.gz");
+    rig.sh(&format!("tar -xzf '{fixture}' -C ../home --no-same-owner"));
+    has(rig.cli(&["store", "verify"]), "Threads: 1");
+    has(rig.cli(&["show", "job"]), "mind the gap");
+    has(rig.cli(&["receipts", "job"]), "echo yes");
+    assert_eq!(rig.try_cli(&["wait", "job"]).status.code(), Some(130));
 }
