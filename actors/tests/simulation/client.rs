@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use selvedge_actors::{Event, Happening, event_of};
 use selvedge_core::owner::Record;
-use selvedge_storage::codec;
 
 #[derive(Default)]
 pub struct Client {
@@ -14,8 +13,8 @@ pub struct Client {
     heard: Vec<Event>,
 }
 
-fn replay(log: &[Vec<u8>], after: u64) -> impl Iterator<Item = (u64, Record)> {
-    (after + 1..).zip(log[after as usize..].iter().map(|bytes| codec::decode(bytes).unwrap()))
+fn replay(log: &[Record], after: u64) -> impl Iterator<Item = (u64, Record)> {
+    (after + 1..).zip(log[after as usize..].iter().cloned())
 }
 
 impl Client {
@@ -28,13 +27,13 @@ impl Client {
         }
     }
 
-    pub fn reconnect(&mut self, log: &[Vec<u8>]) {
+    pub fn reconnect(&mut self, log: &[Record]) {
         self.is_connected = true;
         self.hear(replay(log, self.cursor));
     }
 
     /// It has heard what a new client would, and nothing is left open on its screen.
-    pub fn holds_at_rest(&self, log: &[Vec<u8>]) {
+    pub fn holds_at_rest(&self, log: &[Record]) {
         let whole = replay(log, 0).filter_map(|(seq, record)| event_of(seq, record));
         assert!(whole.eq(self.heard.iter().cloned()), "a cursor missed or repeated something");
         let mut open = HashSet::new();

@@ -42,7 +42,8 @@ pub struct World {
 
 #[derive(Default)]
 pub struct Thread {
-    pub log: Vec<Vec<u8>>,
+    /// Each record has been through the codec.
+    pub log: Vec<Record>,
     pub mail: VecDeque<AgentMessage>,
     pub client: Client,
     checkpoint: Option<Vec<u8>>,
@@ -68,13 +69,13 @@ pub struct Running {
 
 impl Thread {
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        self.log.iter().map(|bytes| codec::decode(bytes).unwrap())
+        self.log.iter().cloned()
     }
 
     pub fn replay(&self, mut state: State, up_to: usize) -> State {
         self.log[state.seq as usize..up_to]
             .iter()
-            .for_each(|bytes| owner::apply(&mut state, &codec::decode(bytes).unwrap()));
+            .for_each(|record| owner::apply(&mut state, record));
         state
     }
 
@@ -218,7 +219,7 @@ impl World {
             self.thread(id).mail.pop_front();
         }
         for record in records {
-            self.thread(id).log.push(codec::encode(record).unwrap());
+            self.thread(id).log.push(codec::decode(&codec::encode(record).unwrap()).unwrap());
             match &record.fact {
                 Fact::Agents(AgentFact::Posted { to, message }) => {
                     self.thread(*to).mail.push_back(message.clone())
