@@ -92,6 +92,17 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         {
             return crate::invalid("that is a schedule; its runs are threads of their own");
         }
+        Input::Submit { .. }
+        | Input::Shell { .. }
+        | Input::Compact
+        | Input::SetGoal { .. }
+        | Input::Retry { .. }
+            if state.summary().closed =>
+        {
+            return crate::invalid(
+                "this sub-agent has been closed; fork it to go on from where it was",
+            );
+        }
         Input::Retry { .. } if state.is_stalled() => workflow::resume(state),
         Input::Submit { .. }
         | Input::Shell { .. }

@@ -67,8 +67,6 @@ pub(in crate::owner) fn set(
     check(wanted)?;
     if state.origin().lineage.is_some() && !state.origin().is_step {
         return invalid("a sub-agent works for its parent; give the goal to the root of its tree");
-    } else if state.summary().closed {
-        return invalid("this sub-agent has been closed; fork it to go on from where it was");
     }
     let earlier = state
         .goal()

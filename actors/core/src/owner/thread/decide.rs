@@ -91,9 +91,6 @@ pub(in crate::owner) fn submit(
     route: Route,
     cx: &Context<'_>,
 ) -> Result<Vec<Fact>> {
-    if state.summary().closed {
-        return invalid("this sub-agent has been closed; fork it to go on from where it was");
-    }
     let steers = state.turn.as_ref().map_or(0, |turn| turn.steers.len());
     if state.queue().len() + steers >= MAX_WAITING_REQUESTS {
         return invalid(format!(
