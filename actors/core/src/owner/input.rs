@@ -97,6 +97,7 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         | Input::Compact
         | Input::SetGoal { .. }
         | Input::Retry { .. }
+        | Input::StartQueued { .. }
             if state.summary().closed =>
         {
             return crate::invalid(
