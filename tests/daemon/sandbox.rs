@@ -99,6 +99,9 @@ fn with_secrets() -> Rig {
 #[test]
 fn the_sandbox_confines_whoever_runs_the_tests() {
     let mut rig = with_secrets();
+    rig.sh("mkdir -m 700 ../private");
+    let _of_another_user = std::os::unix::net::UnixListener::bind(rig.path("private/bus")).unwrap();
+    rig.sh("test $(id -u) != 0 || chown -R 65534:65534 ../private");
     rig.start();
     confines(&rig, "namespaces");
 }

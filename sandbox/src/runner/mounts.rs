@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    io::ErrorKind,
     os::{
         fd::{AsFd, OwnedFd},
         unix::fs::symlink,
@@ -104,13 +105,19 @@ fn copy(path: &Path, attributes: u64) -> Result<Cover> {
     Ok(Cover::Tree { tree, is_folder: path.is_dir() })
 }
 
+/// Not even root can enter another user's private folder from inside the user namespace.
+fn is_out_of_reach(path: &Path) -> bool {
+    path.try_exists()
+        .map_or_else(|error| error.kind() == ErrorKind::PermissionDenied, |exists| !exists)
+}
+
 /// What another process has removed meanwhile needs no mount. It may also be replacing it, as a
 /// server that restarts does its socket.
 fn unless_gone<T>(path: &Path, attempt: impl Fn() -> Result<T>) -> Result<Option<T>> {
     for _ in 1..ATTEMPTS {
         match attempt() {
             Ok(done) => return Ok(Some(done)),
-            Err(_) if matches!(path.try_exists(), Ok(false)) => return Ok(None),
+            Err(_) if is_out_of_reach(path) => return Ok(None),
             Err(_) => {}
         }
     }
