@@ -139,10 +139,15 @@ impl Log {
         let _alone = shared.long_use.lock();
         // The writer reopens the engine, and would hold up all commits while it waited for these.
         shared.with_engine(Engine::settle)?;
-        let (reply, emptied) = mpsc::channel();
-        self.0.jobs.send(Job::EmptyJournal(reply)).map_err(|_| Error::Closed)?;
-        emptied.recv().map_err(|_| Error::Closed)??;
-        shared.with_engine(|engine| Ok(engine.data.major_compact()?))
+        let reopen = || {
+            let (reply, emptied) = mpsc::channel();
+            self.0.jobs.send(Job::EmptyJournal(reply)).map_err(|_| Error::Closed)?;
+            emptied.recv().map_err(|_| Error::Closed)?
+        };
+        reopen()?;
+        shared.with_engine(|engine| Ok(engine.data.major_compact()?))?;
+        // Until then fjall may keep the files that it has just replaced.
+        reopen()
     }
 
     async fn submit(&self, job: impl FnOnce(oneshot::Sender<Result<()>>) -> Job) -> Result<()> {
