@@ -14,9 +14,9 @@ libfuzzer_sys::fuzz_target!(|typed: &str| {
     let (mut hosts, mut closed) = (Hosts::default(), Hosts::default());
     hosts.allow.push(entry.into());
     hosts.deny.push(entry.into());
-    closed.deny.push("*".into());
     if let (None, Some(host)) = (hosts.fault(), Host::new(name, 443)) {
         assert_eq!(Host::new(&host.name, 443).as_ref(), Some(&host));
+        closed.deny.push(host.to_string());
         let has_no_effect = hosts.listing(&host) == Hosts::default().listing(&host);
         assert!(has_no_effect || hosts.listing(&host) == closed.listing(&host), "a denial lost");
     }
