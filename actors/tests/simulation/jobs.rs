@@ -129,6 +129,7 @@ fn times_fire_once(world: &World, schedule: &Thread) {
     assert!(!is_running, "a run never ended");
     for run in &runs {
         let facts: Vec<_> = world.threads[run].records().map(|record| record.fact).collect();
+        let is_workflow = facts.iter().any(|fact| matches!(fact, Fact::Workflow(_)));
         let is_start = |pair: &&[Fact]| {
             matches!(
                 pair,
@@ -140,7 +141,7 @@ fn times_fire_once(world: &World, schedule: &Thread) {
         };
         assert_eq!(
             facts.windows(2).filter(is_start).count(),
-            runs.iter().filter(|it| *it == run).count(),
+            runs.iter().filter(|it| *it == run && !is_workflow).count(),
             "a firing was lost or doubled"
         );
     }

@@ -114,7 +114,9 @@ pub(in crate::owner) fn receive(
         AgentMessage::Narrow { parent } => {
             thread::impose(state, Settings::clone(state.settings()).within(&parent).into())
         }
-        AgentMessage::Run { schedule, request } => crate::owner::schedule::serve(schedule, request),
+        AgentMessage::Run { schedule, request } => {
+            crate::owner::schedule::serve(state, schedule, request)
+        }
         AgentMessage::RunEnded { failure } => crate::owner::schedule::run_ended(state, failure),
         AgentMessage::Halt => halt(state, AgentMessage::Halt),
         AgentMessage::Close => close(),

@@ -105,7 +105,17 @@ pub(in crate::owner) fn run_ended(state: &State, failure: Option<String>) -> Vec
 }
 
 /// The side of a run.
-pub(in crate::owner) fn serve(schedule: ThreadId, request: UserRequest) -> Vec<Fact> {
+pub(in crate::owner) fn serve(
+    state: &State,
+    schedule: ThreadId,
+    request: UserRequest,
+) -> Vec<Fact> {
+    if state.workflow.is_some() {
+        let message = AgentMessage::RunEnded {
+            failure: Some("its thread is a workflow, which takes no messages".into()),
+        };
+        return vec![AgentFact::Posted { to: schedule, message }.into()];
+    }
     vec![ScheduleFact::Serving { schedule }.into(), ThreadFact::Queued { request }.into()]
 }
 
