@@ -21,7 +21,6 @@ TASKS = 16
 WAIT_S = 4
 IDLE_S = 10
 STEPS = 100
-COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm files"
 
 
 class Fleet:
@@ -81,7 +80,7 @@ def show(figure: str, amount: float) -> None:
 
 async def measure(rig: Rig, nats_server: str) -> None:
     (rig.workspace / "notes").write_text("first")
-    subprocess.run(COMMIT, shell=True, cwd=rig.workspace, check=True)
+    rig.commit_workspace()
     fleet, client = Fleet(rig, nats_server), await rig.start()
     show("nodes' CPU with no worker, ms each second", await fleet.idle_ms_each_second())
     seconds = {}

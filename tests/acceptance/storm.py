@@ -19,7 +19,6 @@ from rig import Client, Rig, adopt_orphans, eventually, reap_orphans, rig_for
 
 JOBS_AT_ONCE = 3
 STEPS = ("first", "child-1", "child-2", "last")
-COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm files"
 
 
 class World:
@@ -128,7 +127,7 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
         config.write(f'[network]\nallow = ["{world.host}"]\n[[hooks.PostToolUse]]\n')
         config.write(f'hooks = [{{ command = "{world.command("hook", "@-")}" }}]\n')
     (rig.workspace / "notes").write_text("first")
-    subprocess.run(COMMIT, shell=True, cwd=rig.workspace, check=True)
+    rig.commit_workspace()
     rig.put_home_on_its_own_disk(mib=1024)
     client = await rig.start()
     tick = script(shell(world.command("tick")))
