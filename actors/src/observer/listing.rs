@@ -32,6 +32,8 @@ pub struct ThreadInfo {
     pub created_at: Millis,
     /// When a turn last began or ended.
     pub updated_at: Millis,
+    /// When it last took in a message that was not a schedule's.
+    pub last_message_at: Option<Millis>,
     /// The position of its last record.
     pub last_seq: u64,
     /// Whether a turn runs, and whether it waits for a person.
@@ -106,6 +108,7 @@ impl Observer {
             preview: summary.preview,
             created_at: summary.created_at,
             updated_at: summary.updated_at,
+            last_message_at: Some(summary.last_message_at).filter(|at| *at > 0),
             last_seq: row.seq,
             activity: status.overrule(activity),
             status,

@@ -11,7 +11,7 @@ use selvedge::{
     ActivityState, ThreadId,
     client::{Client, Follower, fresh_key},
     protocol::{
-        Input, MAX_FRAME_BYTES, Status, Turn, method,
+        Input, MAX_FRAME_BYTES, RpcError, Status, Turn, method,
         params::{
             Overrides, QueueAdd, Request, ThreadName, ThreadSettings, ThreadStart, TurnStart,
         },
@@ -157,6 +157,8 @@ pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> 
     );
     let request = run.job.add_to(run.message.request()?)?;
     let began = usage::now_ms();
+    let is_new =
+        run.choice.thread.is_none() && !run.choice.latest && run.message.idempotency_key.is_none();
     let new = ThreadStart {
         idempotency_key: run.message.idempotency_key,
         worktree: Some(run.job.worktree),
@@ -172,7 +174,12 @@ pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> 
         has_schema: run.job.output_schema.is_some(),
     };
     let manner = manner.for_goal_of(&mut follower).await?;
-    let turn = submit(&mut follower.client, thread, Request { overrides, ..request }).await?;
+    let submitted = submit(&mut follower.client, thread, Request { overrides, ..request }).await;
+    // An empty thread would pass for a job that is done.
+    if is_new && submitted.as_ref().is_err_and(|error| error.is::<RpcError>()) {
+        drop(follower.client.call(method::ThreadDelete, &thread.into()).await);
+    }
+    let turn = submitted?;
     if run.detach {
         note(format_args!(
             "Working in the background; watch with `selvedge attach {}`",

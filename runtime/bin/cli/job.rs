@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use selvedge::{
-    ActivityState, ThreadId,
+    ActivityState, GoalStatus, ThreadId,
     client::{Client, Follower},
     protocol::{
         job::{JobOutcome, Report},
@@ -178,6 +178,13 @@ pub async fn merge(client: &mut Client, name: &str) -> Result<()> {
             count(changed, "file"),
             short(id)
         )),
+    }
+    let goal = client.call(method::GoalGet, &id.into()).await?.goal;
+    if goal.is_some_and(|goal| goal.status != GoalStatus::Complete) {
+        note(format_args!(
+            "warning: its goal was not reached; see `selvedge report {}`",
+            short(id)
+        ));
     }
     Ok(())
 }

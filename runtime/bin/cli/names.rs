@@ -1,6 +1,6 @@
 //! From what the user typed to a thread or a turn.
 
-use std::path::PathBuf;
+use std::{cmp::Reverse, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use selvedge::{
@@ -15,16 +15,19 @@ use selvedge::{
 use super::text::brief;
 
 const MAX_CANDIDATES: usize = 1000;
+const MAX_RECENT: usize = 100;
 
+/// The one that was last given a message, so that work in the background does not change the answer.
 pub async fn latest(client: &mut Client, cwd: Option<PathBuf>) -> Result<ThreadId> {
     let params = ThreadList {
         sort_key: Some("updated_at".into()),
         cwd: Some(Folders::One(cwd.map_or_else(std::env::current_dir, Ok)?)),
         ..Default::default()
     };
-    let found = client.list(method::ThreadList, params, 1).await?;
+    let found = client.list(method::ThreadList, params, MAX_RECENT).await?;
     found
-        .first()
+        .iter()
+        .min_by_key(|thread| Reverse(thread.last_message_at_ms))
         .map(|thread| thread.id)
         .context("no thread has worked in this folder; name one from `selvedge ls`")
 }

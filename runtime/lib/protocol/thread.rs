@@ -42,6 +42,8 @@ pub struct Thread {
     pub closed: bool,
     /// Extension: how its latest finished turn ended.
     pub last_turn_status: Option<TurnStatus>,
+    /// Extension: when it last took in a message that was not a schedule's.
+    pub last_message_at_ms: Option<u64>,
     /// Extension: the folder that its worktree is made from.
     pub worktree_of: Option<PathBuf>,
     /// Extension: the label of the workers that do its work.
@@ -185,6 +187,7 @@ impl Thread {
             model_provider: info.settings.model.provider.clone(),
             created_at: info.created_at / 1000,
             updated_at: info.updated_at / 1000,
+            last_message_at_ms: info.last_message_at,
             status: if status == Status::Idle && !loaded { Status::NotLoaded } else { status },
             ephemeral: info.ephemeral,
             forked_from_id: info.forked_from,

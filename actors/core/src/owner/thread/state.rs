@@ -38,6 +38,8 @@ pub struct Summary {
     pub created_at: Millis,
     /// When a turn last began or ended.
     pub updated_at: Millis,
+    /// When it last took in a message that was not a schedule's; 0 if it has not.
+    pub last_message_at: Millis,
     /// The position of its settings.
     pub settings_seq: u64,
     /// Its name.

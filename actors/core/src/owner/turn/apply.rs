@@ -33,6 +33,9 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &TurnFact) {
             turn.steers.push(submission.clone());
             turn.take_options(options);
             state.thread.paused = false;
+            if state.thread.serves.is_empty() {
+                state.thread.summary.last_message_at = at;
+            }
         }
         TurnFact::Entered { phase } => {
             turn.enter(*phase, state.seq);
