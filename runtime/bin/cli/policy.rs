@@ -23,9 +23,9 @@ pub enum PolicyCommand {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },
-    /// List the prefixes that are allowed for good
+    /// List the command prefixes and hosts that are allowed for good
     List,
-    /// Take back such a prefix
+    /// Take back such a prefix, or HOST:PORT
     Forget {
         #[arg(required = true, trailing_var_arg = true)]
         prefix: Vec<String>,
@@ -67,7 +67,7 @@ pub async fn run(client: &mut Client, command: PolicyCommand) -> Result<()> {
                 if let [one] = &prefix[..] { shlex::split(one).unwrap_or(prefix) } else { prefix };
             ensure!(
                 client.call(method::GrantForget, &PolicyForget { prefix: words }).await?.forgotten,
-                "no such prefix is allowed; see `selvedge policy list`"
+                "no such prefix or host is allowed; see `selvedge policy list`"
             );
             Ok(())
         }

@@ -43,7 +43,7 @@ pub fn span(ms: u64) -> String {
 /// On the user's own clock.
 pub fn local(unix_ms: u64) -> String {
     let time = Timestamp::from_millisecond(unix_ms as i64).unwrap_or_default();
-    time.to_zoned_datetime(TimeZone::system()).datetime().strftime("%Y-%m-%d %H:%M:%S").to_string()
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 /// The start of the day, so many days ago.

@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use super::{Engine, VERSION, engine::PAUSE};
 use crate::home::Home;
 
-pub const NOT_JOINED: &str = "this machine has joined no fleet; run `selvedge fleet join FILE`";
+pub const NOT_JOINED: &str =
+    "this home has joined no fleet; run `selvedge fleet join FILE` with the same SELVEDGE_HOME";
 const FORMING: Duration = Duration::from_secs(60);
 
 /// It has no `Debug`, since it holds a password.

@@ -37,7 +37,7 @@ pub enum Error {
     #[error("the thread restarted; send the request again with the same key")]
     Restarted,
     /// Another runtime has the folder open.
-    #[error("{0} is in use; stop the daemon or program that has it open")]
+    #[error("{0} is in use; run `selvedge daemon stop`, or end the program that has it open")]
     InUse(PathBuf),
     /// The store has lost commits.
     #[error("the store is damaged: {cause}.{}\nThe journals as found are in {}.\nGo on with the \

@@ -52,7 +52,7 @@ impl Connection {
 pub fn message(request: Request, settings: &Settings) -> Outcome<Message> {
     let mut checks = request.until.unwrap_or_default();
     if request.usual_check == Some(true) {
-        let remedy = "the project names no check; put `check = \"COMMAND\"` in .selvedge/config.toml and run `selvedge trust`, or use --until";
+        let remedy = "the project names no check, or is not trusted; put `check = \"COMMAND\"` in .selvedge/config.toml and run `selvedge trust`, or use --until";
         checks.insert(0, settings.project.check.clone().ok_or_else(|| RpcError::refused(remedy))?);
     }
     let goal = (!checks.is_empty()).then(|| {
