@@ -10,7 +10,7 @@ use selvedge_core::{
     types::{Change, Digest, Millis, ThreadId, Version},
 };
 
-use super::snapshot::last_changed;
+use super::walk::last_changed;
 use crate::sync::lock;
 
 const MAX_RECENT_PATCHES: usize = 4096;

@@ -9,6 +9,7 @@ mod snapshot;
 mod transaction;
 mod undo;
 mod unified;
+mod walk;
 mod worktree;
 
 use std::{

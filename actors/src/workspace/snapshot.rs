@@ -6,9 +6,8 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     io::{self, BufWriter, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    time::UNIX_EPOCH,
 };
 
 use selvedge_core::{
@@ -19,7 +18,10 @@ use selvedge_sandbox::Files;
 use selvedge_storage::codec;
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::{
+    Workspace,
+    walk::{Stamp, walk},
+};
 
 const MAX_FILES: usize = 50_000;
 const MAX_FILE_BYTES: u64 = 2 << 20;
@@ -57,42 +59,10 @@ pub(super) struct Packed {
     offset: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stamp {
-    pub bytes: u64,
-    pub mode: u32,
-    pub changed_ns: i64,
-    /// `None` where the file system does not say.
-    pub born_at: Option<Millis>,
-    pub inode: u64,
-}
-
 pub(super) struct Snapshots {
     root: PathBuf,
     folder: PathBuf,
     hidden: Vec<PathBuf>,
-}
-
-impl Stamp {
-    pub fn changed_at(&self) -> Millis {
-        (self.changed_ns / 1_000_000) as Millis
-    }
-
-    fn of(metadata: &fs::Metadata) -> Self {
-        let born = metadata.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        Self {
-            bytes: metadata.len(),
-            mode: metadata.mode() & 0o7777,
-            changed_ns: metadata.ctime().saturating_mul(1_000_000_000) + metadata.ctime_nsec(),
-            born_at: born.map(|since| since.as_millis() as Millis),
-            inode: metadata.ino(),
-        }
-    }
-}
-
-/// By the time that no program can set.
-pub(super) fn last_changed(path: &Path) -> Option<Millis> {
-    Some(Stamp::of(&path.symlink_metadata().ok()?).changed_at())
 }
 
 /// Whether a turn has yet to take its diff from this folder of snapshots.
@@ -116,7 +86,7 @@ impl Workspace {
         work: impl FnOnce(&Snapshots, &Files) -> T + Send + 'static,
     ) -> Result<T> {
         let (root, folder) = (self.root().to_path_buf(), self.snapshots_folder());
-        let hidden = self.confinement.hidden().filter_map(|path| path.canonicalize().ok());
+        let hidden = self.confinement.hidden().map(|path| Files::resolve(path));
         let hidden = hidden.filter(|path| path.starts_with(&root)).collect();
         let alone = self.shared.lock_snapshots(&folder).await?;
         let work = move |files: &Files| {
@@ -196,7 +166,7 @@ impl Snapshots {
         let (mut listing, mut tree_bytes) =
             (Listing { taken_at: crate::clock::now(), ..Listing::default() }, 0);
         let max_pack_bytes = pack_bytes.saturating_add(self.room()?);
-        for (path, mut stamp) in self.walk() {
+        for (path, mut stamp) in walk(&self.root, &self.hidden, MAX_FILES + 1) {
             if listing.files.len() == MAX_FILES {
                 listing.is_cut = true;
                 break;
@@ -235,31 +205,5 @@ impl Snapshots {
         // Some network and FUSE file systems report no size at all.
         let free = if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail * disk.f_frsize };
         Ok(free.saturating_sub(LEAVE_FREE_BYTES))
-    }
-
-    fn walk(&self) -> impl Iterator<Item = (String, Stamp)> {
-        let hidden = self.hidden.clone();
-        let mut walk = ignore::WalkBuilder::new(&self.root);
-        walk.hidden(false).require_git(false).parents(
-            self.root.ancestors().any(|it| it.join(".git").exists())
-                && !self.root.join(".git").exists(),
-        );
-        walk.sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str())).filter_entry(
-            move |entry| {
-                entry.file_name() != ".git" && !hidden.iter().any(|path| path == entry.path())
-            },
-        );
-        walk.build()
-            .flatten()
-            .filter(|entry| {
-                entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink())
-            })
-            .filter_map(|entry| {
-                let stamp = Stamp::of(&entry.metadata().ok()?);
-                // By bytes: `Path` compares by components, which costs more than the `stat`.
-                let relative =
-                    &entry.path().as_os_str().as_encoded_bytes()[self.root.as_os_str().len()..];
-                Some((String::from_utf8_lossy(relative).trim_start_matches('/').into(), stamp))
-            })
     }
 }

@@ -15,7 +15,7 @@ use selvedge_core::{
 };
 use selvedge_sandbox::{Enforced, Files, failpoint};
 
-use super::{Plan, Workspace, snapshot::last_changed};
+use super::{Plan, Workspace, walk::last_changed};
 
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
 

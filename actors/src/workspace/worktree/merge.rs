@@ -12,8 +12,8 @@ use super::{Git, scratch_of};
 use crate::workspace::{
     Plan,
     edit::{Draft, Drafted, Edit, MAX_PLAN_BYTES},
-    snapshot::last_changed,
     transaction,
+    walk::last_changed,
 };
 
 const MERGE: &str = include_str!("merge.sh");
