@@ -28,8 +28,8 @@ pub(super) fn run(
     intent: &Intent,
     search: &SearchTools,
 ) -> Result<CallResult> {
-    let preamble = intent.system_prompt.map(|blob| Preamble::load(&running.services.store, blob));
-    let mut tools = preamble.transpose()?.map(|it| it.searched).unwrap_or_default();
+    let preamble = intent.system_prompt.map(|blob| Preamble::load(&running.services, blob));
+    let mut tools = preamble.transpose()?.map(|it| it.searched.clone()).unwrap_or_default();
     let query = search.query.trim().to_lowercase();
     tools.retain(|tool| score(tool, &query) > 0);
     tools.sort_by_cached_key(|tool| Reverse(score(tool, &query)));

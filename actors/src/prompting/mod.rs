@@ -7,7 +7,10 @@ mod situation;
 mod system_prompt;
 mod toolset;
 
-pub(crate) use self::{guides::add_guides, system_prompt::Preamble};
+pub(crate) use self::{
+    guides::add_guides,
+    system_prompt::{LastPreamble, Preamble},
+};
 pub(crate) use self::{
     sampler::{Sampler, summarise},
     system_prompt::gather,

@@ -31,7 +31,7 @@ const SUMMARY_INSTRUCTIONS: &str = "Summarise this transcript of an agent's work
 
 #[derive(Default)]
 pub(crate) struct Sampler {
-    preamble: Option<(Digest, Preamble)>,
+    preamble: Option<(Digest, Arc<Preamble>)>,
 }
 
 /// A message or reasoning that is still being written.
@@ -48,7 +48,7 @@ impl Sampler {
         let (store, digest) = (&running.services.store, sampling.system_prompt.blob);
         let (_, preamble) = match self.preamble.take().filter(|(cached, _)| *cached == digest) {
             Some(cached) => self.preamble.insert(cached),
-            None => self.preamble.insert((digest, Preamble::load(store, digest)?)),
+            None => self.preamble.insert((digest, Preamble::load(&running.services, digest)?)),
         };
         let mut tools = preamble.tools.clone();
         if !sampling.refused_tools.is_empty() {

@@ -1,6 +1,9 @@
 //! The start of a prompt. It is gathered once and stored, so that a restart cannot change it.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
 use selvedge_core::{
     Error, Result,
@@ -14,7 +17,8 @@ use super::{situation, toolset::Toolset};
 use crate::{
     job::{JobOutput, RunningJob},
     project::{self, Words},
-    store::Store,
+    services::Services,
+    sync::lock,
 };
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt");
@@ -32,10 +36,20 @@ pub(crate) struct Preamble {
     pub searched: Vec<ToolSpec>,
 }
 
+/// The preamble that was read last. A thread's next turn needs it again, and so do its siblings.
+#[derive(Default)]
+pub(crate) struct LastPreamble(Mutex<Option<(Digest, Arc<Preamble>)>>);
+
 impl Preamble {
-    pub fn load(store: &Store, digest: Digest) -> Result<Self> {
-        serde_json::from_slice(&store.blob(digest)?)
-            .map_err(|error| Error::Storage(error.to_string()))
+    pub fn load(services: &Services, digest: Digest) -> Result<Arc<Self>> {
+        let last = &services.last_preamble.0;
+        if let Some((_, preamble)) = lock(last).as_ref().filter(|(known, _)| *known == digest) {
+            return Ok(preamble.clone());
+        }
+        let preamble: Arc<Self> = serde_json::from_slice(&services.store.blob(digest)?)
+            .map_err(|error| Error::Storage(error.to_string()))?;
+        *lock(last) = Some((digest, preamble.clone()));
+        Ok(preamble)
     }
 }
 
