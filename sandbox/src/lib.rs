@@ -28,4 +28,4 @@ pub use runner::{fetcher, hook};
 pub use selvedge_policy::{Enforced, Policy, Tier};
 pub use selvedge_proxy as proxy;
 pub use spool::{Found, Spool};
-pub use sys::close_on_exec_beyond_stdio;
+pub use sys::{close_on_exec_beyond_stdio, pad_heap};

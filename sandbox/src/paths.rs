@@ -31,6 +31,13 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
     resolved
 }
 
+/// Whether `path` exists, and is its own canonical form.
+pub(crate) fn is_canonical(path: &Path) -> bool {
+    path.is_absolute()
+        && path.components().all(|part| part != Component::ParentDir)
+        && open(path, OFlag::O_PATH).is_ok()
+}
+
 pub(crate) fn open(path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
     let mode = Mode::from_bits_truncate(if flags.contains(OFlag::O_CREAT) { 0o666 } else { 0 });
     let how = OpenHow::new()

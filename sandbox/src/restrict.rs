@@ -15,7 +15,7 @@ use crate::{
 };
 
 const NEWEST: ABI = ABI::V9;
-const HARMLESS_DEVICES: [&str; 9] = [
+const HARMLESS_DEVICES: [&str; 8] = [
     "/dev/null",
     "/dev/zero",
     "/dev/full",
@@ -24,7 +24,6 @@ const HARMLESS_DEVICES: [&str; 9] = [
     "/dev/tty",
     "/dev/ptmx",
     "/dev/shm",
-    "/proc/self/fd/0",
 ];
 
 pub(crate) fn restrict(layout: &Layout, tier: Tier) -> Result<Enforced> {
@@ -47,7 +46,7 @@ fn apply(
     // Sockets made inside the sandbox need no right, so none is granted.
     let write: BitFlags<AccessFs> = all & !AccessFs::ResolveUnix;
     let root = Path::new("/");
-    let mut writable: Vec<PathBuf> = HARMLESS_DEVICES.iter().map(Into::into).collect();
+    let mut writable = vec![PathBuf::from("/proc/self/fd/0")];
     let mut readable = Vec::new();
     if tier == Tier::Namespaces {
         // The mounts hide what is there now, and /dev is the sandbox's own.
@@ -58,6 +57,7 @@ fn apply(
             layout.with(Access::Read).chain([root]).flat_map(|it| layout.around_hidden(it)),
         );
         writable.extend(layout.with(Access::Write).flat_map(|it| layout.around_hidden(it)));
+        writable.extend(HARMLESS_DEVICES.map(PathBuf::from));
     }
     let readable: Vec<_> =
         readable.iter().flat_map(|it: &PathBuf| layout.around_unsettled(it)).collect();

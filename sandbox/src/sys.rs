@@ -12,6 +12,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::{
     NixPath, Result,
     errno::Errno,
+    sched::{CloneFlags, clone},
     sys::{
         signal::{SigHandler, Signal, signal},
         socket::{AddressFamily, SockFlag, SockType, socket},
@@ -25,6 +26,7 @@ pub(crate) const NO_DEVICES: u64 = 0x4;
 const MAX_DESCRIPTORS: usize = 253;
 const OPEN_TREE_CLONE: libc::c_int = 1;
 const MOVE_MOUNT_F_EMPTY_PATH: libc::c_int = 4;
+const VFORK_STACK_BYTES: usize = 1 << 20;
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
 
@@ -35,6 +37,16 @@ pub(crate) fn fork() -> Result<Option<Pid>> {
         ForkResult::Parent { child } => Some(child),
         ForkResult::Child => None,
     })
+}
+
+/// Runs `child` in a process that borrows this one's memory, which saves copying it for an `exec`.
+/// Returns once the child has executed a program or exited. Only for the runner.
+pub(crate) fn vfork(child: impl Fn() -> isize) -> Result<Pid> {
+    let mut stack = vec![0; VFORK_STACK_BYTES];
+    let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+    // SAFETY: the runner's one thread stands still meanwhile, so the child has the memory to itself.
+    // It has a stack of its own, far larger than it needs.
+    unsafe { clone(Box::new(child), &mut stack, flags, Some(libc::SIGCHLD)) }
 }
 
 /// Exits without the handlers of the program that the runner is a copy of.
@@ -105,6 +117,15 @@ pub fn close_on_exec_beyond_stdio() -> Result<()> {
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
     })
     .map(drop)
+}
+
+/// Has the heap grow in large steps. glibc otherwise grows a thread's heap by a system call for each page.
+pub fn pad_heap() {
+    // SAFETY: this only sets a number, under the allocator's own lock.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, 2 << 20);
+    }
 }
 
 pub(crate) fn raise_loopback() -> Result<()> {

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const EVIDENCE: &str = "damaged";
+const COPIES: &str = "journals.copy";
 const COPY_BATCH_BYTES: usize = 4 << 20;
 
 /// Opens the engine, unless it holds less than was committed.
@@ -30,7 +31,7 @@ pub(crate) fn open_checked(folder: &Path) -> Result<(Engine, Mark)> {
     Engine::check_format(folder)?;
     let mark = Mark::open(folder)?;
     // Opening cuts a damaged journal short, so the copy has to come first.
-    let copies = folder.join("journals.copy");
+    let copies = folder.join(COPIES);
     if let Err(error) = copy_journals(folder, &copies) {
         tracing::warn!(%error, "opening without a copy of the journal");
     }
@@ -38,7 +39,6 @@ pub(crate) fn open_checked(folder: &Path) -> Result<(Engine, Mark)> {
     let (cause, streams) = match Engine::open(folder).and_then(|it| Ok((it.position()?, it))) {
         Ok((position, engine)) => match mark.written_after(position) {
             streams if streams.is_empty() && !evidence.exists() => {
-                drop(fs::remove_dir_all(copies));
                 return Ok((engine, mark));
             }
             streams => (format!("it ends at commit {position}, but later ones were made"), streams),
@@ -53,6 +53,11 @@ pub(crate) fn open_checked(folder: &Path) -> Result<(Engine, Mark)> {
         fs::rename(copies, &evidence)?;
     }
     Err(Error::Damaged(Damage { cause, streams, evidence }))
+}
+
+/// For a store that has opened. It is apart from that, so that nobody waits for it.
+pub(crate) fn remove_copies(folder: &Path) {
+    drop(fs::remove_dir_all(folder.join(COPIES)));
 }
 
 fn copy_journals(folder: &Path, copies: &Path) -> io::Result<()> {
@@ -94,7 +99,11 @@ impl Log {
         let _lock = lock(folder)?;
         let mut damage = match open_checked(folder) {
             Err(Error::Damaged(damage)) => damage,
-            other => return other.map(|_| None),
+            Err(error) => return Err(error),
+            Ok(_) => {
+                remove_copies(folder);
+                return Ok(None);
+            }
         };
         if Engine::open(folder).is_err() {
             cut_to_readable(folder)?;

@@ -19,6 +19,7 @@ use crate::{
     engine::{self, Engine},
     keys,
     log::Shared,
+    maintenance::remove_copies,
     mark::Mark,
     reserve::Reserve,
 };
@@ -48,6 +49,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn run(mut self, jobs: &Receiver<Job>) {
+        remove_copies(&self.shared.folder);
         self.reserve.top_up(&self.shared.folder);
         let mut next = jobs.recv().ok();
         while let Some(job) = next.take() {

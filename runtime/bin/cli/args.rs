@@ -35,6 +35,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Give an agent a task
     #[command(after_help = RUN_EXAMPLES)]
@@ -275,7 +276,7 @@ pub struct Message {
     pub idempotency_key: Option<String>,
 }
 
-/// Which thread, and how it is set up.
+// Which thread, and how it is set up. As a doc comment this would replace the help of `run` and `chat`.
 #[derive(Args)]
 pub struct Choice {
     /// Go on with the latest thread of this folder

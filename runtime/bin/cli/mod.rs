@@ -69,6 +69,7 @@ pub fn main() -> ExitCode {
         ),
     };
     let mut builder = if serves {
+        selvedge_sandbox::pad_heap();
         tokio::runtime::Builder::new_multi_thread()
     } else {
         tokio::runtime::Builder::new_current_thread()

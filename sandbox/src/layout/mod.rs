@@ -79,7 +79,7 @@ impl Layout {
 
     fn unguarded(policy: &Policy) -> Self {
         let mut layout = Self::default();
-        let genuine = |path: &&PathBuf| path.canonicalize().is_ok_and(|real| real == **path);
+        let genuine = |path: &&PathBuf| paths::is_canonical(path);
         for path in policy.readable.iter().filter(genuine) {
             layout.layers.insert(path.clone(), Access::Read);
         }
@@ -87,10 +87,11 @@ impl Layout {
             layout.layers.insert(path.clone(), Access::Write);
         }
         for path in policy.hidden.iter().map(|path| paths::resolve(path)) {
-            if !path.is_dir() {
+            let found = path.metadata();
+            if !found.as_ref().is_ok_and(fs::Metadata::is_dir) {
                 layout.unsettled.push(path.clone());
             }
-            if path.exists() {
+            if found.is_ok() {
                 layout.layers.insert(path, Access::Hidden);
             }
         }
@@ -176,6 +177,12 @@ impl Layout {
         let entries = fs::read_dir(root).into_iter().flatten().flatten();
         let entries =
             entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-        entries.flat_map(|entry| self.around(&beneath, &entry.path())).collect()
+        let on_the_way: Vec<_> =
+            beneath.iter().filter_map(|it| it.strip_prefix(root).ok()?.iter().next()).collect();
+        let around_entry = |entry: fs::DirEntry| {
+            let is_on_the_way = on_the_way.contains(&entry.file_name().as_os_str());
+            self.around(if is_on_the_way { &beneath } else { &[] }, &entry.path())
+        };
+        entries.flat_map(around_entry).collect()
     }
 }

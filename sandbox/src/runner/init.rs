@@ -1,6 +1,6 @@
 use std::{
     fs::File,
-    io::{PipeReader, PipeWriter, Read},
+    io::{PipeReader, PipeWriter},
     os::fd::{AsFd, OwnedFd},
     time::{Duration, Instant},
 };
@@ -40,7 +40,7 @@ fn start_and_watch(
     job: &Job,
     layout: &Layout,
     stdio: Option<OwnedFd>,
-    mut leash: &PipeReader,
+    leash: &PipeReader,
     reports: &PipeWriter,
 ) -> Result<Ending> {
     let null = File::options().read(true).write(true).open("/dev/null").step("open /dev/null")?;
@@ -58,10 +58,8 @@ fn start_and_watch(
     let children =
         SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
             .step("watch children")?;
-    leash.read_exact(&mut [0]).step("wait for the claim to be synced")?;
-    let Some(leader) = sys::fork().step("start the command")? else {
-        leader::lead(job, layout, stdio, reports)
-    };
+    let lead = || leader::lead(job, layout, stdio.as_ref(), leash, reports);
+    let leader = sys::vfork(lead).step("start the command")?;
     drop(stdio);
     Ok(watch(leader, &children, leash, job.command.limits))
 }

@@ -1,14 +1,16 @@
 use std::{
-    io::PipeWriter,
+    fs::File,
+    io::{self, PipeReader, PipeWriter, Read},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::process::CommandExt,
+        unix::{fs::FileExt, process::CommandExt},
     },
     process,
 };
 
 use nix::{
     sys::{
+        memfd::{MFdFlags, memfd_create},
         resource::{Resource, getrlimit, setrlimit},
         signal::SigSet,
     },
@@ -19,11 +21,17 @@ use super::{Report, seccomp};
 use crate::{
     Enforced, Result, Tier, error::Step, job::Job, layout::Layout, restrict::restrict, sys,
 };
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use std::{fs::File, io, os::unix::fs::FileExt};
 
-pub(super) fn lead(job: &Job, layout: &Layout, stdio: Option<OwnedFd>, reports: &PipeWriter) -> ! {
+/// Confines itself while the claim is being synced, and then becomes the command.
+pub(super) fn lead(
+    job: &Job,
+    layout: &Layout,
+    stdio: Option<&OwnedFd>,
+    mut leash: &PipeReader,
+    reports: &PipeWriter,
+) -> ! {
     let started = prepare(job, layout, stdio).and_then(|enforced| {
+        leash.read_exact(&mut [0]).step("wait for the claim to be synced")?;
         Report::Confined(enforced).send(reports);
         let [program, arguments @ ..] = &job.command.argv[..] else { return Ok(()) };
         let error = process::Command::new(program)
@@ -39,13 +47,13 @@ pub(super) fn lead(job: &Job, layout: &Layout, stdio: Option<OwnedFd>, reports: 
     sys::exit(0)
 }
 
-fn prepare(job: &Job, layout: &Layout, stdio: Option<OwnedFd>) -> Result<Enforced> {
+fn prepare(job: &Job, layout: &Layout, stdio: Option<&OwnedFd>) -> Result<Enforced> {
     let command = &job.command;
     setsid().step("start a session")?;
     if let Some(stdio) = stdio {
-        dup2_stdout(&stdio).and(dup2_stderr(&stdio)).step("connect the output")?;
+        dup2_stdout(stdio).and(dup2_stderr(stdio)).step("connect the output")?;
         if command.tty {
-            dup2_stdin(&stdio)
+            dup2_stdin(stdio)
                 .and(sys::take_terminal(stdio.as_fd()))
                 .step("connect the terminal")?;
         }

@@ -13,6 +13,7 @@ use std::{
 use nix::{
     mount::{MsFlags, mount},
     sched::{CloneFlags, unshare},
+    sys::stat::{Mode, SFlag, mknod},
 };
 
 use crate::{
@@ -147,9 +148,10 @@ fn place(cover: &Cover, at: &Path) -> Result<()> {
 
 fn build_dev(devices: &[(&Path, Cover)]) -> Result<()> {
     place(&Cover::EmptyFolder, "/dev".as_ref())?;
-    devices.iter().try_for_each(|(path, device)| {
-        make_mount_point(device, path).and_then(|()| place(device, path))
-    })?;
+    for (path, device) in devices {
+        mknod(*path, SFlag::S_IFREG, Mode::empty(), 0).step("make a mount point in /dev")?;
+        place(device, path)?;
+    }
     DEVICE_LINKS
         .iter()
         .try_for_each(|(link, target)| symlink(target, link))
