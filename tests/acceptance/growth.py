@@ -1,9 +1,13 @@
 """What long threads, slow syncs and large repositories cost: growth.py BINARY [WORKLOAD ...]."""
 
 import asyncio
+import contextlib
 import itertools
 import json
+import os
+import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -14,7 +18,6 @@ from model import Json, script, shell
 from rig import Rig, adopt_orphans, rig_for
 
 CALLS, STEPS = 1000, 200
-SYNCS = "fsync,fdatasync,syncfs"
 
 
 def events(api: str, call: Json | None) -> list[Json]:
@@ -87,30 +90,44 @@ async def long_thread(rig: Rig, api: str) -> None:
     print(f"at {model.prompt_bytes / 1e6:.1f} MB: {long / empty:.2f} times; heap {heap:.0f} MiB")
 
 
+@contextlib.contextmanager
+def slow_syncs(rig: Rig, tally: Path, delay_ms: int) -> Iterator[None]:
+    """Runners get no environment, so /etc names the library, in this mount namespace alone."""
+    library, overlay = rig.root / "slow_sync.so", rig.root / "etc"
+    source, settings = Path(__file__).with_name("slow_sync.rs"), {"DELAY_MS": str(delay_ms)}
+    build = ["rustc", "-O", "--edition=2024", "--crate-type=cdylib", source, "-o", library]
+    subprocess.run(build, env=os.environ | settings | {"TALLY": str(tally)}, check=True)
+    tally.touch()
+    overlay.mkdir()
+    (overlay / "ld.so.preload").write_text(f"{library}\n")
+    mount = ["mount", "-t", "overlay", "-o", f"lowerdir={overlay}:/etc", "overlay", "/etc"]
+    subprocess.run(mount, check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", "/etc"], check=True)
+
+
 async def syncs(rig: Rig, delay_ms: int) -> None:
-    trace, wrapper = rig.root / "syncs", rig.root / "traced"
-    delay = f"-e inject={SYNCS}:delay_enter={delay_ms}ms" if delay_ms else ""
-    strace = f"strace -f -qq --seccomp-bpf -e signal=none -e trace={SYNCS} {delay} -o {trace}"
-    wrapper.write_text(f'#!/bin/sh\nexec {strace} {rig.binary} "$@"\n')
-    wrapper.chmod(0o755)
-    rig.binary = str(wrapper)
+    tally = rig.root / "syncs"
+    with slow_syncs(rig, tally, delay_ms):
+        await count_and_time(rig, tally, delay_ms)
+
+
+async def count_and_time(rig: Rig, tally: Path, delay_ms: int) -> None:
     client = await rig.start()
     thread = await rig.thread(client)
     await complete(client, thread, script(shell("true")))
 
     async def cost(*steps: Json) -> tuple[float, float]:
-        before = count_syncs(trace)
+        before = tally.stat().st_size
         took = await median_ms(10, lambda: complete(client, thread, script(*steps)))
-        return (count_syncs(trace) - before) / 10, took
+        return (tally.stat().st_size - before) / 10, took
 
     turn, one, eleven = await cost(), await cost(shell("true")), await cost(*[shell("true")] * 11)
     step = [(more - less) / 10 for more, less in zip(eleven, one, strict=True)]
     for name, (count, took) in (("a text turn", turn), ("a tool step", step)):
         print(f"syncs delayed by {delay_ms} ms: {name} has {count:.1f}, and takes {took:.1f} ms")
-
-
-def count_syncs(trace: Path) -> int:
-    return sum("resumed" not in line for line in trace.read_text().splitlines())
 
 
 async def large_repository(rig: Rig, folders: int) -> None:
