@@ -123,7 +123,7 @@ fn a_dot_stays_with_the_last_message_and_a_merge_warns_of_a_goal_that_was_missed
     has(rig.refusal(&["run", "--check", "go"]), "names no check");
     assert!(!rig.cli(&["ls"]).contains("no turn"));
     let merged = rig.try_cli(&["merge", "."]);
-    assert_eq!(text(&merged.stdout), "good\n");
+    assert_eq!(rig.sh("git status --short"), "?? gate\n?? good\n");
     assert!(!text(&merged.stderr).contains("warning"));
     has(text(&rig.try_cli(&["merge", "failing"]).stderr), "its goal was not reached");
 }
