@@ -13,6 +13,7 @@ mod endings;
 mod examples;
 mod fetchers;
 mod fixture;
+#[cfg(feature = "fleet")]
 mod fleet;
 mod git;
 mod goals;

@@ -80,6 +80,19 @@ fn approvals_input_and_interrupts_pass_through_the_parents_commands() {
 
 #[test]
 #[ignore = "needs a NATS server"]
+fn a_question_is_answered_at_the_parent() {
+    let cluster = Cluster::new(1);
+    let (worker, rig) = (cluster.worker("anvil", ""), &cluster.parent);
+    let questions = json!([{ "id": "colour", "question": "Which colour?" }]);
+    cluster.send("job", &[], &[call("request_user_input", json!({ "questions": questions }))]);
+    eventually("it asks", || rig.cli(&["approvals"]).contains("Which colour?").then_some(()));
+    rig.cli(&["approve", "--answer", "madder"]);
+    assert_eq!(cluster.wait("job"), Some(0));
+    has(&worker.rig.model.results()[0], "madder");
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
 fn a_child_has_no_more_than_both_sides_allow() {
     let cluster = Cluster::new(1);
     let attempt = |config: &str, flags: &[&str], name: &str| {

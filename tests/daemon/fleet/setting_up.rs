@@ -2,6 +2,9 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use async_nats::{ConnectOptions, jetstream};
+use selvedge::fleet::{Membership, VERSION};
+
 use super::cluster::Cluster;
 use crate::rig::*;
 
@@ -86,4 +89,28 @@ fn a_chunk_is_sent_once_and_removed_when_no_task_needs_it() {
         (status["tasks"] == json!([]) && status["chunkBytes"] == 0).then_some(())
     });
     worker.await_tidy();
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn a_message_of_a_later_release_is_refused_with_the_remedy() {
+    let cluster = Cluster::new(1);
+    cluster.send("job", &[], &[]);
+    eventually("the task is queued", || (cluster.status()["tasks"] != json!([])).then_some(()));
+
+    let file = fs::read_to_string(cluster.parent.path("fleet/join.toml")).unwrap();
+    let (fleet, ca): (Membership, _) = (toml::from_str(&file).unwrap(), cluster.parent.path("ca"));
+    fs::write(&ca, fleet.ca.unwrap()).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let options =
+            ConnectOptions::with_user_and_password(fleet.user.unwrap(), fleet.password.unwrap());
+        let client = options.add_root_certificates(ca).connect(fleet.servers).await.unwrap();
+        let engine = jetstream::new(client);
+        let tasks = engine.get_stream("selvedge-tasks").await.unwrap();
+        let task = tasks.get_last_raw_message_by_subject("selvedge.tasks.>").await.unwrap();
+        let later = json!({ "version": VERSION + 1 }).to_string();
+        engine.publish(task.subject, later.into()).await.unwrap().await.unwrap();
+    });
+    assert_eq!(cluster.wait("job"), Some(3));
+    has(cluster.parent.cli(&["report", "job"]), "upgrade it");
 }
