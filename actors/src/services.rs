@@ -45,7 +45,6 @@ pub(crate) struct Services {
     pub leases: crate::fleet::Leases,
     pub workflows: crate::workflow::Workflows,
     pub network: crate::network::Network,
-    pub last_preamble: crate::prompting::LastPreamble,
     pub trees: Registry<ThreadId, Tree>,
     pub workspaces: Arc<Workspaces>,
 }

@@ -134,7 +134,6 @@ impl Runtime {
             grants: Mutex::default(),
             today: Default::default(),
             network: Default::default(),
-            last_preamble: Default::default(),
             trees: Default::default(),
             workspaces: Arc::default(),
         });

@@ -9,7 +9,7 @@ use selvedge_core::{
 };
 use serde_json::json;
 
-use crate::{job::RunningJob, prompting::Preamble};
+use crate::job::RunningJob;
 
 const MAX_FOUND: usize = 8;
 const MAX_DESCRIPTION_BYTES: usize = 4000;
@@ -28,7 +28,7 @@ pub(super) fn run(
     intent: &Intent,
     search: &SearchTools,
 ) -> Result<CallResult> {
-    let preamble = intent.system_prompt.map(|blob| Preamble::load(&running.services, blob));
+    let preamble = intent.system_prompt.map(|blob| running.services.store.preamble(blob));
     let mut tools = preamble.transpose()?.map(|it| it.searched.clone()).unwrap_or_default();
     let query = search.query.trim().to_lowercase();
     tools.retain(|tool| score(tool, &query) > 0);

@@ -9,9 +9,6 @@ mod toolset;
 
 pub(crate) use self::{
     guides::add_guides,
-    system_prompt::{LastPreamble, Preamble},
-};
-pub(crate) use self::{
     sampler::{Sampler, summarise},
     system_prompt::gather,
 };

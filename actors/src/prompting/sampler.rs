@@ -14,8 +14,13 @@ use selvedge_core::{
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
-use super::{diagnosis, system_prompt::Preamble};
-use crate::{job::RunningJob, model::Request, observer::LiveText, store::Store};
+use super::diagnosis;
+use crate::{
+    job::RunningJob,
+    model::Request,
+    observer::LiveText,
+    store::{Preamble, Store},
+};
 
 /// Deltas are gathered for this long. A response that is whole by then needs no commit for its drafts.
 const GATHER: Duration = Duration::from_millis(20);
@@ -48,7 +53,7 @@ impl Sampler {
         let (store, digest) = (&running.services.store, sampling.system_prompt.blob);
         let (_, preamble) = match self.preamble.take().filter(|(cached, _)| *cached == digest) {
             Some(cached) => self.preamble.insert(cached),
-            None => self.preamble.insert((digest, Preamble::load(&running.services, digest)?)),
+            None => self.preamble.insert((digest, store.preamble(digest)?)),
         };
         let mut tools = preamble.tools.clone();
         if !sampling.refused_tools.is_empty() {

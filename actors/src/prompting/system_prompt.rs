@@ -1,57 +1,26 @@
 //! The start of a prompt. It is gathered once and stored, so that a restart cannot change it.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-};
+use std::collections::BTreeSet;
 
 use selvedge_core::{
     Error, Result,
     owner::JobResult,
     text::start_of,
-    types::{Digest, ModelName, OfferedTool, SystemPrompt, ToolSource, ToolSpec, private},
+    types::{ModelName, OfferedTool, SystemPrompt, ToolSource, private},
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{situation, toolset::Toolset};
 use crate::{
     job::{JobOutput, RunningJob},
     project::{self, Words},
-    services::Services,
-    sync::lock,
+    store::Preamble,
 };
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt");
 const SUB_AGENT: &str = "You are a sub-agent. Your last message is the result that your parent gets, so make it complete.";
 const SKILLS: &str = "Skills. When a task fits one, first read its file, and then follow that:";
 const MAX_ROLE_BYTES: usize = 1000;
-
-/// What the blob of a [`SystemPrompt`] holds.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Preamble {
-    pub instructions: String,
-    pub tools: Arc<[ToolSpec]>,
-    /// The tools that are in no request, and that a search finds.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub searched: Vec<ToolSpec>,
-}
-
-/// The preamble that was read last. A thread's next turn needs it again, and so do its siblings.
-#[derive(Default)]
-pub(crate) struct LastPreamble(Mutex<Option<(Digest, Arc<Preamble>)>>);
-
-impl Preamble {
-    pub fn load(services: &Services, digest: Digest) -> Result<Arc<Self>> {
-        let last = &services.last_preamble.0;
-        if let Some((_, preamble)) = lock(last).as_ref().filter(|(known, _)| *known == digest) {
-            return Ok(preamble.clone());
-        }
-        let preamble: Arc<Self> = serde_json::from_slice(&services.store.blob(digest)?)
-            .map_err(|error| Error::Storage(error.to_string()))?;
-        *lock(last) = Some((digest, preamble.clone()));
-        Ok(preamble)
-    }
-}
 
 pub(crate) async fn gather(running: &RunningJob, situation: Option<&str>) -> Result<JobOutput> {
     let confinement = running.confinement();

@@ -3,9 +3,10 @@
 mod commit;
 mod format_1;
 mod migration;
+mod preamble;
 pub(crate) mod tables;
 
-use std::{ops::Range, path::Path, time::Duration};
+use std::{ops::Range, path::Path, sync::Arc, time::Duration};
 
 use selvedge_core::{
     Error,
@@ -15,9 +16,9 @@ use selvedge_core::{
 };
 use selvedge_storage::{Batch, Lease, Log, Scan, codec};
 
-pub(crate) use self::commit::Commit;
 pub use self::tables::Placement;
 use self::tables::*;
+pub(crate) use self::{commit::Commit, preamble::Preamble};
 
 /// A failure of the log, on its way to becoming an [`Error`].
 #[derive(Debug)]
@@ -63,6 +64,7 @@ const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub(crate) struct Store {
     pub log: Log,
+    last_preamble: Arc<preamble::LastPreamble>,
 }
 
 impl Store {
@@ -70,7 +72,7 @@ impl Store {
     pub async fn open(folder: &Path) -> selvedge_core::Result<Self> {
         let folder = folder.to_path_buf();
         let log = crate::sync::blocking(move || Log::open(&folder).map_err(failed)).await?;
-        let store = Self { log };
+        let store = Self { log, last_preamble: Arc::default() };
         store.migrate().await?;
         Ok(store)
     }
