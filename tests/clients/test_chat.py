@@ -111,8 +111,7 @@ def test_ls_watches_this_project(daemon, chat):
     chat.shows("working")
     daemon.release()
     chat.shows("done ")
-    assert (
-        "$0." in chat.screen()
-        and "no turn" not in chat.screen()
-        and "elsewhere" not in chat.screen()
-    )
+    with_history = chat.screen()
+    assert "$0." in with_history
+    assert with_history.count("nearby") == 1
+    assert "elsewhere" not in with_history

@@ -114,6 +114,13 @@ fn a_server_that_wants_oauth_says_so_and_works_after_a_login() {
 }
 
 #[test]
+fn a_login_to_a_server_without_oauth_names_the_other_way() {
+    let (rig, site) = (Rig::new(), Site::start(Router::new()));
+    rig.cli(&["mcp", "add", "s", "--url", &format!("http://127.0.0.1:{}/mcp", site.port)]);
+    has(rig.refusal(&["mcp", "login", "s"]), "offers no login");
+}
+
+#[test]
 fn a_projects_server_of_the_newest_protocol_has_resources_and_distinct_names() {
     let (mut rig, site) = (Rig::new(), Site::start(Router::new().fallback(respond)));
     let entry = json!({ "type": "http", "url": "${SITE}/${KIND:-newest}", "disabled_tools": ["unwanted"], "alwaysLoad": true });

@@ -1,8 +1,13 @@
 //! `ls`.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
+use crossterm::{
+    cursor::MoveTo,
+    execute, queue,
+    terminal::{Clear, ClearType},
+};
 use selvedge::{
     client::Client,
     protocol::{
@@ -85,7 +90,10 @@ pub async fn run(client: &mut Client, ls: Ls) -> Result<()> {
 
 /// A terminal is drawn afresh. Anything else gets the lines that are new.
 async fn watch(client: &mut Client, ls: &Ls) -> Result<()> {
-    let (is_drawn, mut shown) = (std::io::stdout().is_terminal() && !ls.format.json, Vec::new());
+    let (is_drawn, mut shown) = (io::stdout().is_terminal() && !ls.format.json, Vec::new());
+    if is_drawn {
+        execute!(io::stdout(), Clear(ClearType::All))?;
+    }
     loop {
         client.call(method::ThreadWatch, &Nothing {}).await?;
         let mut lines = Vec::new();
@@ -96,12 +104,7 @@ async fn watch(client: &mut Client, ls: &Ls) -> Result<()> {
             });
         }
         if is_drawn {
-            let terminal = console::Term::stdout();
-            let (height, width) = terminal.size();
-            let cut = lines.iter().take(usize::from(height).saturating_sub(1));
-            terminal.move_cursor_to(0, 0)?;
-            terminal.clear_to_end_of_screen()?;
-            cut.map(|line| console::truncate_str(line, width.into(), "…")).try_for_each(say)?;
+            draw(&lines)?;
         } else {
             lines.iter().filter(|line| !shown.contains(*line)).try_for_each(say)?;
         }
@@ -114,4 +117,19 @@ async fn watch(client: &mut Client, ls: &Ls) -> Result<()> {
         }
         tokio::time::sleep(std::time::Duration::from_millis(250)).await;
     }
+}
+
+/// Writes over the last list. Clearing the screen first would flicker, and tmux would keep each
+/// list in its history.
+fn draw(lines: &[String]) -> io::Result<()> {
+    let (height, width) = console::Term::stdout().size();
+    let mut frame = Vec::new();
+    queue!(frame, MoveTo(0, 0))?;
+    for line in lines.iter().take(usize::from(height).saturating_sub(1)) {
+        queue!(frame, Clear(ClearType::CurrentLine))?;
+        writeln!(frame, "{}", console::truncate_str(line, width.into(), "…"))?;
+    }
+    queue!(frame, Clear(ClearType::FromCursorDown))?;
+    io::stdout().write_all(&frame)?;
+    io::stdout().flush()
 }

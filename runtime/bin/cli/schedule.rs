@@ -162,7 +162,7 @@ fn describe(schedule: &Schedule) -> String {
         (None, ..) => String::new(),
         (Some(id), true, _) => format!("; {} is under way", short(id)),
         (Some(id), false, 0) => format!("; the last is {}", short(id)),
-        (Some(id), false, _) => format!("; the last, {}, failed", short(id)),
+        (Some(id), false, _) => format!("; the last, {}, did not succeed", short(id)),
     };
     format!(
         "{}\n  {when}; {}{last}. {}",

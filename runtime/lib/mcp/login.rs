@@ -21,6 +21,7 @@ use super::{McpServer, attached, link::Failure};
 const PATIENCE: Duration = Duration::from_secs(300);
 const REQUEST_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
+const NO_LOGIN: &str = "this server offers no login. If it wants a token, name the variable that holds it in the server's `bearer_token_env_var`";
 const THANKS: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\nYou can close this page.\n";
 
 pub(super) struct TokenFile {
@@ -88,7 +89,8 @@ pub(super) async fn log_in(
     let listener = TcpListener::bind(("127.0.0.1", own.callback_port.unwrap_or(0))).await?;
     let origin = format!("http://localhost:{}", listener.local_addr()?.port());
     let mut manager = manager(logins, url).await?;
-    manager.set_metadata(manager.resolve_metadata().await?.metadata);
+    let found = manager.resolve_metadata().await?;
+    manager.set_metadata(found.metadata);
     let mut request =
         AuthorizationRequest::new(format!("{origin}/callback")).with_client_name("Selvedge");
     if !server.scopes.is_empty() {
@@ -97,7 +99,12 @@ pub(super) async fn log_in(
     if let Some(id) = own.client_id {
         request = request.with_preregistered_client(id);
     }
-    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+    let session = match AuthorizationSession::new(manager, request).await {
+        Ok(session) => session,
+        Err((_, error)) if found.source.is_discovered() => return Err(error.into()),
+        // With nothing published, the addresses were only a guess.
+        Err(_) => return Err(NO_LOGIN.into()),
+    };
     show(session.get_authorization_url());
     let target = timeout(PATIENCE, callback(listener)).await.map_err(|_| "nobody logged in")??;
     session.handle_callback_url(&format!("{origin}{target}")).await?;
