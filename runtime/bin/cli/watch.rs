@@ -117,7 +117,7 @@ impl<'a> Watch<'a> {
         }
         match turn.status {
             TurnStatus::InProgress => self.follow(turn.id).await,
-            _ if self.manner.whole_job => self.follow_from(turn.id, Some(turn.id)).await,
+            _ if self.manner.whole_job => self.follow_from(turn.id, true).await,
             _ if !self.manner.format.json => {
                 self.settle_waiting().await?;
                 self.conclude(&turn)
@@ -149,13 +149,13 @@ impl<'a> Watch<'a> {
     }
 
     pub async fn follow(self, turn: TurnId) -> Result<ExitCode> {
-        self.follow_from(turn, None).await
+        self.follow_from(turn, false).await
     }
 
     /// Whether the thread is at rest, and all its turns have been shown.
-    async fn has_seen_all(&mut self, last_ended: Option<TurnId>) -> Result<bool> {
+    async fn has_seen_all(&mut self) -> Result<bool> {
         let (client, id) = (&mut self.follower.client, self.follower.thread);
-        if last_ended.is_none() || client.thread(id).await?.activity.is_under_way() {
+        if client.thread(id).await?.activity.is_under_way() {
             return Ok(false);
         }
         let latest = client.list(method::TurnsList, TurnsList::without_items(id), 1).await?;
@@ -181,15 +181,11 @@ impl<'a> Watch<'a> {
         };
     }
 
-    async fn follow_from(
-        mut self,
-        turn: TurnId,
-        mut last_ended: Option<TurnId>,
-    ) -> Result<ExitCode> {
+    async fn follow_from(mut self, turn: TurnId, mut has_one_ended: bool) -> Result<ExitCode> {
         let mut is_time_to_look = true;
         let (mut ctrl_c, mut interrupted) = (signal(SignalKind::interrupt())?, false);
         loop {
-            if std::mem::take(&mut is_time_to_look) && self.has_seen_all(last_ended).await? {
+            if std::mem::take(&mut is_time_to_look) && has_one_ended && self.has_seen_all().await? {
                 return self.conclude_job().await;
             }
             let asking = self.keyboard.as_ref().filter(|_| !self.prompts.is_empty());
@@ -200,7 +196,7 @@ impl<'a> Watch<'a> {
                     self.show(&event)?;
                     is_time_to_look = may_be_the_end(&event);
                     match event.into_update() {
-                        Some(Update::TurnEnded { turn }) if self.manner.whole_job => last_ended = Some(turn.id),
+                        Some(Update::TurnEnded { .. }) if self.manner.whole_job => has_one_ended = true,
                         Some(Update::TurnEnded { turn: ended }) if ended.id == turn => return self.conclude(&ended),
                         Some(update) => self.track(update),
                         None => {}
