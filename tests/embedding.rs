@@ -163,3 +163,32 @@ async fn a_tool_times_out_reports_progress_and_hears_of_an_interrupt() {
         (vec![Outcome::TimedOut, Outcome::Succeeded], 3)
     );
 }
+
+#[tokio::test]
+async fn read_only_tools_run_side_by_side_and_one_returns_a_picture() {
+    use selvedge::{Body, Content, Message, Response};
+    let home = tempfile::tempdir().unwrap();
+    let both_run = std::sync::Arc::new(tokio::sync::Barrier::new(2));
+    let look = Tool::new("look", "", move |_: std::collections::HashMap<String, u8>, _| {
+        let both_run = both_run.clone();
+        async move {
+            both_run.wait().await;
+            let mut png = std::io::Cursor::new(Vec::new());
+            image::RgbImage::new(1, 1).write_to(&mut png, image::ImageFormat::Png)?;
+            Ok::<_, image::ImageError>(Message::from("a dot").image(png.into_inner()))
+        }
+    });
+    let model = ScriptedModel::from_fn(|request| {
+        Ok(match request.entries.len() {
+            1 => Response::new([(); 2].map(|()| ScriptedModel::call("look", json!({})))),
+            _ => Response::new([ScriptedModel::say("seen")]),
+        })
+    });
+    let look = look.read_only().timeout(std::time::Duration::from_secs(30));
+    let runtime = builder(home.path(), model).tool(look).build().await.unwrap();
+    let thread = runtime.start(Settings::new("/")).await.unwrap();
+    thread.run("go").await.unwrap();
+    let items = thread.items(None, &Paging::default()).unwrap().entries;
+    let has_picture = |item: &&selvedge::Item| matches!(&item.body, Body::Tool { result, .. } if matches!(result[..], [_, Content::Image(_)]));
+    assert_eq!(items.iter().filter(has_picture).count(), 2, "{items:?}");
+}

@@ -158,6 +158,45 @@ async fn a_race_has_the_same_winner_in_every_replay() {
 }
 
 #[tokio::test]
+async fn a_signal_that_loses_a_race_is_kept_for_the_next_wait() {
+    async fn code(cx: WorkflowContext, (): ()) -> Result<String> {
+        cx.signal::<()>("go", DAY).await?;
+        let mut heard = String::new();
+        for _ in 0..4 {
+            heard += &tokio::select! {
+                biased;
+                word = cx.signal::<String>("a", DAY) => word?.unwrap_or_default(),
+                word = cx.signal::<String>("b", DAY) => word?.unwrap_or_default(),
+            };
+        }
+        cx.signal::<()>("end", DAY).await.map(|_| heard)
+    }
+    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let (runtime, workflow) = open(home.path(), &clock, code).await;
+    for (name, word) in [("a", "1"), ("b", "2"), ("b", "3"), ("b", "4")] {
+        workflow.signal(name, word).await.unwrap();
+    }
+    workflow.signal("go", ()).await.unwrap();
+    until_it_does(&workflow, "signal end").await;
+    runtime.shut_down().await;
+    let (_runtime, workflow) = open(home.path(), &clock, code).await;
+    workflow.signal("end", ()).await.unwrap();
+    assert_eq!(workflow.result::<String>().await.unwrap(), "1234");
+}
+
+#[tokio::test]
+async fn a_step_that_could_not_be_replayed_fails_at_once() {
+    async fn code(cx: WorkflowContext, (): ()) -> Result<String> {
+        let unreadable = cx.step("mean", async || Ok::<_, Infallible>(f64::NAN)).await;
+        let nested = cx.step("outer", async || cx.random().await).await;
+        Ok(format!("{}; {}", unreadable.unwrap_err(), nested.unwrap_err()))
+    }
+    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let words: String = open(home.path(), &clock, code).await.1.result().await.unwrap();
+    assert!(words.contains("cannot be read back") && words.contains("inside another"), "{words}");
+}
+
+#[tokio::test]
 async fn code_that_does_not_match_stops_and_loses_nothing() {
     async fn old(cx: WorkflowContext, (): ()) -> Result<String> {
         let first = word(&cx, "fetch").await?;

@@ -1,18 +1,22 @@
 //! What each model call cost. It outlasts the threads, as the bill does.
 
-use std::sync::Mutex;
+use std::{collections::HashMap, sync::Mutex};
 
 use selvedge_core::{
     Result,
-    types::{Millis, Usd},
+    types::{Millis, ThreadId, Usd, private::share},
 };
 
 pub use crate::store::tables::Charge;
 use crate::{store::Store, sync::lock};
 
-/// The sum since the last midnight, in the machine's time zone.
 #[derive(Default)]
-pub(crate) struct Today(Mutex<Option<(Millis, Usd)>>);
+pub(crate) struct Today {
+    /// The last midnight, in the machine's time zone, and the sum since then.
+    sum: Mutex<Option<(Millis, Usd)>>,
+    /// What each task on another machine may still spend.
+    pledges: Mutex<HashMap<ThreadId, Usd>>,
+}
 
 fn midnight_before(now: Millis) -> Millis {
     let zone = jiff::tz::TimeZone::system();
@@ -21,9 +25,13 @@ fn midnight_before(now: Millis) -> Millis {
     start.map_or(0, |start| start.timestamp().as_millisecond().unsigned_abs())
 }
 
+fn total(pledges: &HashMap<ThreadId, Usd>) -> Usd {
+    pledges.values().fold(Usd::ZERO, |sum, pledge| sum + *pledge)
+}
+
 impl Today {
     pub fn spent(&self, store: &Store, now: Millis) -> Result<Usd> {
-        let (midnight, mut known) = (midnight_before(now), lock(&self.0));
+        let (midnight, mut known) = (midnight_before(now), lock(&self.sum));
         if let Some((_, spent)) = known.filter(|(day, _)| *day == midnight) {
             return Ok(spent);
         }
@@ -35,8 +43,32 @@ impl Today {
 
     /// Call it after the commit. A sum that was read in between has `cost` twice, which errs on the safe side.
     pub fn add(&self, cost: Usd) {
-        if let Some((_, spent)) = &mut *lock(&self.0) {
+        if let Some((_, spent)) = &mut *lock(&self.sum) {
             *spent = *spent + cost;
+        }
+    }
+
+    pub fn pledged(&self) -> Usd {
+        total(&lock(&self.pledges))
+    }
+
+    /// Sets aside for `thread` what other pledges leave of `unspent`: up to `wanted`, or else a share, so that some stays.
+    pub fn pledge(&self, thread: ThreadId, unspent: Usd, wanted: Option<Usd>, shares: u32) -> Usd {
+        let mut pledges = lock(&self.pledges);
+        pledges.remove(&thread);
+        let free = unspent.saturating_sub(total(&pledges));
+        let pledge = wanted.map_or(share(free, shares.max(2)), |wanted| wanted.min(free));
+        pledges.insert(thread, pledge);
+        pledge
+    }
+
+    /// Takes note of what is left of the thread's pledge.
+    pub fn settle(&self, thread: ThreadId, left: Usd) {
+        let mut pledges = lock(&self.pledges);
+        if left > Usd::ZERO {
+            pledges.insert(thread, left);
+        } else {
+            pledges.remove(&thread);
         }
     }
 }

@@ -55,9 +55,13 @@ impl Services {
     }
 
     pub fn fleet_obstacle(&self) -> Option<String> {
-        self.fleet
-            .as_ref()
-            .map_or(Some("this runtime has no fleet".into()), |fleet| fleet.obstacle())
+        match (&self.fleet, &self.policy) {
+            (None, _) => Some("this runtime has no fleet".into()),
+            (_, Some(_)) => Some(
+                "the host's policy cannot judge calls on another machine; use rules, which go along".into(),
+            ),
+            (Some(fleet), None) => fleet.obstacle(),
+        }
     }
 
     pub fn grants(&self) -> Arc<[Rule]> {

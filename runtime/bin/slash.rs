@@ -17,6 +17,10 @@ pub struct Command {
     pub about: &'static str,
 }
 
+pub fn is_command(name: &str) -> bool {
+    COMMANDS.iter().any(|command| command.name.eq_ignore_ascii_case(name))
+}
+
 pub const COMMANDS: [Command; 7] = [
     Command {
         name: "model",

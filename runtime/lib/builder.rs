@@ -48,9 +48,10 @@ impl Builder {
     pub fn setup(mut self, setup: &crate::Setup) -> Self {
         #[cfg(feature = "server")]
         self.setup.replace(setup.clone());
+        // A member removes the tasks that its store does not know, so no two stores share one.
         #[cfg(feature = "fleet")]
         self.parts.fleet.replace(Arc::new(crate::fleet::Delegator::new(
-            setup.home.clone(),
+            crate::home::Home(self.parts.home.clone()),
             setup.config.clone(),
         )));
         self.parts.guardrails = setup.guardrails(&setup.config());

@@ -14,6 +14,8 @@ def chat(daemon):
     daemon.write(
         ".agents/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies up\n---\nTidy."
     )
+    (daemon.work / ".agents/skills/diff").mkdir()
+    daemon.write(".agents/skills/diff/SKILL.md", "---\nname: diff\ndescription: A namesake\n---\n")
     daemon.commit()
     terminal = Terminal(daemon)
     terminal.open(BINARY)
@@ -57,6 +59,32 @@ def test_no_key_answers_an_approval_that_it_was_not_meant_for(daemon, chat):
     assert daemon.read("runs") == "one\n"
     daemon.cli("deny")
     chat.shows("It no longer waits")
+
+
+def test_the_first_letter_of_a_message_answers_nothing(daemon, chat):
+    chat.enter(script(shell("echo ran >> runs", **ESCALATED)))
+    for words in ("Stop that", "you must not", "Actually no", "can you wait"):
+        chat.shows("One key answers")
+        chat.keys("-l", words)
+        chat.shows(f"> {words}")
+        chat.keys("C-c")
+    chat.shows("One key answers")
+    assert (len(daemon.records("approvals")), daemon.read("runs")) == (1, "")
+    chat.keys("S")
+    chat.shows("Enter gives that answer")
+    chat.keys("Enter")
+    daemon.await_file("runs")
+
+
+def test_a_command_or_a_skill_is_no_answer_to_a_question(daemon, chat):
+    chat.enter(script(call("request_user_input", questions=[{"id": "a", "question": "Which?"}])))
+    chat.shows("Your answer")
+    chat.enter("/tidy")
+    chat.shows("not yet read: /tidy")
+    chat.enter("!echo mine > own")
+    chat.enter("the first")
+    chat.shows("Answered")
+    daemon.await_file("own")
 
 
 def test_lines_history_and_completion(daemon, chat):

@@ -21,6 +21,13 @@ class CodexUi(Terminal):
 
         eventually(is_ready, self.screen)
 
+    def close_popup(self):
+        """Returns whether the composer has the keys."""
+        if "Ask Codex" in "".join(self.screen().rstrip().splitlines()[-6:]):
+            return True
+        self.keys("Escape")
+        return False
+
 
 @pytest.fixture
 def ui(daemon):
@@ -108,3 +115,24 @@ def test_reviews_commands_plans_and_files(daemon, ui):
     ui.enter(script(shell("echo x > planned"), say("ab", deltas=3)))
     ui.shows("ababab")
     assert daemon.read("planned") == ""
+
+
+def test_it_outlasts_the_commands_that_are_refused(ui):
+    for command in ("/plugins", "/apps", "/mcp", "/status", "/ps", "/hooks", "/skills"):
+        ui.enter(command)
+        ui.hides(f"› {command}")
+        eventually(ui.close_popup, ui.screen)
+    ui.enter(script(say("ab", deltas=3)))
+    ui.shows("ababab")
+
+
+def test_another_folder_brings_its_own_sandbox(daemon, ui):
+    other = daemon.root / "other"
+    (other / ".selvedge").mkdir(parents=True)
+    (other / ".selvedge/config.toml").write_text('sandbox_mode = "read-only"\n')
+    daemon.run("sh", "-c", f"cd {other} && {BINARY} trust --yes")
+    ui.close()
+    ui.start("-C", str(other))
+    ui.enter(script(shell("touch made"), say("ab", deltas=3)))
+    ui.shows("ababab")
+    assert daemon.records("receipts")[0]["permission"] == "read-only"

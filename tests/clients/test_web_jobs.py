@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from daemon import ESCALATED, HOLD, eventually
+from daemon import BINARY, ESCALATED, HOLD, eventually
 from model import call, faulty, say, script, shell
 from test_web import picture, send
 
@@ -26,7 +26,8 @@ def test_a_double_click_allows_one_command(daemon, page):
     with page.expect_event("websocket"):
         allow.click()
     daemon.start()
-    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(page.get_by_role("alert")).not_to_contain_text("reconnecting")
+    expect(page.get_by_role("alert")).to_contain_text("that was not sent")
     expect(allow).to_be_enabled()
     assert daemon.read("runs") == "one\n"
 
@@ -90,6 +91,7 @@ def test_a_job_is_started_given_more_reviewed_and_merged(daemon, page):
     page.get_by_role("link", name="Review and merge").click()
     expect(page.locator(".row.added .token.keyword")).to_have_text("return")
     page.get_by_role("button", name="Merge").click()
+    page.get_by_role("button", name="Undo the merge").dispatch_event("click", {"detail": 2})
     expect(page.get_by_role("alert")).to_contain_text("Merged into 1 file")
     assert "round" in daemon.read("invoice.py")
     page.get_by_label("Comment on line 3").last.click()
@@ -97,6 +99,35 @@ def test_a_job_is_started_given_more_reviewed_and_merged(daemon, page):
     picture(page, "changes")
     page.keyboard.press("Enter")
     eventually(lambda: "On invoice.py, line 3:" in daemon.cli("show"), "the comment was lost")
+
+
+def test_a_comment_stays_with_its_line_and_its_thread(daemon, page):
+    daemon.write("invoice.py", "one\n")
+    daemon.cli("run", "--name", "older", script(edit("one", "two")))
+    daemon.cli("run", "--name", "newer", script(edit("two", "three")))
+    box = page.get_by_placeholder("Tell the agent")
+    for name in ("older", "newer"):
+        page.locator(".thread", has_text=name).click()
+        expect(page.locator("#title")).to_have_text(name)
+        page.get_by_role("link", name="Changes").click()
+        page.get_by_label("Comment on line 1").last.click()
+        expect(box).to_have_value("")
+        box.fill(f"About {name}")
+    daemon.cli("run", "--continue", script(edit("three", "above\nthree")))
+    expect(page.get_by_label("Changes of").locator("option")).to_have_count(3)
+    box.press("Enter")
+    expect(page.locator(".row.added code")).to_have_text(["above", "three"])
+    eventually(lambda: "About newer" in daemon.cli("show", "newer"), "the comment was lost")
+    assert "line 1:\n> > three" in daemon.cli("show", "newer")
+
+
+def test_a_blocked_job_goes_on_in_one_click(daemon, page):
+    daemon.run(BINARY, "run", "--until", "test -e key", "find the key")
+    page.locator(".thread").click()
+    expect(page.locator(".activity.blocked")).to_be_visible()
+    daemon.write("key", "")
+    page.get_by_role("button", name="Go on").click()
+    expect(page.locator(".verdict")).to_contain_text("its check passed")
 
 
 def test_changes_by_turn_and_undo(daemon, page):
@@ -117,7 +148,8 @@ def test_changes_by_turn_and_undo(daemon, page):
 
 
 def test_output_is_whole_and_coloured_and_a_hit_opens_at_its_place(daemon, page):
-    coloured = r"printf '\033[31mred\033[0m \033]0;title\007plain\n'; seq 30000; exit 3"
+    coloured = r"printf '\033[31mred\033[0m \033]0;title\007\033[38;5;208mplain\033[0m\n'"
+    coloured += "; seq 30000; exit 3"
     daemon.cli("run", script(shell(coloured), shell("echo nee''dle")))
     for _ in range(6):
         daemon.cli("run", "--continue", script(*[call("update_plan", plan=[])] * 20))
@@ -128,6 +160,7 @@ def test_output_is_whole_and_coloured_and_a_hit_opens_at_its_place(daemon, page)
     expect(page.locator(".call.failed .why")).to_have_text("Exit code 3.")
     page.get_by_role("button", name="Read the whole output").click()
     expect(page.locator(".ansi-red")).to_have_text("red")
+    expect(page.locator(".whole").get_by_text("plain")).to_have_css("color", "rgb(255, 135, 0)")
     whole = page.locator(".output.whole").text_content()
     assert whole.startswith("red plain\n1\n") and "\n15000\n" in whole
 

@@ -138,6 +138,7 @@ impl PostCommit {
             tree.spend(if is_agent { self.tokens.total() } else { 0 });
         }
         cx.services.today.add(self.tokens.known_cost);
+        cx.services.today.settle(cx.id, state.summary().unspent_pledge());
         self.recipients.dedup();
         self.recipients.into_iter().for_each(|recipient| cx.wake(recipient));
         if !is_agent && !state.origin().ephemeral {

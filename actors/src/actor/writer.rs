@@ -11,7 +11,7 @@ use selvedge_core::{
     governor::Governor,
     invalid,
     owner::{self, AgentLimits, Context, Input, Spending, State},
-    types::Submission,
+    types::{Submission, Usd},
 };
 use selvedge_sandbox::failpoint;
 use selvedge_storage::{Lease, codec};
@@ -53,6 +53,7 @@ impl Writer {
         if let Some(tree) = &self.tree {
             tree.count_in(self.state.children());
         }
+        self.cx.services.today.settle(id, self.state.summary().unspent_pledge());
         self.dispatcher.assume_begun_up_to(self.state.seq);
         self.cx.feed.publish(&self.state);
         Ok(())
@@ -166,16 +167,19 @@ impl Writer {
             Ok(())
         };
         let (own, max_today) = (after.cost_before, guardrails.max_daily_cost);
+        let spent_today =
+            max_today.map(|_| services.today.spent(&services.store, time.now)).transpose()?;
+        let pledge_of_day = |wanted, shares| {
+            let unspent = max_today?.saturating_sub(spent_today?);
+            Some(services.today.pledge(thread, unspent, wanted, shares))
+        };
         let spending = Spending {
             own,
             tree: self
                 .tree
                 .as_ref()
                 .map_or(own, |tree| tree.cost_with(thread, own.max(self.state.summary().pledged))),
-            today: max_today
-                .map(|_| services.today.spent(&services.store, time.now))
-                .transpose()?
-                .unwrap_or_default(),
+            today: spent_today.map_or(Usd::ZERO, |spent| spent + services.today.pledged()),
             max_today,
         };
         let cx = Context {
@@ -201,6 +205,7 @@ impl Writer {
                     Some(tree) => tree.pledge(thread, spent, limit, shares),
                     None => limit.saturating_sub(spent),
                 },
+                pledge_of_day: &pledge_of_day,
                 fleet_obstacle: &|| services.fleet_obstacle(),
             },
             model_info: &|model| services.model.info(model),
@@ -237,6 +242,7 @@ impl Writer {
         if let Some(tree) = &self.tree {
             tree.release(self.cx.id);
         }
+        services.today.settle(self.cx.id, Usd::ZERO);
         self.state = State::default();
         self.cx.feed.end(Error::NoSuchThread(self.cx.id));
         Ok(())

@@ -27,6 +27,11 @@ const MAX_NAME_BYTES: usize = 256;
 /// Longer is for ever, and must not overflow a time.
 const MAX_WAIT: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
+tokio::task_local! {
+    /// The workflow whose step is running.
+    static ACTING: ThreadId;
+}
+
 /// A workflow's only way to the world, the time and chance.
 ///
 /// The function is run again from its start after each crash and each long wait, and a step that has
@@ -113,7 +118,11 @@ impl WorkflowContext {
 
     fn take(&self, name: &str, wanted: Wanted) -> Result<Taken> {
         let mut journal = lock(&self.journal);
-        if name.len() > MAX_NAME_BYTES {
+        if ACTING.try_get().is_ok_and(|workflow| workflow == self.id) {
+            return invalid(format!(
+                "the step {name:.100} is inside another, which a replay skips; take it before or after"
+            ));
+        } else if name.len() > MAX_NAME_BYTES {
             return invalid(format!("a step's name has up to {MAX_NAME_BYTES} bytes"));
         } else if journal.taken >= MAX_STEPS {
             return invalid(format!("a workflow has up to {MAX_STEPS} steps; go on in a new one"));
@@ -148,7 +157,9 @@ impl WorkflowContext {
                 }
                 Cue::Act { .. } => {
                     let acting = async { act(HostStep::id(workflow, step.position)).await };
-                    result_of(AssertUnwindSafe(acting).catch_unwind().await.ok())
+                    result_of(
+                        AssertUnwindSafe(ACTING.scope(workflow, acting)).catch_unwind().await.ok(),
+                    )
                 }
             };
             lock(&step.journal).to_end.push((step.position, result));
@@ -159,6 +170,7 @@ impl WorkflowContext {
     /// Runs `act` at most once, and stores what it returns.
     ///
     /// Its error comes back as [`Error::StepFailed`]. If a crash cuts it, or it panics, that is [`Error::StepUnknown`].
+    /// `act` takes no steps of its own.
     pub fn step<T, E, F, A>(
         &self,
         name: &str,
@@ -244,6 +256,8 @@ impl WorkflowContext {
     }
 
     /// Waits for the next signal called `name`, which may have been sent already. `None` after `timeout`.
+    ///
+    /// A signal that comes to a wait which is then dropped is kept for the next.
     pub fn signal<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -304,9 +318,20 @@ impl WorkflowContext {
     }
 }
 
+/// What cannot be read now would stall every replay.
+fn storable<T: Serialize + DeserializeOwned>(value: &T) -> std::result::Result<String, String> {
+    let json = super::encode(value)?;
+    match serde_json::from_str::<T>(&json) {
+        Ok(_) => Ok(json),
+        Err(error) => Err(format!("its value cannot be read back from JSON: {error}")),
+    }
+}
+
 /// `None` is a panic.
-fn result_of<T: Serialize, E: Display>(returned: Option<std::result::Result<T, E>>) -> CallResult {
-    match returned.map(|it| it.map(|value| super::encode(&value))) {
+fn result_of<T: Serialize + DeserializeOwned, E: Display>(
+    returned: Option<std::result::Result<T, E>>,
+) -> CallResult {
+    match returned.map(|it| it.map(|value| storable(&value))) {
         Some(Ok(Ok(json))) => CallResult::saying(Outcome::Succeeded, json),
         Some(Ok(Err(cause))) => CallResult::saying(Outcome::Failed, format!("it ran, but {cause}")),
         Some(Err(error)) => {

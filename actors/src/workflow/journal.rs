@@ -29,6 +29,8 @@ pub(crate) struct Journal {
     pub(super) taken: u64,
     /// The steps whose ends it still waits for.
     awaited: HashMap<u64, Awaited>,
+    /// Signals that came to a wait which the code has dropped, by name. The next wait gets them.
+    unclaimed: HashMap<String, VecDeque<Ended>>,
     pub to_open: Vec<NewStep>,
     pub to_end: Vec<(u64, CallResult)>,
     /// Why the code must not go on.
@@ -38,12 +40,15 @@ pub(crate) struct Journal {
 struct Entry {
     word: &'static str,
     name: String,
+    is_signal: bool,
     is_acting: bool,
 }
 
 #[derive(Default)]
 struct Awaited {
     is_effect: bool,
+    /// The name of the signal, if it waits for one.
+    signal: Option<String>,
     waker: Option<Waker>,
     ended: Option<Ended>,
 }
@@ -84,6 +89,7 @@ impl Journal {
                     self.entries.push(Entry {
                         word: step.kind.word(),
                         name: step.name.clone(),
+                        is_signal: matches!(step.kind, StepKind::Signal { .. }),
                         is_acting: false,
                     });
                 }
@@ -128,8 +134,23 @@ impl Journal {
         if position >= self.taken || self.awaited.contains_key(&position) {
             self.awaited.entry(position).or_default().ended = Some(ended);
             self.wake(position);
+        } else {
+            self.keep_if_signal(position, ended);
         }
         true
+    }
+
+    fn keep_if_signal(&mut self, position: u64, ended: Ended) {
+        let Entry { name, is_signal, .. } = &self.entries[position as usize];
+        if !is_signal || ended.outcome != Outcome::Succeeded {
+            return;
+        }
+        self.unclaimed.entry(name.clone()).or_default().push_back(ended);
+        let waiting = self.awaited.iter().filter(|(_, it)| it.signal.as_ref() == Some(name));
+        let mut waiting = Vec::from_iter(waiting.map(|(position, _)| *position));
+        // The same one must get it in every replay.
+        waiting.sort_unstable();
+        waiting.into_iter().for_each(|position| self.wake(position));
     }
 
     /// Whether a replay could take up the code where it stands.
@@ -149,8 +170,10 @@ impl Journal {
     pub(super) fn take(&mut self, name: &str, is_clean_up: bool, wanted: Wanted) -> u64 {
         let word = if let Wanted::Step(kind) = &wanted { kind.word() } else { "agent" };
         let position = self.taken;
-        self.awaited.entry(position).or_default().is_effect =
-            matches!(wanted, Wanted::Step(StepKind::Effect));
+        let awaited = self.awaited.entry(position).or_default();
+        awaited.is_effect = matches!(wanted, Wanted::Step(StepKind::Effect));
+        awaited.signal =
+            matches!(wanted, Wanted::Step(StepKind::Signal { .. })).then(|| name.into());
         match self.entries.get(position as usize) {
             None => self.to_open.push(NewStep { position, name: name.into(), is_clean_up, wanted }),
             Some(entry) if (entry.word, entry.name.as_str()) == (word, name) => {}
@@ -180,6 +203,11 @@ impl Journal {
         let awaited = self.awaited.entry(position).or_default();
         if self.mismatch.is_some() {
             Poll::Pending
+        } else if let Some(earlier) =
+            awaited.signal.as_ref().and_then(|name| self.unclaimed.get_mut(name)?.pop_front())
+        {
+            // The step itself is then dropped like the loser of a race.
+            Poll::Ready(Cue::End(earlier))
         } else if let Some(ended) = awaited.ended.take() {
             self.awaited.remove(&position);
             Poll::Ready(Cue::End(ended))
@@ -194,7 +222,9 @@ impl Journal {
     /// The code has dropped the step, as the loser of a race.
     pub(super) fn abandon(&mut self, position: u64) {
         let Some(awaited) = self.awaited.remove(&position) else { return };
-        if awaited.ended.is_none() && self.to_end.iter().all(|(at, _)| *at != position) {
+        if let Some(ended) = awaited.ended {
+            self.keep_if_signal(position, ended);
+        } else if self.to_end.iter().all(|(at, _)| *at != position) {
             let cause = "the workflow dropped the step";
             let result = if awaited.is_effect {
                 CallResult::unknown(cause)

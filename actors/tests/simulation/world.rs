@@ -171,6 +171,7 @@ impl World {
                 worktrees: "/trees".as_ref(),
                 admit: &|_| Ok(()),
                 pledge: &|spent, limit, shares| private::share(limit.saturating_sub(spent), shares),
+                pledge_of_day: &|_, _| None,
                 fleet_obstacle: &|| None,
             },
             model_info: &|_| info,

@@ -89,7 +89,10 @@ pub async fn commands(client: &mut Client, cwd: &std::path::Path) -> Vec<Availab
             .input((!command.arguments.is_empty()).then_some(input))
     });
     let words = client.call(method::WordsRead, &Folder { cwd: Some(cwd.into()) }).await;
-    let skills = words.into_iter().flat_map(|words| words.skills);
+    let skills = words
+        .into_iter()
+        .flat_map(|words| words.skills)
+        .filter(|skill| !slash::is_command(&skill.name));
     own.into_iter()
         .chain(skills.map(|skill| AvailableCommand::new(skill.name, skill.description)))
         .collect()

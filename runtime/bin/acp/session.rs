@@ -28,6 +28,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{options, refusal, translate};
 use crate::slash::{self, Done};
 
+const TOO_LATE: &str = "\n\n(Your answer did not count: it had been settled elsewhere.)\n\n";
+
 pub type Editor = agent_client_protocol::v1::ConnectionTo<agent_client_protocol::Client>;
 
 pub enum Order {
@@ -50,6 +52,8 @@ pub struct Session {
     asking: HashMap<AskId, AbortOnDropHandle<()>>,
     /// The protocol's core has no questions, so one ends the prompt, and the next prompt answers it.
     questions: VecDeque<Approval>,
+    /// Whether a question that the editor shows has been settled elsewhere since its last prompt.
+    shows_stale_question: bool,
     turn: Option<TurnId>,
 }
 
@@ -76,6 +80,7 @@ impl Session {
             said: HashMap::new(),
             asking: HashMap::new(),
             questions: VecDeque::new(),
+            shows_stale_question: false,
             turn: None,
         }
     }
@@ -128,9 +133,7 @@ impl Session {
             }
             Order::Answer(approval, answer) => {
                 if !self.follower.client.answer(&approval, answer).await? {
-                    let words =
-                        "\n\n(Your answer did not count: it had been settled elsewhere.)\n\n";
-                    self.tell(SessionUpdate::AgentMessageChunk(chunk(words)))?;
+                    self.tell(SessionUpdate::AgentMessageChunk(chunk(TOO_LATE)))?;
                 }
             }
             Order::OfferCommands => {
@@ -152,15 +155,14 @@ impl Session {
         {
             return self.show_done(done).await;
         }
-        if let Some(asked) = self.questions.pop_front() {
-            let replies = asked
-                .questions
-                .iter()
-                .map(|question| (question.id.clone(), vec![Input::text_of(&input)]));
-            if self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await? {
-                self.pose()?;
-                return Ok(self.turn.filter(|_| self.questions.is_empty()));
+        let may_be_stale = std::mem::take(&mut self.shows_stale_question);
+        if !self.questions.is_empty() {
+            let has_counted = !may_be_stale && self.answer_first(Input::text_of(&input)).await?;
+            if !has_counted {
+                self.tell(SessionUpdate::AgentMessageChunk(chunk(TOO_LATE)))?;
             }
+            self.pose()?;
+            return Ok(self.turn.filter(|_| self.questions.is_empty()));
         }
         let key = fresh_key();
         let params = TurnStart {
@@ -170,6 +172,13 @@ impl Session {
         let turn = self.follower.client.call(method::TurnStart, &params).await?.turn;
         self.own_messages.push(key);
         Ok(Some(turn.id))
+    }
+
+    /// Returns whether the answer counted.
+    async fn answer_first(&mut self, words: String) -> Result<bool> {
+        let Some(asked) = self.questions.pop_front() else { return Ok(false) };
+        let replies = asked.questions.iter().map(|it| (it.id.clone(), vec![words.clone()]));
+        self.follower.client.answer(&asked, Answer::Replies(replies.collect())).await
     }
 
     async fn show_done(&mut self, done: Done) -> Result<Option<TurnId>> {
@@ -226,6 +235,7 @@ impl Session {
                     self.questions.front().is_some_and(|it| it.approval_id == approval_id);
                 self.questions.retain(|asked| asked.approval_id != approval_id);
                 if was_posed {
+                    self.shows_stale_question = true;
                     self.pose()?;
                 }
             }

@@ -165,11 +165,9 @@ pub fn questions(approval: &Approval) -> String {
             .map(|option| format!("\n- {}: {}", option.label, option.description))
             .collect::<String>()
     };
-    approval
-        .questions
-        .iter()
-        .map(|question| format!("\n\n{}{}", question.question, options(question)))
-        .collect()
+    let asker = approval.agent().map(|agent| format!("\n\nSub-agent {agent} asks:"));
+    let asked = approval.questions.iter().map(|it| format!("\n\n{}{}", it.question, options(it)));
+    asker.into_iter().chain(asked).collect()
 }
 
 pub fn plan(steps: Vec<PlanStep>) -> Plan {

@@ -10,20 +10,29 @@ use selvedge::{
 
 use crate::home::Home;
 
+/// What `-C` or `--cd` names.
+fn folder_in(arguments: &[String]) -> Option<&str> {
+    arguments.iter().enumerate().find_map(|(at, argument)| {
+        match argument.strip_prefix("--cd").or(argument.strip_prefix("-C"))? {
+            "" => arguments.get(at + 1).map(String::as_str),
+            attached => Some(attached.strip_prefix('=').unwrap_or(attached)),
+        }
+    })
+}
+
 pub async fn run(home: &Home, client: &mut Client, arguments: Vec<String>) -> Result<()> {
-    let config = client.call(method::ConfigRead, &Overrides::default()).await?.config;
-    let has = |short: &str, long: &str| {
-        arguments.iter().any(|it| it.starts_with(short) || it.starts_with(long))
-    };
+    let cwd = folder_in(&arguments).map(std::path::absolute).transpose()?;
+    let config =
+        client.call(method::ConfigRead, &Overrides { cwd, ..Overrides::default() }).await?.config;
     let mut command = Command::new("codex");
     command.args(&arguments).arg("--remote").arg(format!("unix://{}", home.socket().display()));
     // Left to itself the UI sends no folder, and a read-only sandbox.
     // It refuses either for a thread that exists.
     let is_new = !arguments.iter().any(|it| it == "resume" || it == "fork");
-    if is_new && !has("-C", "--cd") {
+    if is_new && folder_in(&arguments).is_none() {
         command.arg("--cd").arg(std::env::current_dir()?);
     }
-    if is_new && !has("-s", "--sandbox") {
+    if is_new && !arguments.iter().any(|it| it.starts_with("-s") || it.starts_with("--sandbox")) {
         command.arg("--sandbox").arg(config.sandbox_mode.to_string());
     }
     let remedy = format!(

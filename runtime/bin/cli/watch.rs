@@ -28,7 +28,7 @@ use super::{
 };
 
 const QUIET: Duration = Duration::from_millis(150);
-/// A line that follows an answer this soon was typed before the next prompt could be read.
+/// A line that comes this soon after one prompt has gone was typed before the next could be read.
 const REPEAT: Duration = Duration::from_millis(600);
 pub const FAILED: u8 = 3;
 pub const BUDGET_SPENT: u8 = 4;
@@ -74,7 +74,7 @@ pub struct Watch<'a> {
     keyboard: Option<Keyboard>,
     /// The first is on the screen.
     prompts: VecDeque<Prompt>,
-    answered_at: Option<Instant>,
+    settled_at: Option<Instant>,
 }
 
 /// The spinner turns beside the wait. If it cut the wait short, a reconnection would never get far.
@@ -97,7 +97,7 @@ impl<'a> Watch<'a> {
             screen: Screen::new().holding_back(manner.has_schema),
             keyboard: Keyboard::open(),
             prompts: VecDeque::new(),
-            answered_at: None,
+            settled_at: None,
         }
     }
 
@@ -248,7 +248,10 @@ impl<'a> Watch<'a> {
             _ => {}
         }
         if first != self.prompts.front().map(|prompt| prompt.approval.approval_id) {
-            first.inspect(|_| self.screen.line(self.screen.ink.on("  It no longer waits.").dim()));
+            if first.is_some() {
+                self.screen.line(self.screen.ink.on("  It no longer waits.").dim());
+                self.settled_at = Some(Instant::now());
+            }
             self.pose();
         }
     }
@@ -273,9 +276,9 @@ impl<'a> Watch<'a> {
             return Ok(());
         };
         self.screen.entered();
-        if self.answered_at.is_some_and(|at| at.elapsed() < REPEAT) {
+        if self.settled_at.is_some_and(|at| at.elapsed() < REPEAT) {
             self.screen.begin(format!(
-                "  That came too soon after your last answer to count.\n{}",
+                "  That came too soon after the last request to count.\n{}",
                 prompt.text()
             ));
             return Ok(());
@@ -285,7 +288,7 @@ impl<'a> Watch<'a> {
                 if !self.follower.client.answer(&prompt.approval, answer).await? {
                     self.screen.line(super::prompt::TOO_LATE);
                 }
-                self.answered_at = Some(Instant::now());
+                self.settled_at = Some(Instant::now());
                 self.prompts.pop_front();
                 self.pose();
             }

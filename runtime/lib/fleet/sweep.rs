@@ -11,7 +11,8 @@ use selvedge_core::types::Cursor;
 use serde::Serialize;
 
 use super::{
-    Delegator, Engine, chunks::Chunks, engine::Shelf, log::Log, parent::name_of, records::Record,
+    Delegator, Engine, chunks::Chunks, engine::Shelf, log::Log, parent::name_of, presence,
+    records::Record,
 };
 use crate::ThreadId;
 
@@ -59,6 +60,7 @@ async fn sweep(
             }
         }
     }
+    sweep_queue(&engine, is_open).await?;
     // A workspace is being sent, which may take long, and ended tasks must not wait for that.
     let Ok(mut last_used) = delegator.last_used.try_lock() else { return Ok(()) };
     let (shared, keep) = (Chunks::shared(&engine, member), delegator.keep());
@@ -77,6 +79,24 @@ async fn sweep(
     for digest in unused {
         shared.remove(&digest).await?;
         last_used.remove(&digest);
+    }
+    Ok(())
+}
+
+/// Workers remove the entries of their labels, which leaves those of labels that nobody has.
+async fn sweep_queue(engine: &Engine, is_open: &(dyn Fn(TaskId) -> bool + Sync)) -> Result<()> {
+    for label in engine.names(Shelf::Queue, "*").await? {
+        if presence::any_with(engine, &label).await.is_some() {
+            continue;
+        }
+        let mut after = 0;
+        while let Some(entry) = engine.read(Shelf::Queue, &label, Some(after)).await? {
+            after = entry.sequence;
+            let name = String::from_utf8_lossy(&entry.payload);
+            if name.starts_with(&engine.member) && task_in(&name).is_some_and(|it| !is_open(it)) {
+                engine.stream(Shelf::Queue).await?.delete_message(entry.sequence).await?;
+            }
+        }
     }
     Ok(())
 }

@@ -108,6 +108,49 @@ fn a_child_has_no_more_than_both_sides_allow() {
 }
 
 #[test]
+#[ignore = "needs a NATS server"]
+fn changes_come_back_through_gits_conversions() {
+    let cluster = Cluster::new(1);
+    let (_worker, rig) = (cluster.worker("anvil", ""), &cluster.parent);
+    rig.sh("printf 'one\\r\\n' > old.txt && mkdir folder && touch folder/x && git add -A");
+    rig.sh("echo '*.txt text=auto' > .gitattributes && git config core.autocrlf true");
+    let edit = "printf 'two\\r\\n' | tee -a kept >> old.txt; rm -r folder; touch folder";
+    cluster.send("job", &[], &[shell(edit)]);
+    assert_eq!(cluster.wait("job"), Some(0), "{}", rig.cli(&["show", "job"]));
+    let diff = rig.cli(&["diff", "--all", "job"]);
+    assert_eq!((diff.matches("+two").count(), diff.matches("\n-").count()), (2, 2), "{diff}");
+    has(diff, "diff --git a/folder b/folder");
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn tasks_that_wait_together_stay_within_the_days_limit() {
+    let cluster = Cluster::new(1);
+    cluster.parent.configure("[budget.day]\ncost = 8\n");
+    let names = ["one", "two", "three"];
+    for name in names {
+        cluster.send(name, &[], &vec![shell("echo x >> steps"); 20]);
+    }
+    eventually("all are queued", || {
+        (cluster.status()["tasks"].as_array()?.len() == names.len()).then_some(())
+    });
+    let worker = cluster.worker("anvil", PRICE);
+    names.iter().for_each(|name| assert_eq!(cluster.wait(name), Some(4)));
+    assert_eq!(worker.rig.model.requests().len(), 4 + 2 + 1);
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn a_threads_limits_go_along() {
+    let cluster = Cluster::new(1);
+    cluster.parent.configure("[budget.thread]\nmodel_calls = 3\n");
+    let worker = cluster.worker("anvil", "");
+    cluster.send("job", &[], &vec![shell("echo x >> steps"); 20]);
+    assert_eq!(cluster.wait("job"), Some(4));
+    assert_eq!(worker.rig.model.requests().len(), 3);
+}
+
+#[test]
 fn a_task_of_format_2_opens() {
     let rig = Rig::new();
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fleet-2.tar.gz");

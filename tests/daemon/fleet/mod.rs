@@ -3,4 +3,5 @@
 mod cluster;
 mod delegating;
 mod faults;
+mod hosts;
 mod setting_up;

@@ -38,7 +38,7 @@ pub struct Spending {
     pub own: Usd,
     /// By its whole tree.
     pub tree: Usd,
-    /// By all threads, today.
+    /// By all threads, today, with what is set aside for work on other machines.
     pub today: Usd,
     /// The limit on that.
     pub max_today: Option<Usd>,
@@ -62,6 +62,8 @@ pub struct AgentLimits<'a> {
     pub admit: &'a dyn Fn(ThreadId) -> Result<(), String>,
     /// Given what the thread has spent, the tree's limit and a number of shares, sets one share of what is left aside for it.
     pub pledge: &'a dyn Fn(Usd, Usd, u32) -> Usd,
+    /// If the day has a limit, sets aside as much of the given sum as that leaves, or else one of so many shares.
+    pub pledge_of_day: &'a dyn Fn(Option<Usd>, u32) -> Option<Usd>,
     /// Why no work can be sent to other machines, if that is so.
     pub fleet_obstacle: &'a dyn Fn() -> Option<String>,
 }

@@ -53,6 +53,9 @@ pub struct Task {
     pub goal: Option<Goal>,
     pub output_schema: Option<Value>,
     pub turn_budget: Budget,
+    /// The calls and tokens that its thread has left.
+    #[serde(default)]
+    pub thread_budget: Budget,
     /// The most that all its attempts may cost together.
     pub share: Option<Usd>,
     pub extra_instructions: Option<String>,

@@ -15,7 +15,7 @@ pub struct Run {
     pub answer: String,
     /// How it ended. With a goal, it is completed only if that is reached.
     pub end: TurnEnd,
-    /// The tokens that went into it.
+    /// The tokens that went into it. Only `Thread::run` counts those of the agent's own sub-agents too.
     pub usage: Usage,
 }
 

@@ -28,6 +28,11 @@ const OWN: [(&str, &str); 3] = [
 ];
 const LISTED_THREADS: usize = 15;
 
+/// A skill of such a name is left out, so that a project cannot change what a command does.
+pub fn is_built_in(name: &str) -> bool {
+    slash::is_command(name) || OWN.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+}
+
 impl Session<'_> {
     /// Each with what it does. Skills are among them.
     pub fn commands(&self) -> impl Iterator<Item = (String, String)> {
@@ -57,6 +62,7 @@ impl Session<'_> {
 
     async fn carry_out(&mut self, line: &str) -> Result<()> {
         let command = slash::split(line).filter(|(name, _)| !name.contains('/'));
+        let is_asked = !self.prompts.is_empty() && !self.awaits_key() && !self.is_draft_older;
         match command.as_ref().map(|(name, rest)| (name.as_str(), *rest)) {
             _ if line.is_empty() => Ok(()),
             Some(("quit" | "exit", _)) => {
@@ -75,9 +81,7 @@ impl Session<'_> {
             {
                 self.command(name, line).await
             }
-            _ if !self.prompts.is_empty() && !self.awaits_key() && !self.is_draft_older => {
-                self.reply(line.into()).await
-            }
+            None if is_asked && !line.starts_with('!') => self.reply(line.into()).await,
             _ => self.send(line).await,
         }
     }

@@ -12,6 +12,8 @@ const MAX_COMPLETIONS: usize = 6;
 impl Session<'_> {
     pub async fn take_input(&mut self, input: Event) -> Result<()> {
         self.is_draft_older &= !self.draft.text().is_empty();
+        let held = self.held_answer();
+        self.holds_answer &= !matches!(input, Event::Key(_) | Event::Paste(_));
         match input {
             Event::Paste(text) => {
                 self.draft.replace(0, &text.replace("\r\n", "\n").replace('\r', "\n"))
@@ -21,7 +23,7 @@ impl Session<'_> {
                 self.completions.clear();
                 let was_quiet =
                     std::mem::replace(&mut self.stirred_at, Instant::now()).elapsed() >= QUIET;
-                return self.press(key, was_quiet).await;
+                return self.press(key, was_quiet, held).await;
             }
             _ => {}
         }
@@ -29,11 +31,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn press(&mut self, key: KeyEvent, was_quiet: bool) -> Result<()> {
+    async fn press(&mut self, key: KeyEvent, was_quiet: bool, held: Option<char>) -> Result<()> {
         let (is_blank, is_control) =
             (self.draft.text().is_empty(), key.modifiers == KeyModifiers::CONTROL);
         let is_plain = key.modifiers.difference(KeyModifiers::SHIFT).is_empty();
-        let is_bounce = self.answered_at.is_some_and(|at| at.elapsed() < QUIET);
         match key.code {
             KeyCode::Char('c') if is_control && !is_blank => drop(self.draft.take()),
             KeyCode::Char('d') if is_control && is_blank => self.has_quit = true,
@@ -43,21 +44,38 @@ impl Session<'_> {
             KeyCode::Char('j') if is_control => self.draft.replace(0, "\n"),
             KeyCode::Enter if !key.modifiers.is_empty() => self.draft.replace(0, "\n"),
             KeyCode::Enter if self.draft.halves().0.ends_with('\\') => self.draft.replace(1, "\n"),
+            KeyCode::Enter if held.is_some() => self.give_held_answer().await?,
             KeyCode::Enter => self.enter().await?,
             KeyCode::Up => self.draft.up(),
             KeyCode::Down => self.draft.down(),
-            // What lasts takes a capital, so that the start of a sentence cannot grant it.
-            KeyCode::Char(choice @ ('y' | 'n' | 'S' | 'A' | 'c'))
-                if is_plain && is_blank && (self.awaits_key() || is_bounce) =>
-            {
-                if was_quiet && !is_bounce {
-                    self.reply(choice.into()).await?;
-                    self.answered_at = Some(Instant::now());
-                }
+            KeyCode::Char(again) if is_plain && held == Some(again) => self.holds_answer = true,
+            KeyCode::Char('y' | 'n' | 'S' | 'A' | 'c') if is_plain && is_blank && was_quiet => {
+                self.holds_answer = self.awaits_key();
+                self.draft.edit(key);
             }
             _ => self.draft.edit(key),
         }
         Ok(())
+    }
+
+    /// A key that answers the approval, unless it turns out to be the first letter of a message.
+    pub fn held_answer(&self) -> Option<char> {
+        self.draft.text().chars().next().filter(|_| self.holds_answer && self.awaits_key())
+    }
+
+    /// No key has come for a while. What lasts is a capital, and waits for Enter.
+    pub async fn take_quiet(&mut self) -> Result<()> {
+        if self.held_answer().is_some_and(|choice| choice.is_lowercase()) {
+            self.give_held_answer().await?;
+        }
+        Ok(())
+    }
+
+    async fn give_held_answer(&mut self) -> Result<()> {
+        let choice = self.draft.text().to_string();
+        self.holds_answer = false;
+        self.draft.set(String::new());
+        self.reply(choice).await
     }
 
     pub fn ensure_online(&self) -> Result<()> {

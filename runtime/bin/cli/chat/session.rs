@@ -20,6 +20,7 @@ use tokio::{
 };
 
 use super::{
+    commands,
     draft::Draft,
     pane::{self, Footer, Pane},
     transcript::Transcript,
@@ -48,7 +49,8 @@ pub struct Session<'a> {
     pub prompts: VecDeque<Prompt>,
     /// When a key was last pressed, or the first prompt appeared.
     pub stirred_at: Instant,
-    pub answered_at: Option<Instant>,
+    /// Whether the draft is one key that may be an answer.
+    pub holds_answer: bool,
     /// Whether the draft was begun before the first prompt appeared, and so is no answer to it.
     pub is_draft_older: bool,
     /// The messages that the model has yet to be given, with their keys.
@@ -70,7 +72,7 @@ pub async fn run(home: &Home, follower: &mut Follower, thread: Thread) -> Result
         skills: Vec::new(),
         prompts: VecDeque::new(),
         stirred_at: Instant::now(),
-        answered_at: None,
+        holds_answer: false,
         is_draft_older: false,
         unread: Vec::new(),
         completions: VecDeque::new(),
@@ -82,19 +84,26 @@ pub async fn run(home: &Home, follower: &mut Follower, thread: Thread) -> Result
     let mut hang_up = signal(SignalKind::hangup())?;
     session.begin().await?;
     let (mut pane, mut terminal) = (Pane::open()?, EventStream::new());
+    let mut quiet_since = None;
     while !session.has_quit {
         pane.draw(&std::mem::take(&mut session.transcript.finished), &session.footer())?;
-        let is_arming = !session.prompts.is_empty() && session.stirred_at.elapsed() < QUIET;
-        tokio::select! {
-            event = session.follower.next() => session.hear(event?).await?,
+        let awaits_quiet = !session.prompts.is_empty() && quiet_since != Some(session.stirred_at);
+        let outcome = tokio::select! {
+            // Keys come first, so that a pause of ours is not taken for one of the user's.
+            biased;
             input = terminal.next() => match input {
-                Some(Ok(input)) => if let Err(error) = session.take_input(input).await {
-                    session.transcript.warn(&format!("{error:#}"));
-                },
+                Some(Ok(input)) => session.take_input(input).await,
                 None | Some(Err(_)) => break,
             },
             _ = hang_up.recv() => break,
-            () = sleep_until(session.stirred_at + QUIET), if is_arming => {}
+            () = sleep_until(session.stirred_at + QUIET), if awaits_quiet => {
+                quiet_since = Some(session.stirred_at);
+                session.take_quiet().await
+            }
+            event = session.follower.next() => Ok(session.hear(event?).await?),
+        };
+        if let Err(error) = outcome {
+            session.transcript.warn(&format!("{error:#}"));
         }
     }
     Ok(())
@@ -121,6 +130,7 @@ impl Session<'_> {
         let cwd = Some(self.thread.worktree_of.as_ref().unwrap_or(&self.thread.cwd).clone());
         let words = self.follower.client.call(method::WordsRead, &Folder { cwd }).await;
         self.skills = words.map(|words| words.skills).unwrap_or_default();
+        self.skills.retain(|skill| !commands::is_built_in(&skill.name));
         Ok(())
     }
 
@@ -173,6 +183,7 @@ impl Session<'_> {
             self.transcript.line(Ink::stdout().approval(&prompt.approval));
             self.transcript.line(prompt.text());
             self.stirred_at = Instant::now();
+            self.holds_answer = false;
             self.is_draft_older = !self.draft.text().is_empty();
         }
     }
@@ -190,6 +201,7 @@ impl Session<'_> {
             .extend(self.unread.iter().map(|(_, text)| dim(format!("not yet read: {text}"))));
         let advice = match (self.awaits_key(), self.draft.text().is_empty()) {
             (true, true) if self.stirred_at.elapsed() >= QUIET => Some("One key answers."),
+            _ if self.held_answer().is_some() => Some("Enter gives that answer."),
             (true, false) => Some("To answer, first send your message, or clear it with Ctrl-C."),
             _ => None,
         };

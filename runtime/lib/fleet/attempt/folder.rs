@@ -16,6 +16,10 @@ const GIT_DEADLINE: Duration = Duration::from_secs(600);
 const PRELUDE: &str = r#"set -eu
 git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c gc.auto=0 -c user.name=Selvedge -c user.email=selvedge@localhost "$@"; }
 "#;
+/// The parent's config and filters are not here, so the patch is of the files' own bytes.
+const INIT: &str = "git init -q
+mkdir -p .git/info
+echo '* -text -filter -ident -working-tree-encoding' > .git/info/attributes";
 const COMMIT: &str = r#"git add -A -f
 git commit -q --no-gpg-sign --allow-empty -m "Files as they were sent"
 git rev-parse HEAD > "$1/base.new"
@@ -103,7 +107,7 @@ impl Folder {
         remove(&self.workspace()).await?;
         fs::create_dir_all(self.workspace())?;
         // The folder is still empty, so nothing of the parent's runs outside the sandbox.
-        self.git(runtime, SandboxMode::DangerFullAccess, "git init -q").await?;
+        self.git(runtime, SandboxMode::DangerFullAccess, INIT).await?;
         fetch.await?;
         self.git(runtime, SandboxMode::WorkspaceWrite, COMMIT).await
     }

@@ -89,6 +89,7 @@ impl Attempt<'_> {
         }
         let share = task.share.map(|share| share.saturating_sub(self.beat.borrow().spent_before));
         settings.thread_budget.cost = share.into_iter().chain(settings.thread_budget.cost).min();
+        settings.thread_budget = settings.thread_budget.within(task.thread_budget);
         settings.turn_budget = settings.turn_budget.within(task.turn_budget);
         let instructions = settings.extra_instructions.iter().chain(&task.extra_instructions);
         settings.extra_instructions =

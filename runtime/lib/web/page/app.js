@@ -8,7 +8,7 @@ import { link } from "./link.js";
 import { overview } from "./overview.js";
 import { Schedules } from "./schedules.js";
 import { Sidebar } from "./sidebar.js";
-import { announce, banner, useChanging } from "./state.js";
+import { announce, banner, showTrouble, useChanging } from "./state.js";
 import { ThreadView, frame } from "./thread.js";
 import { title } from "./words.js";
 
@@ -36,6 +36,11 @@ function view([name, pane, turnId, words]) {
   }
 }
 
+function dismiss() {
+  announce("");
+  showTrouble("");
+}
+
 function App() {
   const [hash, setHash] = useState(location.hash);
   const { inbox, threads } = useChanging(overview);
@@ -50,23 +55,24 @@ function App() {
   }, []);
   document.body.classList.toggle("reading", place[0] !== "");
   document.title = `${inbox.length ? `(${inbox.length}) ` : ""}${thread ? `${title(thread)} · ` : ""}Selvedge`;
-  const { words } = useChanging(banner);
+  useChanging(banner);
+  const words = [banner.words, banner.trouble].filter(Boolean).join("\n");
   return h(
     Fragment,
     {},
     h(Sidebar, { current: thread?.sessionId ?? place[0] }),
     view(place),
-    h("p", { id: "banner", role: "alert", hidden: !words, onClick: () => announce("") }, words),
+    h("p", { id: "banner", role: "alert", hidden: !words, onClick: dismiss }, words),
   );
 }
 
 document.onkeydown = (event) => {
-  if (event.key === "Escape") announce("");
+  if (event.key === "Escape") dismiss();
   if (event.key !== "/" || document.activeElement?.matches("input, textarea")) return;
   event.preventDefault();
   document.getElementById("search")?.focus();
 };
-link.onTrouble = announce;
+link.onTrouble = showTrouble;
 overview.start();
 link.connect();
 render(h(App, {}), document.body);

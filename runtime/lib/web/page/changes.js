@@ -5,7 +5,7 @@ import { files } from "./diff.js";
 import { h, useState } from "./libraries.js";
 import { link } from "./link.js";
 import { overview } from "./overview.js";
-import { announce, complain, useReply } from "./state.js";
+import { action, announce, useReply } from "./state.js";
 import { count, isUnderWay, quiet, short, title, when } from "./words.js";
 
 /** @import {Thread, TurnChanges} from "./protocol.js" */
@@ -38,16 +38,7 @@ export function Changes({ thread, version }) {
   const whole = useReply("thread/diff/read", turn ? null : { threadId, all: true }, now);
   const isMerged = useReply("thread/report", thread.worktreeOf ? { threadId } : null, now)?.isMerged;
   const button = (/** @type {string} */ label, /** @type {() => Promise<void>} */ act) =>
-    h(
-      "button",
-      {
-        onClick: () =>
-          act()
-            .catch(complain)
-            .finally(() => setActs((count) => count + 1)),
-      },
-      label,
-    );
+    action(label, () => act().finally(() => setActs((count) => count + 1)));
   const option = (/** @type {TurnChanges} */ it) => {
     const agent = it.threadId !== threadId && overview.threads.get(it.threadId);
     const words = [
@@ -59,7 +50,7 @@ export function Changes({ thread, version }) {
   };
   const onChange = (/** @type {Event} */ event) =>
     setChosen(/** @type {HTMLSelectElement} */ (event.target).value);
-  const comment = async (/** @type {string} */ text, /** @type {string} */ key) => {
+  const send = async (/** @type {string} */ text, /** @type {string} */ key) => {
     await say(threadId, text, key);
     announce("Your comment is with the agent.");
   };
@@ -84,6 +75,6 @@ export function Changes({ thread, version }) {
         (isMerged ? button("Undo the merge", () => undo(threadId)) : button("Merge", () => merge(threadId))),
     ),
     shown?.skipped.map((words) => h("p", { class: "warning" }, `Note: ${words}`)),
-    shown && (shown.diff ? files(shown.diff, comment) : quiet("No file is changed.")),
+    shown && (shown.diff ? files(shown.diff, { threadId, send }) : quiet("No file is changed.")),
   );
 }

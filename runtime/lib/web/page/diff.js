@@ -7,7 +7,7 @@ import { revealed } from "./words.js";
 /** @import {ComponentChild} from "preact" */
 /** @import {Change} from "./protocol.js" */
 /** @typedef {{sign: string, text: string, number?: number}} Line */
-/** @typedef {(text: string, key: string) => Promise<unknown>} Comment */
+/** @typedef {{threadId: string, send: (text: string, key: string) => Promise<unknown>}} Comment */
 
 /** A longer file is closed at first, and one that is much longer has no colours. */
 const MAX_OPEN_LINES = 400;
@@ -54,20 +54,22 @@ function linesOf(patch) {
 
 /** @param {{path: string, label?: string, patch: string, comment?: Comment}} props */
 function File({ path, label, patch, comment }) {
-  const lines = useMemo(() => linesOf(patch), [patch]);
+  const latest = useMemo(() => linesOf(patch), [patch]);
+  const [chosen, setChosen] = useState(/** @type {{at: number, lines: Line[]} | null} */ (null));
+  // While a comment is written, the lines stay as they were, so that it stays with its own.
+  const lines = chosen?.lines ?? latest;
   const [isOpen, setOpen] = useState(lines.length <= MAX_OPEN_LINES);
-  const [chosen, setChosen] = useState(-1);
   const ending = path.split(".").at(-1)?.toLowerCase() ?? "";
   const grammar = lines.length <= MAX_COLOURED_LINES && Prism.languages[LANGUAGES[ending] ?? ending];
   const row = (/** @type {Line} */ { sign, text, number }, /** @type {number} */ at) => {
     const hasColours = number && typeof grammar === "object" && text.length <= MAX_COLOURED_WIDTH;
-    const onClick = () => setChosen(at === chosen ? -1 : at);
+    const onClick = () => setChosen(at === chosen?.at ? null : { at, lines });
     const send = async (/** @type {string} */ words, /** @type {string} */ key) => {
-      await comment?.(
+      await comment?.send(
         `On ${path}, ${sign === "-" ? "removed " : ""}line ${number}:\n> ${text}\n\n${words}`,
         key,
       );
-      setChosen(-1);
+      setChosen(null);
     };
     const gutter =
       comment && number
@@ -82,9 +84,9 @@ function File({ path, label, patch, comment }) {
         gutter,
         h("code", {}, hasColours ? paint(Prism.tokenize(revealed(text), grammar)) : revealed(text)),
       ),
-      at === chosen &&
+      at === chosen?.at &&
         h(Composer, {
-          name: `${path} ${number}`,
+          name: `${comment?.threadId} ${path} ${sign}${number}`,
           label: "Comment",
           placeholder: "Tell the agent about this line",
           send,
@@ -105,12 +107,15 @@ function File({ path, label, patch, comment }) {
 
 /** @param {string} diff in git's format @param {Comment} comment */
 export function files(diff, comment) {
+  // A path can come twice. Its place in the list is no key, since a new file would move an open comment.
+  const times = new Map();
   return diff
     .split(/^(?=diff --git )/m)
     .filter(Boolean)
-    .map((patch, at) => {
+    .map((patch) => {
       const path = /^diff --git .* "?b\/(.*?)"?$/m.exec(patch)?.[1] ?? "";
-      return h(File, { key: `${at} ${path}`, path, patch, comment });
+      times.set(path, (times.get(path) ?? 0) + 1);
+      return h(File, { key: `${times.get(path)} ${path}`, path, patch, comment });
     });
 }
 

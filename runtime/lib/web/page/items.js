@@ -56,6 +56,9 @@ const content = (piece) =>
 const result = (text, { threadId }) =>
   h(Output, { text, threadId, wholeId: /read_output with id "(\w+)" has the rest/.exec(text)?.[1] });
 
+/** A failed call's receipt has the start of its error. @param {Item} item @param {string} text */
+const unlessInReceipt = (item, text) => (item.receipt && why(item.receipt).includes(text) ? "" : text);
+
 /** @param {Item} item @param {string} streamed @param {Place} place */
 export function view(item, streamed, place) {
   switch (item.type) {
@@ -107,15 +110,22 @@ export function view(item, streamed, place) {
       return call(
         item,
         `${item.server}: ${item.tool} ${JSON.stringify(item.arguments)}`,
-        result(first && "text" in first ? first.text : "", place),
+        result(
+          first && "text" in first ? first.text : unlessInReceipt(item, item.error?.message ?? ""),
+          place,
+        ),
       );
     }
     case "dynamicToolCall": {
       if (item.tool === "update_plan" && item.outcome === "succeeded") return plan(item, item.arguments);
       const [first] = item.contentItems ?? [];
-      const text = item.success && first && "text" in first ? first.text : "";
+      const text = (first && "text" in first && first.text) || "";
       const words = typeof item.arguments === "string" ? item.arguments : JSON.stringify(item.arguments);
-      return call(item, `${item.tool} ${words}`, result(text ?? "", place));
+      return call(
+        item,
+        `${item.tool} ${words}`,
+        result(item.success ? text : unlessInReceipt(item, text), place),
+      );
     }
   }
 }

@@ -7,13 +7,22 @@ import { revealed } from "./words.js";
 const MAX_COLOURED_PIECES = 20_000;
 const NEAR_PIXELS = 20;
 
+/** One of a terminal's 256 colours past the first 16: a cube of 6 levels, and then greys. @param {number} index */
+function ofPalette(index) {
+  if (index >= 232) return Array(3).fill(8 + 10 * (index - 232));
+  const levels = [36, 6, 1].map((step) => Math.floor((index - 16) / step) % 6);
+  return levels.map((level) => level && 55 + 40 * level);
+}
+
 /** @param {string} text */
 function coloured(text) {
   if (!text.includes("\x1b")) return revealed(text);
   const pieces = Anser.ansiToJson(text, { use_classes: true, remove_empty: true });
   if (pieces.length > MAX_COLOURED_PIECES) return revealed(pieces.map((piece) => piece.content).join(""));
   return pieces.map(({ content, fg, fg_truecolor, decorations }) => {
-    const style = fg_truecolor ? { color: `rgb(${fg_truecolor})` } : undefined;
+    const index = /^ansi-palette-(\d+)$/.exec(fg ?? "")?.[1];
+    const rgb = index ? ofPalette(Number(index)).join() : fg_truecolor;
+    const style = rgb ? { color: `rgb(${rgb})` } : undefined;
     const kinds = [fg?.replace("bright-", ""), decorations.includes("bold") && "ansi-bold"];
     return h("span", { class: kinds.filter(Boolean).join(" "), style }, revealed(content));
   });

@@ -1,6 +1,6 @@
 // What views share: things that change, and replies that follow them.
 
-import { useEffect, useLayoutEffect, useReducer, useState } from "./libraries.js";
+import { h, useEffect, useLayoutEffect, useReducer, useState } from "./libraries.js";
 import { link } from "./link.js";
 
 /** @import {Protocol} from "./protocol.js" */
@@ -25,7 +25,14 @@ export function useChanging(thing) {
   return thing;
 }
 
-export const banner = Object.assign(new Changing(), { words: "" });
+/** The link's trouble stands apart, so that its end does not take down word of what was not sent. */
+export const banner = Object.assign(new Changing(), { words: "", trouble: "" });
+
+/** @param {string} trouble */
+export function showTrouble(trouble) {
+  banner.trouble = trouble;
+  banner.changed();
+}
 
 /** @param {string} words empty takes the banner down */
 export function announce(words) {
@@ -35,6 +42,13 @@ export function announce(words) {
 
 /** @param {unknown} error */
 export const complain = (error) => announce(error instanceof Error ? error.message : String(error));
+
+/** The second click of a double click is ignored, since another button may have come under it.
+ * @param {string} label @param {() => Promise<unknown>} act */
+export function action(label, act) {
+  const onClick = (/** @type {MouseEvent} */ event) => event.detail > 1 || act().catch(complain);
+  return h("button", { type: "button", onClick }, label);
+}
 
 /** The reply to a request, which is made again when `version` changes.
  * @template {import("./link.js").Method} M @param {M} method

@@ -8,7 +8,7 @@ import { link } from "./link.js";
 import { overview } from "./overview.js";
 import { Report } from "./report.js";
 import { branch } from "./sidebar.js";
-import { complain, useChanging, useReply } from "./state.js";
+import { action, complain, useChanging, useReply } from "./state.js";
 import { Timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 import { count, doing, dollars, folder, isUnderWay, quiet, revealed, state, title } from "./words.js";
@@ -38,11 +38,16 @@ export const frame = (heading, about, aside, ...body) =>
     ...body,
   );
 
-/** @param {string} label @param {() => Promise<unknown>} act */
-const action = (label, act) => h("button", { type: "button", onClick: () => act().catch(complain) }, label);
+/** What is blocked is a goal, or else a workflow. @param {string} threadId */
+async function goOn(threadId) {
+  const { goal } = await link.act("thread/goal/get", { threadId });
+  if (goal) await link.act("thread/goal/set", { threadId, status: "active" });
+  else await link.act("turn/retry", { threadId });
+}
 
 /** @param {Thread} thread @param {number} cost */
 function remedy({ id: threadId, activity, maxCost }, cost) {
+  if (activity?.state === "blocked") return action("Go on", () => goOn(threadId));
   if (activity?.state !== "failed" && activity?.state !== "retrying") return null;
   if (!maxCost || cost < maxCost) return action("Retry now", () => link.act("turn/retry", { threadId }));
   const raised = 2 * cost;
@@ -109,20 +114,23 @@ export function ThreadView({ threadId, pane, sought }) {
   const thread = useChanging(overview).threads.get(threadId);
   const transcript = useMemo(() => new Transcript(threadId), []);
   const [first, setFirst] = useState("");
+  const [loadedAt, setLoadedAt] = useState(-1);
   useEffect(() => {
     const load = async () => {
       const found = await overview.find(threadId);
       await overview.find(found.sessionId);
       await link.call("thread/list", { ancestorThreadId: found.sessionId }, ({ data }) => overview.add(data));
       const { goal } = await link.call("thread/goal/get", { threadId });
-      setFirst(
-        (known) => known || (!isUnderWay(found) && (goal || found.worktreeOf) ? "report" : "timeline"),
-      );
+      const isJob = goal || found.worktreeOf || found.maxCost;
+      setFirst((known) => known || (isJob && !isUnderWay(found) ? "report" : "timeline"));
     };
-    load().catch(complain);
+    const { version } = overview;
+    load()
+      .catch(complain)
+      .finally(() => setLoadedAt(version));
   }, [overview.version]);
   useEffect(() => transcript.follow(), []);
-  if (!thread) return frame(first ? "It has been deleted" : "…", "", null);
+  if (!thread) return frame(first && loadedAt === overview.version ? "It has been deleted" : "…", "", null);
 
   const [shown, tree] = [pane || first, overview.tree(thread.sessionId)];
   const cost = tree.reduce((sum, it) => sum + (it.costUsd ?? 0), 0);

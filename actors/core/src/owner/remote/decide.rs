@@ -86,17 +86,20 @@ fn begin(state: &State, turn: &Turn, remote: &Remote, cx: &Context<'_>) -> Vec<F
     if let Some(obstacle) = obstacle(settings, cx) {
         return turn::end(state, TurnEnd::Failed(obstacle));
     }
-    let spent = state.summary().usage.known_cost;
-    let of_day = cx.spending.max_today.map(|most| most.saturating_sub(cx.spending.today));
-    if of_day == Some(Usd::ZERO) {
-        return turn::end(state, TurnEnd::BudgetSpent("the day's budget".into()));
+    if let Some(budget) = turn::exhausted(state, turn, cx) {
+        return turn::end(state, TurnEnd::BudgetSpent(budget));
     }
+    let spent = state.summary().usage.known_cost;
     let of_tree = settings
         .thread_budget
         .cost
         .map(|most| (cx.agents.pledge)(spent, most, remote.shares.max(1)));
     if let (Some(most), Some(Usd::ZERO)) = (settings.thread_budget.cost, of_tree) {
         return turn::end(state, TurnEnd::BudgetSpent(format!("the thread's budget of {most}")));
+    }
+    let share = (cx.agents.pledge_of_day)(of_tree, remote.shares).or(of_tree);
+    if share == Some(Usd::ZERO) {
+        return turn::end(state, TurnEnd::BudgetSpent("the day's budget".into()));
     }
     let task = Task {
         remote: remote.clone(),
@@ -105,7 +108,8 @@ fn begin(state: &State, turn: &Turn, remote: &Remote, cx: &Context<'_>) -> Vec<F
         goal: state.goal().filter(|goal| goal.status == GoalStatus::Active),
         output_schema: turn.options.output_schema.clone(),
         turn_budget: turn.options.budget.or(settings.turn_budget),
-        share: of_tree.into_iter().chain(of_day).min(),
+        thread_budget: turn::left_to_thread(state, cx),
+        share,
         extra_instructions: settings.extra_instructions.clone(),
         authority: authority(state, cx),
     };

@@ -75,6 +75,11 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &Fact) {
 }
 
 impl State {
+    /// Whether it has a task that waits for a worker or for a person.
+    pub(in crate::owner) fn task_waits(&self) -> bool {
+        self.tasks.open.is_some() && (self.tasks.attempts == 0 || !self.asks().is_empty())
+    }
+
     pub(in crate::owner) fn delegated(&self, call: CallId) -> Option<Delegated> {
         let open = self.tasks.open.as_ref().filter(|open| open.call == call)?;
         Some(Delegated {

@@ -74,6 +74,11 @@ impl Summary {
         self.usage.known_cost.max(self.pledged)
     }
 
+    /// What its task on another machine may still spend.
+    pub fn unspent_pledge(&self) -> crate::types::Usd {
+        self.pledged.saturating_sub(self.usage.known_cost)
+    }
+
     pub(in crate::owner) fn offer_preview(&mut self, message: &[Content]) {
         if self.preview.is_empty() {
             self.preview = start_of(Content::text_of(message).trim(), PREVIEW_BYTES).into();

@@ -22,7 +22,7 @@ fn accounts(state: &State, turn: &Turn) -> [Account; 2] {
 }
 
 /// The budget that allows no further model call, in words.
-pub(super) fn exhausted(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<String> {
+pub(in crate::owner) fn exhausted(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<String> {
     let check = |owner: &str, limit: Option<u64>, spent: u64, unit: &str| {
         let limit = limit.filter(|limit| spent >= *limit)?;
         Some(format!("the {owner}'s budget of {limit} {unit}"))
@@ -36,14 +36,31 @@ pub(super) fn exhausted(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<
         .or_else(|| check("tree", of_tree, cx.agents.tokens, "tokens"))
 }
 
-/// It stands still while the turn waits for a retry, or for nothing but people and timers.
+/// The calls and tokens that the thread may still use.
+pub(in crate::owner) fn left_to_thread(state: &State, cx: &Context<'_>) -> Budget {
+    let (budget, spent) = (state.settings().thread_budget, state.thread.spent);
+    let own = budget.tokens.map(|most| most.saturating_sub(spent.tokens));
+    let of_tree = state
+        .origin()
+        .lineage
+        .as_ref()
+        .map(|_| cx.agents.max_tokens.saturating_sub(cx.agents.tokens));
+    Budget {
+        model_calls: budget.model_calls.map(|most| most.saturating_sub(spent.model_calls)),
+        tokens: own.into_iter().chain(of_tree).min(),
+        ..Budget::default()
+    }
+}
+
+/// It stands still while the turn waits for a retry or a worker, or for nothing but people and timers.
 pub(super) fn is_clock_running(state: &State) -> bool {
     let Some(turn) = &state.turn else { return false };
     let mut calls = state.calls.blocking(turn.id).peekable();
     let waits_for_people =
         calls.peek().is_some() && calls.all(|call| call.ask().is_some() || call.is_sleep());
+    let waits = waits_for_people || state.task_waits() || matches!(turn.step, Step::Backoff { .. });
     // A workflow's budgets are for its agents.
-    !waits_for_people && state.workflow.is_none() && !matches!(turn.step, Step::Backoff { .. })
+    !waits && state.workflow.is_none()
 }
 
 /// When the seconds run out, if the clock is running.

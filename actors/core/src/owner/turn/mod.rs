@@ -30,7 +30,7 @@ mod writes;
 
 pub(super) use self::{
     apply::{apply, count_time},
-    budget::{discount_standstills, enforce_deadline},
+    budget::{discount_standstills, enforce_deadline, exhausted, left_to_thread},
     compaction::describe,
     decide::*,
     retrying::retry,
