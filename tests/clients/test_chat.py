@@ -143,3 +143,16 @@ def test_ls_watches_this_project(daemon, chat):
     assert "$0." in with_history
     assert with_history.count("nearby") == 1
     assert "elsewhere" not in with_history
+
+
+def test_a_line_for_a_prompt_of_run_that_was_settled_does_not_answer_the_next(daemon):
+    steps = (shell(f"echo {word} >> runs", **ESCALATED) for word in ("one", "two"))
+    terminal = Terminal(daemon)
+    terminal.open(BINARY, "run", script(*steps))
+    terminal.shows("┆ echo one")
+    # The line is typed as soon as the second prompt shows, with no process started in between.
+    terminal.tmux("pipe-pane", "-IO", "grep -qa 'echo two' && echo y")
+    daemon.cli("deny")
+    terminal.shows("That came too soon")
+    terminal.tmux("kill-server")
+    assert daemon.read("runs") == ""

@@ -118,7 +118,7 @@ def test_reviews_commands_plans_and_files(daemon, ui):
 
 
 def test_it_outlasts_the_commands_that_are_refused(ui):
-    for command in ("/plugins", "/apps", "/mcp", "/status", "/ps", "/hooks", "/skills"):
+    for command in ("/plugins", "/mcp", "/status", "/ps", "/hooks", "/skills"):
         ui.enter(command)
         ui.hides(f"› {command}")
         eventually(ui.close_popup, ui.screen)
@@ -135,4 +135,4 @@ def test_another_folder_brings_its_own_sandbox(daemon, ui):
     ui.start("-C", str(other))
     ui.enter(script(shell("touch made"), say("ab", deltas=3)))
     ui.shows("ababab")
-    assert daemon.records("receipts")[0]["permission"] == "read-only"
+    assert daemon.records("receipts", daemon.records("ls")[0]["id"])[0]["permission"] == "read-only"

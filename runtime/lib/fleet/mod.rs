@@ -18,7 +18,7 @@ mod worker;
 mod workspace;
 
 pub use self::{
-    engine::Engine,
+    engine::{Engine, Shelf},
     membership::{Membership, join},
     parent::Delegator,
     records::VERSION,

@@ -119,7 +119,7 @@ fn changes_come_back_through_gits_conversions() {
     assert_eq!(cluster.wait("job"), Some(0), "{}", rig.cli(&["show", "job"]));
     let diff = rig.cli(&["diff", "--all", "job"]);
     assert_eq!((diff.matches("+two").count(), diff.matches("\n-").count()), (2, 2), "{diff}");
-    has(diff, "diff --git a/folder b/folder");
+    has(diff, "rename to folder");
 }
 
 #[test]

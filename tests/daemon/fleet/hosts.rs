@@ -3,78 +3,102 @@
 use std::time::Duration;
 
 use selvedge::{
-    Answer, Budget, Builder, Message, NewThread, Runtime, Setup, Thread, TurnEnd, testing,
+    Answer, Budget, Builder, Message, NewThread, Runtime, Setup, Thread, TurnEnd,
+    fleet::{Engine, Membership, Shelf},
+    home::Home,
+    testing,
 };
 
 use super::cluster::Cluster;
 use crate::rig::*;
 
-fn join(cluster: &Cluster, folder: &str) {
-    let mut command = cluster.parent.command(&["fleet", "join", "../fleet/join.toml"]);
-    assert!(command.env("SELVEDGE_HOME", cluster.parent.path(folder)).status().unwrap().success());
+/// A host with the set-up of the cluster's parent, and a folder of its own.
+struct Host<'a> {
+    rig: &'a Rig,
+    runtime: Runtime,
+    tokio: tokio::runtime::Runtime,
 }
 
-fn host(rig: &Rig) -> Builder {
-    Builder::new(rig.path("own")).setup(&Setup::load(&rig.home).unwrap()).sandbox_helper(BINARY)
+impl<'a> Host<'a> {
+    fn new(rig: &'a Rig, builder: Builder) -> Self {
+        let builder = builder.setup(&Setup::load(&rig.home).unwrap()).sandbox_helper(BINARY);
+        let tokio = tokio::runtime::Runtime::new().unwrap();
+        Self { rig, runtime: tokio.block_on(builder.build()).unwrap(), tokio }
+    }
+
+    fn join(&self) {
+        let mut command = self.rig.command(&["fleet", "join", "../fleet/join.toml"]);
+        let joined = command.env("SELVEDGE_HOME", self.runtime.home()).output().unwrap();
+        assert!(joined.status.success(), "{}", text(&joined.stderr));
+    }
+
+    fn start(&self, label: &str) -> selvedge::Result<Thread> {
+        let settings = Setup::load(&self.rig.home).unwrap().settings(&self.rig.work).unwrap();
+        self.tokio.block_on(self.runtime.start(NewThread::from(settings).on(label)))
+    }
+
+    fn queue_entries(&self) -> u64 {
+        let membership = Membership::of(&Home(self.rig.home.clone())).unwrap();
+        self.tokio.block_on(async {
+            let queue = Engine::connect(&membership).await.unwrap().stream(Shelf::Queue).await;
+            queue.unwrap().get_info().await.unwrap().state.messages
+        })
+    }
 }
 
-async fn start(rig: &Rig, runtime: &Runtime, label: &str) -> selvedge::Result<Thread> {
-    let settings = Setup::load(&rig.home).unwrap().settings(&rig.work).unwrap();
-    runtime.start(NewThread::from(settings).on(label)).await
-}
-
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "needs a NATS server"]
-async fn a_host_is_a_member_of_its_own_and_leaves_the_daemons_tasks_alone() {
+fn a_host_is_a_member_of_its_own_and_sweeps_only_its_own_tasks() {
     let cluster = Cluster::new(1);
-    let rig = &cluster.parent;
-    let tasks = || cluster.status()["tasks"].as_array().unwrap().len();
+    let host = Host::new(&cluster.parent, Builder::new(cluster.parent.path("own")));
+    let holds = |count: usize| {
+        let tasks = cluster.status()["tasks"].as_array()?.len();
+        (tasks == count && host.queue_entries() == count as u64).then_some(())
+    };
     cluster.send("job", &[], &[say("the daemon's")]);
-    eventually("it is queued", || (tasks() == 1).then_some(()));
+    eventually("it is queued", || holds(1));
 
-    let runtime = host(rig).build().await.unwrap();
-    has(start(rig, &runtime, "big").await.err().unwrap().to_string(), "joined no fleet");
-    join(&cluster, "own");
-    let astray = start(rig, &runtime, "nobody").await.unwrap();
-    astray.send("hello").await.unwrap();
-    eventually("that is queued too", || (tasks() == 2).then_some(()));
-    astray.interrupt(None).await.unwrap();
-    eventually("the host has swept", || (tasks() == 1).then_some(()));
+    has(host.start("big").err().unwrap().to_string(), "joined no fleet");
+    host.join();
+    let astray = host.start("nobody").unwrap();
+    host.tokio.block_on(astray.send("hello")).unwrap();
+    eventually("that is queued too", || holds(2));
+    host.tokio.block_on(astray.interrupt(None)).unwrap();
+    eventually("the host has swept", || holds(1));
 
     let _worker = cluster.worker("anvil", "");
-    let thread = start(rig, &runtime, "big").await.unwrap();
-    assert_eq!(thread.run(script(&[say("the host's")])).await.unwrap().answer, "the host's");
-    assert_eq!(cluster.wait("job"), Some(0));
+    let thread = host.start("big").unwrap();
+    let run = host.tokio.block_on(thread.run(script(&[say("the host's")]))).unwrap();
+    assert_eq!((run.answer.as_str(), cluster.wait("job")), ("the host's", Some(0)));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "needs a NATS server"]
-async fn a_host_with_a_policy_sends_nothing_away() {
+fn a_host_with_a_policy_sends_nothing_away() {
     let cluster = Cluster::new(1);
-    join(&cluster, "own");
-    let runtime = host(&cluster.parent).policy(|_| None).build().await.unwrap();
-    has(start(&cluster.parent, &runtime, "big").await.err().unwrap().to_string(), "policy");
+    let builder = Builder::new(cluster.parent.path("own")).policy(|_| None);
+    let host = Host::new(&cluster.parent, builder);
+    host.join();
+    has(host.start("big").err().unwrap().to_string(), "policy");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "needs a NATS server"]
-async fn the_clock_stands_while_a_task_waits_for_a_worker_or_a_person() {
+fn the_clock_stands_while_a_task_waits_for_a_worker_or_a_person() {
     let (cluster, clock) = (Cluster::new(1), testing::Clock::default());
-    let (rig, hour) = (&cluster.parent, Duration::from_secs(3600));
-    join(&cluster, "own");
-    let builder = testing::builder(rig.path("own"), &clock).setup(&Setup::load(&rig.home).unwrap());
-    let runtime = builder.sandbox_helper(BINARY).build().await.unwrap();
-    let thread = start(rig, &runtime, "big").await.unwrap();
+    let host = Host::new(&cluster.parent, testing::builder(cluster.parent.path("own"), &clock));
+    host.join();
+    let (thread, hour) = (host.start("big").unwrap(), Duration::from_secs(3600));
     let mut budget = Budget::default();
     budget.seconds = Some(600);
     let message = Message::from(script(&[escalated("true")])).budget(budget);
-    let turn = thread.send(message).await.unwrap();
+    let turn = host.tokio.block_on(thread.send(message)).unwrap();
     eventually("it is queued", || cluster.status()["tasks"].get(0).map(drop));
     clock.advance(hour);
 
     let _worker = cluster.worker("anvil", "");
     let ask = eventually("it asks", || Some(thread.info().unwrap().asks.first()?.id));
     clock.advance(hour);
-    thread.answer(ask, Answer::Accept).await.unwrap();
-    assert_eq!(thread.finished(turn).await.unwrap().0, TurnEnd::Completed);
+    host.tokio.block_on(thread.answer(ask, Answer::Accept)).unwrap();
+    assert_eq!(host.tokio.block_on(thread.finished(turn)).unwrap().0, TurnEnd::Completed);
 }
