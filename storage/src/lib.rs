@@ -7,6 +7,7 @@ pub mod codec;
 mod engine;
 mod error;
 mod keys;
+mod lock;
 mod log;
 mod maintenance;
 mod mark;

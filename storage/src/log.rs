@@ -1,6 +1,5 @@
 use std::{
     collections::HashMap,
-    fs::{self, File, TryLockError},
     ops::{Bound, Range},
     path::{Path, PathBuf},
     sync::{
@@ -20,6 +19,7 @@ use crate::{
     Batch, Committed, Digest, Error, Result, StreamId, Table, codec,
     engine::Engine,
     keys,
+    lock::lock,
     maintenance::open_checked,
     reserve::Reserve,
     writer::{Job, Writer},
@@ -354,15 +354,5 @@ impl Shared {
             return Err(Error::Full(self.folder.clone()));
         }
         Ok(())
-    }
-}
-
-pub(crate) fn lock(folder: &Path) -> Result<File> {
-    fs::create_dir_all(folder)?;
-    let file = File::open(folder)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Error::Locked(folder.into())),
-        Err(TryLockError::Error(error)) => Err(error.into()),
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     batch::Writes,
     engine::{self, Engine},
     keys,
-    log::lock,
+    lock::lock,
     mark::{self, Mark},
 };
 

@@ -1,5 +1,8 @@
 """`selvedge chat` and `ls --watch`, in tmux."""
 
+import signal
+from pathlib import Path
+
 import pytest
 
 from daemon import BINARY, ESCALATED, HOLD, eventually
@@ -156,3 +159,15 @@ def test_a_line_for_a_prompt_of_run_that_was_settled_does_not_answer_the_next(da
     terminal.shows("That came too soon")
     terminal.tmux("kill-server")
     assert daemon.read("runs") == ""
+
+
+def test_closing_the_terminal_ends_it_while_a_message_waits_for_the_daemon(daemon, chat):
+    pid = int(chat.tmux("display", "-p", "#{pane_pid}"))
+    daemon.process.send_signal(signal.SIGSTOP)
+    chat.enter("is anybody there")
+    # With no socket, the daemon counts as stopped, and a client waits for it.
+    (daemon.home / "app.sock").unlink()
+    daemon.kill()
+    chat.close()
+    status = Path(f"/proc/{pid}/cmdline")
+    eventually(lambda: not status.exists() or not status.read_text(), "it runs on")

@@ -117,7 +117,9 @@ fn ctrl_c_interrupts_and_a_hangup_only_detaches() {
     for (sent, status, code) in
         [(Signal::SIGINT, "interrupted", Some(130)), (Signal::SIGHUP, "completed", None)]
     {
-        let rig = Rig::new();
+        let mut rig = Rig::new();
+        // Under `nohup`, or in a script's background, the tests themselves ignore both.
+        rig.wrapper = vec!["env".into(), "--default-signal".into()];
         let mut run = spawn(&rig, &["run", &script(&[shell(&format!("echo inside; {HOLD}"))])]);
         eventually("it shows the output", || {
             rig.read("../progress").contains("│ inside").then_some(())

@@ -156,3 +156,18 @@ fn install_writes_a_unit_that_spares_running_commands() {
         has(&unit, line);
     }
 }
+
+#[test]
+fn a_start_waits_for_a_process_that_has_a_killed_daemons_lock_and_socket() {
+    let mut rig = Rig::new();
+    rig.start();
+    rig.kill();
+    let lock = std::fs::File::open(rig.home.join("store")).unwrap();
+    lock.lock().unwrap();
+    std::fs::remove_file(&rig.socket).unwrap();
+    let socket = std::os::unix::net::UnixListener::bind(&rig.socket).unwrap();
+    rig.spawn(&[]);
+    let connection = socket.accept().unwrap();
+    drop((lock, socket, connection));
+    rig.connect().call("thread/loaded/list", json!({}));
+}

@@ -80,13 +80,19 @@ async fn open(
             (script.clone().into_iter().fold(builder, Builder::model), metrics.clone());
         match AppServer::open(builder, Arc::new(move || metrics.render())).await {
             Err(selvedge::Error::InUse(_))
-                if began.elapsed() < HANDOVER && home.dial().await.is_err() =>
+                if began.elapsed() < HANDOVER && !is_served(home).await =>
             {
                 tokio::time::sleep(Duration::from_millis(10)).await
             }
             outcome => return outcome,
         }
     }
+}
+
+/// A connection alone proves nothing: a process that a killed daemon was starting keeps its socket for a moment.
+async fn is_served(home: &Home) -> bool {
+    let Ok(stream) = home.dial().await else { return false };
+    selvedge::client::handshake(stream, &Default::default()).await.is_ok()
 }
 
 async fn chores(server: &AppServer, metrics: &PrometheusHandle) {

@@ -13,9 +13,11 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use selvedge::{
+    ThreadId,
     client::{Client, Follower},
     protocol::method,
 };
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     args::Choice,
@@ -35,19 +37,28 @@ pub async fn chat(home: &Home, mut client: Client, choice: Choice) -> Result<()>
     let (thread, overrides) = choose(home, &mut client, choice, Default::default()).await?;
     let (mut follower, described) = Follower::new(client, thread, overrides).await?;
     let ended = match has_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb") {
-        true => session::run(home, &mut follower, described).await,
+        true => {
+            let mut hang_up = signal(SignalKind::hangup())?;
+            tokio::select! {
+                ended = session::run(home, &mut follower, described) => ended,
+                _ = hang_up.recv() => Ok(()),
+            }
+        }
         false => piped::run(&mut follower).await,
     };
+    let left = tokio::time::timeout(FAREWELL, leave(&mut follower, thread, is_new)).await;
+    ended.and(left.unwrap_or(Ok(())))
+}
+
+async fn leave(follower: &mut Follower, first: ThreadId, is_new: bool) -> Result<()> {
+    let Ok(thread) = follower.client.thread(first).await else { return Ok(()) };
+    let is_blank = is_new && thread.last_turn_status.is_none() && !thread.activity.is_under_way();
+    if follower.thread != first || !is_blank {
+        mention_background(follower).await?;
+    }
     // Otherwise `--continue` would find it in place of the last real conversation.
-    let Ok(Ok(first)) = tokio::time::timeout(FAREWELL, follower.client.thread(thread)).await else {
-        return ended;
-    };
-    let is_blank = is_new && first.last_turn_status.is_none() && !first.activity.is_under_way();
-    if follower.thread != thread || !is_blank {
-        mention_background(&mut follower).await?;
-    }
     if is_blank {
-        follower.client.call(method::ThreadDelete, &thread.into()).await?;
+        follower.client.call(method::ThreadDelete, &first.into()).await?;
     }
-    ended
+    Ok(())
 }

@@ -14,10 +14,7 @@ use selvedge::{
         project::Skill,
     },
 };
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     commands,
@@ -81,7 +78,6 @@ pub async fn run(home: &Home, follower: &mut Follower, thread: Thread) -> Result
         context_percent: None,
         cost: None,
     };
-    let mut hang_up = signal(SignalKind::hangup())?;
     session.begin().await?;
     let (mut pane, mut terminal) = (Pane::open()?, EventStream::new());
     let mut quiet_since = None;
@@ -95,7 +91,6 @@ pub async fn run(home: &Home, follower: &mut Follower, thread: Thread) -> Result
                 Some(Ok(input)) => session.take_input(input).await,
                 None | Some(Err(_)) => break,
             },
-            _ = hang_up.recv() => break,
             () = sleep_until(session.stirred_at + QUIET), if awaits_quiet => {
                 quiet_since = Some(session.stirred_at);
                 session.take_quiet().await
