@@ -154,7 +154,7 @@ def test_a_line_for_a_prompt_of_run_that_was_settled_does_not_answer_the_next(da
     terminal.open(BINARY, "run", script(*steps))
     terminal.shows("┆ echo one")
     # The line is typed as soon as the second prompt shows, with no process started in between.
-    terminal.tmux("pipe-pane", "-IO", "grep -qa 'echo two' && echo y")
+    terminal.tmux("pipe-pane", "-IO", "grep -qa '┆ echo two' && echo y")
     daemon.cli("deny")
     terminal.shows("That came too soon")
     terminal.tmux("kill-server")

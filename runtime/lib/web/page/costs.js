@@ -3,7 +3,7 @@
 import { h, useMemo } from "./libraries.js";
 import { overview } from "./overview.js";
 import { useReply } from "./state.js";
-import { count, dollars, quiet, short, title, when } from "./words.js";
+import { count, dollars, quiet, short, title, when, stamp } from "./words.js";
 
 /** @import {Spent, SpentBy} from "./protocol.js" */
 
@@ -46,7 +46,7 @@ function threadLink(id) {
 
 export function Costs() {
   const sinceMs = useMemo(() => Date.now() - MONTH_MS, []);
-  const spending = useReply("usage/read", { sinceMs }, overview.roots()[0]?.updatedAt);
+  const spending = useReply("usage/read", { sinceMs }, overview.roots().slice(0, 1).map(stamp).join());
   /** @param {string} heading @param {Spent[]} sums @param {(name: string) => import("preact").ComponentChild} name */
   const ranking = (heading, sums, name = (it) => it) => {
     const row = (/** @type {Spent} */ it) =>

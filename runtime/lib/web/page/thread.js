@@ -11,7 +11,7 @@ import { branch } from "./sidebar.js";
 import { action, complain, useChanging, useReply } from "./state.js";
 import { Timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
-import { count, doing, dollars, folder, isUnderWay, quiet, revealed, state, title } from "./words.js";
+import { count, doing, dollars, folder, isUnderWay, quiet, revealed, stamp, state, title } from "./words.js";
 
 /** @import {ComponentChildren} from "preact" */
 /** @import {Queued, Thread} from "./protocol.js" */
@@ -136,7 +136,7 @@ export function ThreadView({ threadId, pane, sought }) {
   const cost = tree.reduce((sum, it) => sum + (it.costUsd ?? 0), 0);
   const isWorking = thread.status.type === "active";
   const root = tree.find((it) => it.id === thread.sessionId);
-  const version = tree.map((it) => `${it.updatedAt} ${it.activity?.state}`).join();
+  const version = tree.map(stamp).join();
   /** @type {Record<string, () => ComponentChildren>} */
   const panes = {
     report: () => h(Report, { threadId, version }),

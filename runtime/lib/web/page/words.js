@@ -48,3 +48,8 @@ export function state({ activity }) {
 
 /** @param {...import("preact").ComponentChildren} words */
 export const quiet = (...words) => h("p", { class: "quiet" }, ...words);
+
+/** It differs after each turn. `updatedAt` alone would not, for two turns in one second.
+ * @param {Thread} thread */
+export const stamp = (thread) =>
+  `${thread.updatedAt} ${thread.activity?.state} ${isUnderWay(thread) || thread.totalTokens}`;
