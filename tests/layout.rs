@@ -7,7 +7,7 @@ const LAYERS: [(&str, &str); 5] = [
     (
         "actors/src",
         "sync home guardrails environment picture message memo model toolbox clock fleet workflow confinement network project store ledger tree observer \
-        workspace services checking job prompting executor actor api",
+        workspace services checking operation prompting executor actor api",
     ),
     (
         "sandbox/src",

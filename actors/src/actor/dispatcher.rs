@@ -1,4 +1,4 @@
-//! A thread's child actors, kept in step with the jobs that its state owes.
+//! A thread's child actors, kept in step with the operations that its state owes.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -6,7 +6,7 @@ use futures::FutureExt;
 use ractor::{Actor, ActorId, ActorRef, SpawnErr, SupervisionEvent};
 use selvedge_core::{
     Error, Result,
-    owner::{Input, Job, JobId, State},
+    owner::{Input, Operation, OperationId, State},
     types::TurnId,
 };
 use selvedge_storage::Committed;
@@ -26,16 +26,16 @@ use super::{
     turn::{ToTurn, TurnActor},
 };
 use crate::{
-    job::{JobOutput, Reporter, RunningJob},
     memo::Memo,
+    operation::{OperationOutput, Reporter, RunningOperation},
 };
 
 pub(super) struct Dispatcher {
     cx: ThreadContext,
     thread: ActorRef<ToThread>,
     turn: Option<(TurnId, ActorRef<ToTurn>)>,
-    dispatched: HashMap<JobId, Dispatched>,
-    /// The jobs that records up to this position called for may have been begun.
+    dispatched: HashMap<OperationId, Dispatched>,
+    /// The operations that records up to this position called for may have been begun.
     begun_up_to: u64,
     restarts: Restarts,
     /// The turn that has already been told to fail for crashing.
@@ -44,7 +44,7 @@ pub(super) struct Dispatcher {
     memo: Memo,
 }
 
-/// A job that is with an actor. Dropping this calls it off.
+/// An operation that is with an actor. Dropping this calls it off.
 struct Dispatched {
     actor: ActorId,
     stop: CancellationToken,
@@ -74,31 +74,37 @@ impl Dispatcher {
         self.back_off = None;
     }
 
-    /// The jobs that are owed and that nobody has.
-    pub fn undispatched(&self, state: &State) -> Vec<Job> {
+    /// The operations that are owed and that nobody has.
+    pub fn undispatched(&self, state: &State) -> Vec<Operation> {
         if self.back_off.is_some() {
             return Vec::new();
         }
-        let ids = state.jobs().map(|(id, _)| id).filter(|id| !self.dispatched.contains_key(id));
-        ids.filter_map(|id| state.job(self.cx.id, id)).collect()
+        let ids =
+            state.operations().map(|(id, _)| id).filter(|id| !self.dispatched.contains_key(id));
+        ids.filter_map(|id| state.operation(self.cx.id, id)).collect()
     }
 
-    pub async fn deploy(&mut self, state: &State, jobs: Committed<Vec<Job>>) -> Result<()> {
-        let (owed, turn_had_jobs) = (state.jobs().collect::<HashMap<_, _>>(), self.turn_has_jobs());
+    pub async fn deploy(
+        &mut self,
+        state: &State,
+        operations: Committed<Vec<Operation>>,
+    ) -> Result<()> {
+        let (owed, turn_had_jobs) =
+            (state.operations().collect::<HashMap<_, _>>(), self.turn_has_jobs());
         self.dispatched.retain(|id, _| owed.contains_key(id));
         if let Some((_, actor)) = self.turn.take_if(|(turn, _)| Some(*turn) != state.active_turn())
         {
             actor.stop(None);
         }
         let begun_up_to = self.begun_up_to;
-        for job in jobs.into_each() {
-            self.begun_up_to = self.begun_up_to.max(job.id.since());
-            let is_first_attempt = job.id.since() > begun_up_to;
-            let dispatching = self.dispatch(job, is_first_attempt);
+        for operation in operations.into_each() {
+            self.begun_up_to = self.begun_up_to.max(operation.id.since());
+            let is_first_attempt = operation.id.since() > begun_up_to;
+            let dispatching = self.dispatch(operation, is_first_attempt);
             dispatching.await.map_err(|error| Error::Unavailable(error.to_string()))?;
         }
-        for (_, job) in self.dispatched.iter().filter(|(id, _)| owed[id]) {
-            job.stop.cancel();
+        for (_, operation) in self.dispatched.iter().filter(|(id, _)| owed[id]) {
+            operation.stop.cancel();
         }
         if turn_had_jobs
             && !self.turn_has_jobs()
@@ -111,21 +117,21 @@ impl Dispatcher {
 
     fn turn_has_jobs(&self) -> bool {
         let turn = self.turn.as_ref().map(|(_, actor)| actor.get_id());
-        self.dispatched.values().any(|job| Some(job.actor) == turn)
+        self.dispatched.values().any(|operation| Some(operation.actor) == turn)
     }
 
     async fn dispatch(
         &mut self,
-        job: Committed<Job>,
+        operation: Committed<Operation>,
         is_first_attempt: bool,
     ) -> std::result::Result<(), SpawnErr> {
-        let (id, turn) = (job.id, job.turn);
+        let (id, turn) = (operation.id, operation.turn);
         let (stop, superseded) = (CancellationToken::new(), CancellationToken::new());
-        if job.stop {
+        if operation.stop {
             stop.cancel();
         }
-        let running = Box::new(RunningJob {
-            job,
+        let running = Box::new(RunningOperation {
+            operation,
             thread: self.cx.id,
             services: self.cx.services.clone(),
             feed: self.cx.feed.clone(),
@@ -176,7 +182,7 @@ impl Dispatcher {
             SupervisionEvent::ActorTerminated(actor, None, _) => (actor.get_id(), None),
             _ => return Ok(None),
         };
-        self.dispatched.retain(|_, job| job.actor != actor);
+        self.dispatched.retain(|_, operation| operation.actor != actor);
         let turn = self.turn.take_if(|(_, turn)| turn.get_id() == actor).map(|(turn, _)| turn);
         let kind = if turn.is_some() { "turn" } else { "executor" };
         let delay = match &crash {
@@ -196,10 +202,10 @@ impl Dispatcher {
     }
 }
 
-fn reporter(thread: ActorRef<ToThread>, job: JobId) -> Box<Reporter> {
-    Box::new(move |JobOutput { result, blobs }| {
+fn reporter(thread: ActorRef<ToThread>, operation: OperationId) -> Box<Reporter> {
+    Box::new(move |OperationOutput { result, blobs }| {
         let (input, (reply, committed)) =
-            (Box::new(Input::Report { job, result }), oneshot::channel());
+            (Box::new(Input::Report { operation, result }), oneshot::channel());
         drop(thread.cast(ToThread::Tell { input, blobs, reply: Some(reply) }));
         committed.map(drop).boxed()
     })

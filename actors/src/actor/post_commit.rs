@@ -1,4 +1,4 @@
-//! What follows a commit, apart from new jobs: wake-ups, counters and tidying. All of it can be lost.
+//! What follows a commit, apart from new operations: wake-ups, counters and tidying. All of it can be lost.
 
 use selvedge_core::{
     Result,

@@ -1,7 +1,7 @@
 use ractor::{Actor, ActorRef, SupervisionEvent};
 use selvedge_core::{
     Result,
-    owner::Work,
+    owner::OperationKind,
     types::{ActivityState, private::activity},
 };
 use selvedge_sandbox::failpoint;
@@ -12,13 +12,13 @@ use super::{
     Handled,
     executor::{self, ExecutorActor},
 };
-use crate::{job::RunningJob, prompting::Sampler};
+use crate::{operation::RunningOperation, prompting::Sampler};
 
-/// Asks the model, and starts an executor for each of the turn's other jobs.
+/// Asks the model, and starts an executor for each of the turn's other operations.
 pub(super) struct TurnActor;
 
 pub(super) enum ToTurn {
-    Do(Box<RunningJob>),
+    Do(Box<RunningOperation>),
     /// The turn waits, and needs no slot meanwhile.
     Rest,
 }
@@ -54,7 +54,10 @@ impl Actor for TurnActor {
             Some(taken) => taken?,
             None => return Ok(()),
         }
-        if matches!(running.job.work, Work::Sample(_) | Work::Summarise { .. }) {
+        if matches!(
+            running.operation.kind,
+            OperationKind::Sample(_) | OperationKind::Summarise { .. }
+        ) {
             executor::run(&running, &mut turn.sampler).await?;
         } else {
             Actor::spawn_linked(None, ExecutorActor, running, myself.get_cell()).await?;
@@ -84,9 +87,9 @@ impl Actor for TurnActor {
 }
 
 impl Working {
-    /// A job that is being stopped goes without one.
-    async fn take_slot(&mut self, running: &RunningJob) -> Result<()> {
-        let origin = &running.job.origin;
+    /// An operation that is being stopped goes without one.
+    async fn take_slot(&mut self, running: &RunningOperation) -> Result<()> {
+        let origin = &running.operation.origin;
         // Work on another machine takes a slot there.
         let (Some(lineage), None, None) = (&origin.lineage, &origin.remote, &self.slot) else {
             return Ok(());

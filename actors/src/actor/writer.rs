@@ -138,12 +138,12 @@ impl Writer {
             failpoint("thread.after_ticket");
         }
         failpoint("thread.before_commit");
-        let jobs = commit.sync(self.dispatcher.undispatched(&self.state)).await?;
+        let operations = commit.sync(self.dispatcher.undispatched(&self.state)).await?;
         failpoint("thread.after_commit");
 
         self.cx.feed.publish(&self.state);
         let ack = after.carry_out(&self.cx, &self.state, self.tree.as_deref())?;
-        self.dispatcher.deploy(&self.state, jobs).await?;
+        self.dispatcher.deploy(&self.state, operations).await?;
         Ok(Ok(ack))
     }
 

@@ -4,12 +4,12 @@ use std::{path::PathBuf, time::Duration};
 
 use selvedge_core::{
     Result,
-    owner::{CallResult, Intent, JobResult},
+    owner::{CallResult, Intent, OperationResult},
     types::Outcome,
 };
 
 use crate::{
-    job::{JobOutput, RunningJob},
+    operation::{OperationOutput, RunningOperation},
     workspace::{Edit, Failure, Plan},
 };
 
@@ -17,7 +17,11 @@ const FULL_DISK_PAUSE: Duration = Duration::from_millis(500);
 /// The receipt has them all.
 const MAX_FILES_NAMED: usize = 1000;
 
-pub(super) async fn plan(running: &RunningJob, intent: &Intent, edit: impl Edit) -> JobOutput {
+pub(super) async fn plan(
+    running: &RunningOperation,
+    intent: &Intent,
+    edit: impl Edit,
+) -> OperationOutput {
     match running.workspace().plan_edit(intent.sandbox, edit).await {
         Ok(plan) => inspected(plan),
         Err(refusal) => {
@@ -27,13 +31,13 @@ pub(super) async fn plan(running: &RunningJob, intent: &Intent, edit: impl Edit)
     }
 }
 
-pub(super) fn inspected(Plan { changes, diffs, contents }: Plan) -> JobOutput {
-    JobOutput { result: JobResult::Inspected { changes, diffs }, blobs: contents }
+pub(super) fn inspected(Plan { changes, diffs, contents }: Plan) -> OperationOutput {
+    OperationOutput { result: OperationResult::Inspected { changes, diffs }, blobs: contents }
 }
 
 /// Makes the planned changes, all or none. On success the model is told `heading` and the files.
 pub(super) async fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     heading: &str,
 ) -> Result<CallResult> {

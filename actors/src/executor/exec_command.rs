@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use selvedge_core::{
     Result,
-    owner::{CallResult, CommandOutput, Intent, JobResult},
+    owner::{CallResult, CommandOutput, Intent, OperationResult},
     text::{abridge, clean, clean_with_colours, pointer},
     tools::{DEFAULT_OUTPUT_BYTES, ExecCommand},
     types::{
@@ -13,17 +13,17 @@ use selvedge_core::{
 use selvedge_sandbox::{Command, Output, Spool};
 
 use super::program::{self, Ended, shell, spool_of};
-use crate::job::{JobOutput, RunningJob};
+use crate::operation::{OperationOutput, RunningOperation};
 
 const MAX_ITEM_OUTPUT_BYTES: usize = 64 << 10;
 
 /// Follows it to its end, or until it has run for `patience`.
 pub(super) async fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     exec: &ExecCommand,
     patience: Duration,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     Ok(
         match program::follow(running, intent, || describe(running, intent, exec), patience).await?
         {
@@ -33,7 +33,7 @@ pub(super) async fn run(
     )
 }
 
-fn describe(running: &RunningJob, intent: &Intent, exec: &ExecCommand) -> Command {
+fn describe(running: &RunningOperation, intent: &Intent, exec: &ExecCommand) -> Command {
     let argv = [shell(), if exec.login { "-lc" } else { "-c" }, "--", &exec.command];
     let mut command = program::command(running, intent, argv.map(String::from).into());
     let timeout = exec.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
@@ -52,9 +52,9 @@ fn text_of(output: &Output) -> String {
     }
 }
 
-pub(super) fn so_far(spool: &Spool, from: u64, max_bytes: usize) -> Result<JobResult> {
+pub(super) fn so_far(spool: &Spool, from: u64, max_bytes: usize) -> Result<OperationResult> {
     let output = spool.output(from)?;
-    Ok(JobResult::Yielded {
+    Ok(OperationResult::Yielded {
         output: [vec![abridge(&text_of(&output), max_bytes).into()], super::hosts::refusals(spool)]
             .concat()
             .join("\n"),
@@ -63,7 +63,11 @@ pub(super) fn so_far(spool: &Spool, from: u64, max_bytes: usize) -> Result<JobRe
 }
 
 /// The result of a program whose output the model reads, up to `max_bytes`.
-pub(super) fn conclude(running: &RunningJob, ended: Ended, max_bytes: usize) -> JobOutput {
+pub(super) fn conclude(
+    running: &RunningOperation,
+    ended: Ended,
+    max_bytes: usize,
+) -> OperationOutput {
     let Ended { mut effect, output } = ended;
     let text = text_of(&output);
     // What is stopped on a full disk must fit the store's reserve.
@@ -87,5 +91,5 @@ pub(super) fn conclude(running: &RunningJob, ended: Ended, max_bytes: usize) -> 
     let result =
         CallResult { content, output, effect, ..CallResult::saying(Outcome::Succeeded, "") }.into();
     let kept = keeps_whole.then_some(text).into_iter().chain(coloured);
-    JobOutput { result, blobs: kept.map(String::into_bytes).collect() }
+    OperationOutput { result, blobs: kept.map(String::into_bytes).collect() }
 }

@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use selvedge_core::{
-    owner::{CallResult, Intent, JobResult},
+    owner::{CallResult, Intent, OperationResult},
     text::{abridge, pointer, start_of},
     tools::{self, DEFAULT_OUTPUT_BYTES, ExternalTool},
     types::{
@@ -15,8 +15,8 @@ use selvedge_core::{
 use selvedge_sandbox::Enforced;
 
 use crate::{
-    job::{JobOutput, RunningJob},
     message::Message,
+    operation::{OperationOutput, RunningOperation},
     toolbox::{Invocation, Reply, ToolContext, Toolbox},
 };
 
@@ -24,7 +24,7 @@ const MAX_KEPT_BYTES: usize = 5 << 20;
 const MAX_PROGRESS_BYTES: usize = 200;
 
 fn prepare(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     tool: &ExternalTool,
 ) -> Result<(Arc<dyn Toolbox>, Invocation), String> {
@@ -40,7 +40,7 @@ fn prepare(
         name: intent.request.name.clone(),
         arguments: tools::arguments(&intent.request)?.into(),
         recovery: tool.recovery,
-        settings: running.job.settings.0.clone(),
+        settings: running.operation.settings.0.clone(),
         variables: running.confinement().variables(),
         context: ToolContext {
             caller: intent.caller,
@@ -51,18 +51,26 @@ fn prepare(
     Ok((toolbox.clone(), invocation))
 }
 
-pub(super) async fn ready(running: &RunningJob, intent: &Intent, tool: &ExternalTool) -> JobOutput {
+pub(super) async fn ready(
+    running: &RunningOperation,
+    intent: &Intent,
+    tool: &ExternalTool,
+) -> OperationOutput {
     let waiting = async {
         let (toolbox, invocation) = prepare(running, intent, tool)?;
         toolbox.ready(&invocation).await
     };
     match waiting.await {
-        Ok(()) => JobResult::Inspected { changes: Vec::new(), diffs: Vec::new() }.into(),
+        Ok(()) => OperationResult::Inspected { changes: Vec::new(), diffs: Vec::new() }.into(),
         Err(cause) => CallResult::saying(Outcome::Failed, format!("Not run: {cause}")).into(),
     }
 }
 
-pub(super) async fn run(running: &RunningJob, intent: &Intent, tool: &ExternalTool) -> JobOutput {
+pub(super) async fn run(
+    running: &RunningOperation,
+    intent: &Intent,
+    tool: &ExternalTool,
+) -> OperationOutput {
     let (toolbox, invocation) = match prepare(running, intent, tool) {
         Ok(prepared) => prepared,
         Err(cause) if running.is_first_attempt => {
@@ -100,12 +108,12 @@ pub(super) async fn run(running: &RunningJob, intent: &Intent, tool: &ExternalTo
         ),
     };
     result.effect.enforced = Some(Enforced::UNCONFINED);
-    JobOutput { result: result.into(), blobs }
+    OperationOutput { result: result.into(), blobs }
 }
 
 /// It never ends.
 async fn show_progress(
-    running: &RunningJob,
+    running: &RunningOperation,
     name: &str,
     mut progress: tokio::sync::watch::Receiver<String>,
 ) {

@@ -3,23 +3,23 @@
 use std::io;
 
 use selvedge_core::{
-    owner::{Intent, JobResult},
+    owner::{Intent, OperationResult},
     types::{Effect, Host, private},
 };
 use selvedge_sandbox::{Command, Spool, Tier};
 
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
 const MAX_REFUSALS_NAMED: usize = 8;
 const NO_PROXY_HERE: &str = "The network stays closed, since this machine cannot enforce a list of hosts; `selvedge doctor` says why.";
 
 pub(super) fn open_network(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     command: &mut Command,
 ) -> io::Result<()> {
     let grants = running.services.grants();
-    let granted = private::granted_hosts(&grants, &running.job.settings).chain(&intent.hosts);
+    let granted = private::granted_hosts(&grants, &running.operation.settings).chain(&intent.hosts);
     let granted: Vec<_> = granted.cloned().collect();
     running.services.network.open_for(command, &running.confinement(), &granted)
 }
@@ -27,7 +27,7 @@ pub(super) fn open_network(
 /// Takes the proxy's question to the owner, or the owner's answer to the proxy. Returns whether a
 /// connection is held for want of one.
 pub(super) async fn pass_on_question(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     spool: &Spool,
     told_of: &mut Option<Host>,
@@ -37,7 +37,7 @@ pub(super) async fn pass_on_question(
         // On a full disk the next look tries again.
         drop(spool.desk().answer(&intent.host_answers));
     } else if told_of.replace(host.clone()).as_ref() != Some(&host) {
-        (running.report)(JobResult::WantsHost(host).into()).await;
+        (running.report)(OperationResult::WantsHost(host).into()).await;
     }
     true
 }
@@ -50,8 +50,12 @@ pub(super) fn refusals(spool: &Spool) -> Vec<String> {
     refused.take(MAX_REFUSALS_NAMED).collect()
 }
 
-pub(super) fn with_traffic(running: &RunningJob, spool: &Spool, mut effect: Effect) -> Effect {
-    let settings = &running.job.settings;
+pub(super) fn with_traffic(
+    running: &RunningOperation,
+    spool: &Spool,
+    mut effect: Effect,
+) -> Effect {
+    let settings = &running.operation.settings;
     let lacks_proxy = effect.enforced.as_ref().is_some_and(|it| it.tier == Tier::Landlock)
         && !settings.network
         && private::hosts(settings).is_in_use();

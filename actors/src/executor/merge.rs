@@ -6,15 +6,18 @@ use selvedge_core::{
 };
 
 use super::edit;
-use crate::job::{JobOutput, RunningJob};
+use crate::operation::{OperationOutput, RunningOperation};
 
 /// The error is for whoever asked.
-fn work_of(running: &RunningJob, merge: &Merge) -> Result<std::result::Result<Worktree, String>> {
+fn work_of(
+    running: &RunningOperation,
+    merge: &Merge,
+) -> Result<std::result::Result<Worktree, String>> {
     let (store, own) = (&running.services.store, running.thread);
     let is_named = |id: &ThreadId| {
         [id.to_string(), id.short()].iter().any(|it| it.eq_ignore_ascii_case(merge.from.trim()))
     };
-    let members = store.members(running.job.origin.root(own))?.into_iter().map(|(id, _)| id);
+    let members = store.members(running.operation.origin.root(own))?.into_iter().map(|(id, _)| id);
     let Some(id) = members.chain([own]).find(is_named) else {
         return Ok(Err(format!("There is no sub-agent {:?}", merge.from)));
     };
@@ -34,10 +37,10 @@ fn work_of(running: &RunningJob, merge: &Merge) -> Result<std::result::Result<Wo
 }
 
 pub(super) async fn plan(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     merge: &Merge,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     let refused = |cause: String| {
         CallResult::saying(Outcome::Failed, format!("Nothing was changed. {cause}")).into()
     };

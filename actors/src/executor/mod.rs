@@ -21,12 +21,12 @@ mod write_stdin;
 
 use selvedge_core::{
     Error, Result,
-    owner::{CallResult, Intent, JobResult, turn::WriteLog},
+    owner::{CallResult, Intent, OperationResult, turn::WriteLog},
     tools::{Action, ExecutorAction, Recover},
     types::TurnId,
 };
 
-use crate::job::{JobOutput, RunningJob};
+use crate::operation::{OperationOutput, RunningOperation};
 use std::time::Duration;
 
 fn action(intent: &Intent) -> Result<&ExecutorAction> {
@@ -39,18 +39,24 @@ fn action(intent: &Intent) -> Result<&ExecutorAction> {
 }
 
 /// For the tools that need an inspection.
-pub(crate) async fn inspect(running: &RunningJob, intent: &Intent) -> Result<JobOutput> {
+pub(crate) async fn inspect(
+    running: &RunningOperation,
+    intent: &Intent,
+) -> Result<OperationOutput> {
     Ok(match action(intent)? {
         ExecutorAction::ApplyPatch(patch) => edit::plan(running, intent, patch.clone()).await,
         ExecutorAction::EditFile(edit) => edit::plan(running, intent, edit.clone()).await,
         ExecutorAction::ExternalTool(tool) => external_tool::ready(running, intent, tool).await,
         ExecutorAction::Merge(merge) => merge::plan(running, intent, merge).await?,
         ExecutorAction::Undo(undo) => undo::plan(running, intent, undo).await,
-        _ => JobResult::Inspected { changes: Vec::new(), diffs: Vec::new() }.into(),
+        _ => OperationResult::Inspected { changes: Vec::new(), diffs: Vec::new() }.into(),
     })
 }
 
-pub(crate) async fn perform(running: &RunningJob, intent: &Intent) -> Result<JobOutput> {
+pub(crate) async fn perform(
+    running: &RunningOperation,
+    intent: &Intent,
+) -> Result<OperationOutput> {
     let action = action(intent)?;
     if !running.is_first_attempt && action.tool().recover() == Recover::Unknown {
         return Ok(CallResult::unknown("the runtime stopped during the call").into());
@@ -96,7 +102,7 @@ pub(crate) async fn perform(running: &RunningJob, intent: &Intent) -> Result<Job
 }
 
 /// Follows a session to its end.
-pub(crate) async fn follow(running: &RunningJob, intent: &Intent) -> Result<JobOutput> {
+pub(crate) async fn follow(running: &RunningOperation, intent: &Intent) -> Result<OperationOutput> {
     match intent.action.command() {
         Some(command) => exec_command::run(running, intent, command, Duration::MAX).await,
         None => Ok(CallResult::unknown("the session has no command").into()),
@@ -104,11 +110,11 @@ pub(crate) async fn follow(running: &RunningJob, intent: &Intent) -> Result<JobO
 }
 
 pub(crate) async fn diff(
-    running: &RunningJob,
+    running: &RunningOperation,
     turn: TurnId,
     writes: &WriteLog,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     let changed = running.workspace().diff(turn, writes.clone()).await?;
-    let result = JobResult::Diffed { diff: changed.diff, uncertain: changed.uncertain };
-    Ok(JobOutput { result, blobs: changed.originals })
+    let result = OperationResult::Diffed { diff: changed.diff, uncertain: changed.uncertain };
+    Ok(OperationOutput { result, blobs: changed.originals })
 }

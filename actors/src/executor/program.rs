@@ -12,7 +12,7 @@ use selvedge_sandbox::{Bell, Command, Ending, Exit, Found, Output, Spool};
 use tokio::time::{Instant, sleep};
 
 use super::hosts::{open_network, pass_on_question, with_traffic};
-use crate::{job::RunningJob, observer::LiveText};
+use crate::{observer::LiveText, operation::RunningOperation};
 
 const MAX_LAUNCHES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -23,7 +23,7 @@ pub(super) struct Ended {
     pub output: Output,
 }
 
-pub(super) fn spool_of(running: &RunningJob, intent: &Intent) -> Spool {
+pub(super) fn spool_of(running: &RunningOperation, intent: &Intent) -> Spool {
     running.services.spool(intent.spool.unwrap_or_default())
 }
 
@@ -32,7 +32,7 @@ pub(super) fn shell() -> &'static str {
 }
 
 /// `argv`, with all that the call is allowed.
-pub(super) fn command(running: &RunningJob, intent: &Intent, argv: Vec<String>) -> Command {
+pub(super) fn command(running: &RunningOperation, intent: &Intent, argv: Vec<String>) -> Command {
     let mut command = running.confinement().command(intent.sandbox, argv);
     let key = intent.caller.idempotency_key.to_string();
     command.env.insert("SELVEDGE_IDEMPOTENCY_KEY".into(), key);
@@ -43,7 +43,7 @@ pub(super) fn command(running: &RunningJob, intent: &Intent, argv: Vec<String>) 
 
 /// Sees the program to its end. `describe` is called only if it has yet to start.
 pub(super) async fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     describe: impl Fn() -> Command,
 ) -> Result<Ended> {
@@ -56,7 +56,7 @@ pub(super) async fn run(
 
 /// `None` if it still runs after `patience`.
 pub(super) async fn follow(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     describe: impl Fn() -> Command,
     patience: Duration,
@@ -195,7 +195,7 @@ fn was_set_aside(path: &str) -> String {
     format!("A file that can make git run programs appeared meanwhile, and was renamed to {path}.")
 }
 
-fn lost(running: &RunningJob, intent: &Intent, spool: &Spool, output: &Output) -> Effect {
+fn lost(running: &RunningOperation, intent: &Intent, spool: &Spool, output: &Output) -> Effect {
     let mut effect =
         CallResult::unknown("the machine or the command's runner stopped while it ran").effect;
     effect.output_bytes = output.end;

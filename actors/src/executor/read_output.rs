@@ -5,9 +5,9 @@ use selvedge_core::{
     types::Outcome,
 };
 
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
-pub(super) fn run(running: &RunningJob, wanted: &ReadOutput) -> CallResult {
+pub(super) fn run(running: &RunningOperation, wanted: &ReadOutput) -> CallResult {
     let text = match running.services.store.kept_output(running.thread, &wanted.id) {
         Ok(text) => text,
         Err(error) => return CallResult::saying(Outcome::Failed, error.to_string()),

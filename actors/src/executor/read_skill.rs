@@ -4,9 +4,9 @@ use selvedge_core::{
     types::{Guide, Outcome},
 };
 
-use crate::{job::RunningJob, project};
+use crate::{operation::RunningOperation, project};
 
-pub(super) async fn run(running: &RunningJob, skill: &ReadSkill) -> CallResult {
+pub(super) async fn run(running: &RunningOperation, skill: &ReadSkill) -> CallResult {
     let mut words = project::skill_body(&running.confinement(), skill.path.clone()).await;
     let outcome = if words.instructions.is_empty() { Outcome::Failed } else { Outcome::Succeeded };
     let guide = words.instructions.pop().unwrap_or_else(|| Guide {

@@ -9,7 +9,7 @@ use selvedge_core::{
 };
 
 use super::program::{self, Ended, shell};
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const SEPARATOR: u8 = 0x1e;
@@ -21,7 +21,7 @@ printf '\036%s' "$errors"
 exit $status"#;
 
 pub(super) async fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     run: &RunHook,
 ) -> Result<CallResult> {

@@ -4,21 +4,21 @@ use std::{sync::Mutex, time::Duration};
 
 use futures::future::BoxFuture;
 use selvedge_core::{
-    owner::{CallResult, Intent, JobResult},
+    owner::{CallResult, Intent, OperationResult},
     tools::RunTask,
     types::{Outcome, TurnEnd},
 };
 
 use crate::{
     fleet::{Assignment, TaskId},
-    job::RunningJob,
+    operation::RunningOperation,
     sync::lock,
 };
 
 /// How long an interrupted task has to send what it has done.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
-pub(super) async fn run(running: &RunningJob, intent: &Intent, run: &RunTask) -> CallResult {
+pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTask) -> CallResult {
     let (Some(fleet), Some(delegated)) = (&running.services.fleet, &intent.delegated) else {
         return CallResult::unknown("this program was built without the fleet");
     };
@@ -26,7 +26,7 @@ pub(super) async fn run(running: &RunningJob, intent: &Intent, run: &RunTask) ->
     let import = |cursor, news| -> BoxFuture<'_, _> {
         Box::pin(async move {
             running.services.store.room().await;
-            (running.report)(JobResult::News { cursor, news: Box::new(news) }.into()).await
+            (running.report)(OperationResult::News { cursor, news: Box::new(news) }.into()).await
         })
     };
     let show = |activity| {

@@ -13,13 +13,13 @@ use super::{
     exec_command::conclude,
     program::{self, shell},
 };
-use crate::job::{JobOutput, RunningJob};
+use crate::operation::{OperationOutput, RunningOperation};
 
 /// A test that hangs must not take the whole night.
 const DEADLINE: Duration = Duration::from_secs(2 * 3600);
 const MAX_SETUP_OUTPUT_BYTES: usize = 2000;
 
-fn describe(running: &RunningJob, intent: &Intent, script: &str) -> Command {
+fn describe(running: &RunningOperation, intent: &Intent, script: &str) -> Command {
     let mut command =
         program::command(running, intent, [shell(), "-c", "--", script].map(String::from).into());
     command.limits.deadline = command.limits.deadline.min(DEADLINE);
@@ -27,19 +27,19 @@ fn describe(running: &RunningJob, intent: &Intent, script: &str) -> Command {
 }
 
 pub(super) async fn check(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     check: &RunCheck,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     let ended = program::run(running, intent, || describe(running, intent, &check.command)).await?;
     Ok(conclude(running, ended, DEFAULT_OUTPUT_BYTES))
 }
 
 pub(super) async fn set_up(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     setup: &SetUp,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     let with_source = || {
         let mut command = describe(running, intent, &setup.command);
         command.env.insert("SELVEDGE_SOURCE".into(), setup.source.to_string_lossy().into());
@@ -49,10 +49,10 @@ pub(super) async fn set_up(
 }
 
 pub(super) async fn typed(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     typed: &UserCommand,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     let with_deadline = || {
         let mut command = describe(running, intent, &typed.command);
         let timeout = typed.timeout_ms.map_or(Duration::MAX, Duration::from_millis);

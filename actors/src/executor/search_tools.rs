@@ -9,7 +9,7 @@ use selvedge_core::{
 };
 use serde_json::json;
 
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
 const MAX_FOUND: usize = 8;
 const MAX_DESCRIPTION_BYTES: usize = 4000;
@@ -24,7 +24,7 @@ fn score(tool: &ToolSpec, query: &str) -> usize {
 }
 
 pub(super) fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     search: &SearchTools,
 ) -> Result<CallResult> {

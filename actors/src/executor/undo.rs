@@ -6,17 +6,21 @@ use selvedge_core::{
 };
 
 use super::edit;
-use crate::job::{JobOutput, RunningJob};
+use crate::operation::{OperationOutput, RunningOperation};
 
 /// The plan holds each file as it is and as it is to be, and is synced with the intent.
-pub(super) async fn plan(running: &RunningJob, intent: &Intent, undo: &Undo) -> JobOutput {
+pub(super) async fn plan(
+    running: &RunningOperation,
+    intent: &Intent,
+    undo: &Undo,
+) -> OperationOutput {
     match running.workspace().plan_undo(intent.sandbox, undo.diffs.clone()).await {
         Ok(plan) => edit::inspected(plan),
         Err(error) => CallResult::saying(Outcome::Failed, error.to_string()).into(),
     }
 }
 
-pub(super) async fn run(running: &RunningJob, intent: &Intent) -> Result<CallResult> {
+pub(super) async fn run(running: &RunningOperation, intent: &Intent) -> Result<CallResult> {
     let (workspace, call) = (running.workspace(), intent.caller.idempotency_key);
     // After a crash some files may be back already, and they must not stay so alone.
     if let Err(error) = workspace.keep_copies(call, intent.changes.clone()).await

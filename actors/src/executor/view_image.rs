@@ -9,12 +9,16 @@ use selvedge_core::{
 use selvedge_sandbox::Files;
 
 use crate::{
-    job::{JobOutput, RunningJob},
     message::Message,
+    operation::{OperationOutput, RunningOperation},
     picture::MAX_IMAGE_BYTES,
 };
 
-pub(super) async fn run(running: &RunningJob, intent: &Intent, view: &ViewImage) -> JobOutput {
+pub(super) async fn run(
+    running: &RunningOperation,
+    intent: &Intent,
+    view: &ViewImage,
+) -> OperationOutput {
     let path = view.path.clone();
     let look = move |files: &Files| {
         let (mut result, blobs) = match load(files, &path) {
@@ -27,7 +31,7 @@ pub(super) async fn run(running: &RunningJob, intent: &Intent, view: &ViewImage)
             }
         };
         result.effect.enforced = Some(files.enforced());
-        JobOutput { result: result.into(), blobs }
+        OperationOutput { result: result.into(), blobs }
     };
     let looked = Files::confined(running.confinement().policy(intent.sandbox), look).await;
     looked.unwrap_or_else(|error| CallResult::not_run(Outcome::SandboxFailed, error).into())

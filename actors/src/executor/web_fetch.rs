@@ -8,16 +8,16 @@ use selvedge_core::{
 use selvedge_sandbox::fetcher;
 
 use super::{exec_command::conclude, program};
-use crate::job::{JobOutput, RunningJob};
+use crate::operation::{OperationOutput, RunningOperation};
 
 /// It includes the wait for a person who is asked about the host.
 const DEADLINE: Duration = Duration::from_secs(600);
 
 pub(super) async fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     fetch: &WebFetch,
-) -> Result<JobOutput> {
+) -> Result<OperationOutput> {
     let describe = || {
         let mut command = program::command(running, intent, fetcher(&fetch.url));
         command.limits.deadline = command.limits.deadline.min(DEADLINE);

@@ -14,15 +14,15 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use selvedge_core::{
     Error, Result,
-    owner::{CallResult, JobResult, workflow::Progress},
+    owner::{CallResult, OperationResult, workflow::Progress},
     tools::{HostStep, RunWorkflow, StepKind},
     types::{Outcome, UserRequest},
 };
 use tokio::sync::Notify;
 
 use crate::{
-    job::{JobOutput, RunningJob},
     message::Message,
+    operation::{OperationOutput, RunningOperation},
     sync::{blocking, lock},
     workflow::{Journal, Returned, Wanted, WorkflowContext},
 };
@@ -47,13 +47,13 @@ impl Wake for Bell {
 }
 
 struct Driver<'a> {
-    running: &'a RunningJob,
+    running: &'a RunningOperation,
     journal: Arc<Mutex<Journal>>,
     /// The position of the last record that the journal has read.
     read_to: u64,
 }
 
-pub(super) async fn run(running: &RunningJob, wanted: &RunWorkflow) -> Result<CallResult> {
+pub(super) async fn run(running: &RunningOperation, wanted: &RunWorkflow) -> Result<CallResult> {
     let mut driver = Driver { running, journal: Arc::default(), read_to: 0 };
     let working = async {
         let cause = match driver.drive(wanted).await? {
@@ -62,7 +62,7 @@ pub(super) async fn run(running: &RunningJob, wanted: &RunWorkflow) -> Result<Ca
             Returned::Unfit(cause) => cause,
         };
         driver.report(Progress::Stalls { cause }, Vec::new()).await;
-        // The report supersedes this job, unless the turn is ending.
+        // The report supersedes this operation, unless the turn is ending.
         pending().await
     };
     let stopped = || Ok(CallResult::saying(Outcome::Interrupted, "It was stopped."));
@@ -219,7 +219,11 @@ impl Driver<'_> {
     async fn report(&self, progress: Progress, blobs: Vec<Vec<u8>>) {
         self.stop_if_told().await;
         self.running.services.store.room().await;
-        (self.running.report)(JobOutput { result: JobResult::Workflow(progress), blobs }).await;
+        (self.running.report)(OperationOutput {
+            result: OperationResult::Workflow(progress),
+            blobs,
+        })
+        .await;
         self.stop_if_superseded().await;
         self.stop_if_told().await;
     }

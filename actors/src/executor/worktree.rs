@@ -4,14 +4,14 @@ use selvedge_core::{
     types::{Outcome, Worktree, WorktreeStage},
 };
 
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
 fn leaving(worktree: Worktree, outcome: Outcome, words: String) -> CallResult {
     CallResult { worktree: Some(worktree), ..CallResult::saying(outcome, words) }
 }
 
 pub(super) async fn check_out(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     wanted: &CheckOut,
 ) -> CallResult {
@@ -28,7 +28,7 @@ pub(super) async fn check_out(
 }
 
 pub(super) async fn collect(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     wanted: &CollectWorktree,
 ) -> CallResult {
@@ -46,7 +46,7 @@ pub(super) async fn collect(
     }
 }
 
-pub(super) async fn remove(running: &RunningJob, wanted: &RemoveWorktree) -> CallResult {
+pub(super) async fn remove(running: &RunningOperation, wanted: &RemoveWorktree) -> CallResult {
     let removed = Worktree { stage: WorktreeStage::Removed, ..wanted.worktree.clone() };
     match running.workspace().remove_worktree(removed.folder.clone()).await {
         Ok(()) => leaving(removed, Outcome::Succeeded, String::new()),

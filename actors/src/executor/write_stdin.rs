@@ -2,20 +2,20 @@ use std::{future::pending, io::ErrorKind, time::Duration};
 
 use selvedge_core::{
     Result,
-    owner::{CallResult, Intent, JobResult},
+    owner::{CallResult, Intent, OperationResult},
     tools::WriteStdin,
     types::Outcome,
 };
 use selvedge_sandbox::Found;
 
 use super::{exec_command::so_far, program::spool_of};
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
 pub(super) async fn run(
-    running: &RunningJob,
+    running: &RunningOperation,
     intent: &Intent,
     typing: &WriteStdin,
-) -> Result<JobResult> {
+) -> Result<OperationResult> {
     let spool = spool_of(running, intent);
     let typed =
         if typing.chars.is_empty() { Ok(()) } else { spool.type_in(typing.chars.as_bytes()) };

@@ -29,7 +29,7 @@ pub(crate) struct Present {
     pub status: Status,
     /// As the log has it.
     logged: Activity,
-    /// What a job knows and the log does not.
+    /// What an operation knows and the log does not.
     shown: Option<Activity>,
     /// The running turn, once the thread is loaded.
     pub turn: Option<TurnId>,

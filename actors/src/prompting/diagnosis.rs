@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use selvedge_core::{
-    owner::{JobResult, Sampling, Suspect},
+    owner::{OperationResult, Sampling, Suspect},
     types::{Fault, FaultKind, private::user_entry},
 };
 
@@ -23,16 +23,16 @@ pub(super) async fn diagnose(
     mut bare: Request,
     sampling: &Sampling,
     fault: Fault,
-) -> JobResult {
+) -> OperationResult {
     if sampling.untried_tools.is_empty() && !sampling.has_suspect_entries {
-        return JobResult::Faulted(fault);
+        return OperationResult::Faulted(fault);
     }
     bare.entries = vec![Arc::new(user_entry("Say OK."))];
     let mut prober = Prober { model, bare, accepted: 0 };
     match prober.find(&sampling.untried_tools).await {
-        Ok(suspect) => JobResult::Rejected { fault, suspect, probes: prober.accepted },
+        Ok(suspect) => OperationResult::Rejected { fault, suspect, probes: prober.accepted },
         // The provider has failed meanwhile, in a way that says nothing about the request.
-        Err(other) => JobResult::Faulted(other),
+        Err(other) => OperationResult::Faulted(other),
     }
 }
 

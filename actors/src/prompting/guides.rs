@@ -8,7 +8,7 @@ use selvedge_core::{
 };
 use selvedge_sandbox::Files;
 
-use crate::{job::RunningJob, project};
+use crate::{operation::RunningOperation, project};
 
 const MAX_WORDS: usize = 64;
 const MAX_AT_ONCE: usize = 8;
@@ -31,7 +31,11 @@ fn places(intent: &Intent) -> Vec<PathBuf> {
     }
 }
 
-pub(crate) async fn add_guides(running: &RunningJob, intent: &Intent, result: &mut CallResult) {
+pub(crate) async fn add_guides(
+    running: &RunningOperation,
+    intent: &Intent,
+    result: &mut CallResult,
+) {
     let words = project::beneath(&running.confinement(), &places(intent), &intent.guides).await;
     result.warnings.extend(words.warnings());
     result.guides.extend(words.instructions.into_iter().take(MAX_AT_ONCE));

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures::{Stream, StreamExt};
 use selvedge_core::{
     Result,
-    owner::{JobResult, Sampling},
+    owner::{OperationResult, Sampling},
     types::{
         private::{activity, user_entry},
         *,
@@ -16,9 +16,9 @@ use tracing::Instrument;
 
 use super::diagnosis;
 use crate::{
-    job::RunningJob,
     model::Request,
     observer::LiveText,
+    operation::RunningOperation,
     store::{Preamble, Store},
 };
 
@@ -49,7 +49,11 @@ struct Draft {
 }
 
 impl Sampler {
-    pub async fn sample(&mut self, running: &RunningJob, sampling: &Sampling) -> Result<JobResult> {
+    pub async fn sample(
+        &mut self,
+        running: &RunningOperation,
+        sampling: &Sampling,
+    ) -> Result<OperationResult> {
         let (store, digest) = (&running.services.store, sampling.system_prompt.blob);
         let (_, preamble) = match self.preamble.take().filter(|(cached, _)| *cached == digest) {
             Some(cached) => self.preamble.insert(cached),
@@ -68,7 +72,7 @@ impl Sampler {
             model: sampling.model.clone(),
             instructions: preamble.instructions.clone(),
             tools,
-            effort: running.job.settings.effort.clone(),
+            effort: running.operation.settings.effort.clone(),
             output_schema: sampling.options.output_schema.clone(),
             ..Request::default()
         };
@@ -84,12 +88,12 @@ impl Sampler {
         Ok(match respond(running, request, &mut drafts).await {
             Ok(response) => {
                 let announced = drafts.into_iter().filter_map(|draft| Some(draft.announced?.0));
-                JobResult::Responded { response, drafts: announced.collect() }
+                OperationResult::Responded { response, drafts: announced.collect() }
             }
             Err(fault) if fault.kind == FaultKind::Rejected && fault.cause.is_none() => {
                 diagnosis::diagnose(&*running.services.model, bare, sampling, fault).await
             }
-            Err(fault) => JobResult::Faulted(fault),
+            Err(fault) => OperationResult::Faulted(fault),
         })
     }
 }
@@ -109,10 +113,10 @@ fn newest_pictures(store: &Store, entries: &[Arc<Entry>]) -> HashMap<Digest, Vec
 }
 
 pub(crate) async fn summarise(
-    running: &RunningJob,
+    running: &RunningOperation,
     model: &ModelName,
     transcript: &str,
-) -> JobResult {
+) -> OperationResult {
     let entries = vec![Arc::new(user_entry(format!("The transcript:\n{transcript}")))];
     let request = Request {
         thread: running.thread,
@@ -121,13 +125,13 @@ pub(crate) async fn summarise(
         entries,
         ..Request::default()
     };
-    respond(running, request, &mut []).await.map_or_else(JobResult::Faulted, |response| {
-        JobResult::Responded { response, drafts: Vec::new() }
+    respond(running, request, &mut []).await.map_or_else(OperationResult::Faulted, |response| {
+        OperationResult::Responded { response, drafts: Vec::new() }
     })
 }
 
 async fn respond(
-    running: &RunningJob,
+    running: &RunningOperation,
     request: Request,
     drafts: &mut [Draft],
 ) -> std::result::Result<Response, Fault> {
@@ -140,7 +144,7 @@ async fn respond(
 }
 
 async fn read_stream(
-    running: &RunningJob,
+    running: &RunningOperation,
     request: Request,
     drafts: &mut [Draft],
 ) -> std::result::Result<Response, Fault> {
@@ -199,7 +203,7 @@ async fn read_stream(
 }
 
 async fn next_or_show_silence<S: Stream + Unpin>(
-    running: &RunningJob,
+    running: &RunningOperation,
     model: &ModelName,
     stream: &mut S,
 ) -> Option<S::Item> {
@@ -229,11 +233,13 @@ impl Draft {
         Self { body, start: start.into(), unsent: start.into(), announced: None }
     }
 
-    async fn flush(&mut self, running: &RunningJob) {
+    async fn flush(&mut self, running: &RunningOperation) {
         if self.announced.is_none() && !self.unsent.trim().is_empty() {
             let id = crate::random().into();
-            (running.report)(JobResult::Drafting { id, body: (self.body)(String::new()) }.into())
-                .await;
+            (running.report)(
+                OperationResult::Drafting { id, body: (self.body)(String::new()) }.into(),
+            )
+            .await;
             self.announced = running.feed.text(id).map(|live| (id, live));
         }
         if let Some((_, live)) = &self.announced {

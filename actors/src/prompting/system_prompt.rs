@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use selvedge_core::{
     Error, Result,
-    owner::JobResult,
+    owner::OperationResult,
     text::start_of,
     types::{ModelName, OfferedTool, SystemPrompt, ToolSource, private},
 };
@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{situation, toolset::Toolset};
 use crate::{
-    job::{JobOutput, RunningJob},
+    operation::{OperationOutput, RunningOperation},
     project::{self, Words},
     store::Preamble,
 };
@@ -22,13 +22,16 @@ const SUB_AGENT: &str = "You are a sub-agent. Your last message is the result th
 const SKILLS: &str = "Skills. When a task fits one, first read its file, and then follow that:";
 const MAX_ROLE_BYTES: usize = 1000;
 
-pub(crate) async fn gather(running: &RunningJob, situation: Option<&str>) -> Result<JobOutput> {
+pub(crate) async fn gather(
+    running: &RunningOperation,
+    situation: Option<&str>,
+) -> Result<OperationOutput> {
     let confinement = running.confinement();
     let situation = async {
         match situation {
             Some(earlier) => Some(earlier.into()),
             // Whoever replaces the instructions says all that is to be said.
-            None if running.job.settings.instructions.is_some() => None,
+            None if running.operation.settings.instructions.is_some() => None,
             None => Some(situation::describe(running).await),
         }
     };
@@ -60,20 +63,23 @@ pub(crate) async fn gather(running: &RunningJob, situation: Option<&str>) -> Res
         situation,
         ..SystemPrompt::new(blake3::hash(&blob), sent_bytes as u64 / 4, offered)
     };
-    Ok(JobOutput { result: JobResult::Gathered { system_prompt, warnings }, blobs: vec![blob] })
+    Ok(OperationOutput {
+        result: OperationResult::Gathered { system_prompt, warnings },
+        blobs: vec![blob],
+    })
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(value).map_err(|error| Error::Storage(error.to_string()))
 }
 
-fn sections(running: &RunningJob, tools: &Toolset, words: &Words) -> Vec<String> {
-    let (settings, guardrails) = (&running.job.settings, running.services.guardrails());
+fn sections(running: &RunningOperation, tools: &Toolset, words: &Words) -> Vec<String> {
+    let (settings, guardrails) = (&running.operation.settings, running.services.guardrails());
     let mut sections = vec![
         settings.instructions.as_deref().unwrap_or(INSTRUCTIONS).trim().into(),
         private::describe_sandbox(settings),
     ];
-    sections.extend(running.job.origin.lineage.as_ref().map(|_| SUB_AGENT.into()));
+    sections.extend(running.operation.origin.lineage.as_ref().map(|_| SUB_AGENT.into()));
     if tools.described.iter().any(|tool| tool.name == "spawn_agent") {
         let roles = words.roles.iter().chain(&guardrails.roles).chain(&settings.project.roles);
         for (name, role) in std::collections::BTreeMap::from_iter(roles) {
@@ -100,8 +106,8 @@ fn sections(running: &RunningJob, tools: &Toolset, words: &Words) -> Vec<String>
     sections
 }
 
-async fn windows(running: &RunningJob) -> Vec<(ModelName, u64)> {
-    let (settings, models) = (&running.job.settings, &running.services.model);
+async fn windows(running: &RunningOperation) -> Vec<(ModelName, u64)> {
+    let (settings, models) = (&running.operation.settings, &running.services.model);
     let names = || [&settings.model].into_iter().chain(&settings.fallbacks);
     futures::future::join_all(names().map(|name| models.discover(name))).await;
     names().filter_map(|name| Some((name.clone(), models.info(name).context_window?))).collect()

@@ -6,7 +6,7 @@ use selvedge_core::{
 };
 use serde_json::{Map, Value};
 
-use crate::job::RunningJob;
+use crate::operation::RunningOperation;
 
 const MAX_DESCRIBED: usize = 512;
 const MAX_SEARCHED: usize = 4096;
@@ -30,8 +30,8 @@ fn is_of_server(tool: &ToolSpec) -> bool {
 }
 
 impl Toolset {
-    pub async fn gather(running: &RunningJob) -> Self {
-        let (settings, mut set) = (&running.job.settings, Self::default());
+    pub async fn gather(running: &RunningOperation) -> Self {
+        let (settings, mut set) = (&running.operation.settings, Self::default());
         let mut external = Vec::new();
         for toolbox in &running.services.toolboxes {
             let variables = running.confinement().variables();
@@ -54,10 +54,10 @@ impl Toolset {
         let has = |need| match need {
             Need::Nothing => true,
             Need::Delegation => {
-                running.job.origin.depth() < running.services.guardrails().max_depth
+                running.operation.origin.depth() < running.services.guardrails().max_depth
             }
             Need::ManyTools => is_searched,
-            Need::User => running.job.origin.lineage.is_none(),
+            Need::User => running.operation.origin.lineage.is_none(),
             Need::Network => {
                 settings.network
                     || settings.sandbox == selvedge_core::types::SandboxMode::DangerFullAccess

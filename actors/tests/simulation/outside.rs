@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use selvedge_core::{
     owner::{
-        AgentFact, AgentMessage, CallResult, Fact, Input, Intent, JobResult, Record, Sampling,
-        Suspect, Work,
+        AgentFact, AgentMessage, CallResult, Fact, Input, Intent, OperationKind, OperationResult,
+        Record, Sampling, Suspect,
     },
     tools::{Action, ExecutorAction},
     types::*,
@@ -41,7 +41,7 @@ pub enum Spool {
     Lost,
 }
 
-fn ended(outcome: Outcome) -> Option<JobResult> {
+fn ended(outcome: Outcome) -> Option<OperationResult> {
     let mut result = CallResult::saying(outcome, "so it ended");
     result.effect.enforced = (outcome == Outcome::Succeeded).then_some(Enforced::UNCONFINED);
     // With this, a hook objects.
@@ -49,7 +49,7 @@ fn ended(outcome: Outcome) -> Option<JobResult> {
     Some(result.into())
 }
 
-fn leaving(stage: WorktreeStage) -> Option<JobResult> {
+fn leaving(stage: WorktreeStage) -> Option<OperationResult> {
     let worktree = Worktree {
         folder: "/trees/one".into(),
         subfolder: "part".into(),
@@ -64,25 +64,25 @@ fn leaving(stage: WorktreeStage) -> Option<JobResult> {
 
 impl World {
     pub fn work(&mut self, id: ThreadId, at: usize) {
-        let mut running = self.thread(id).jobs[at].clone();
+        let mut running = self.thread(id).operations[at].clone();
         let result = self.advance(id, &mut running);
-        self.thread(id).jobs[at] = running.clone();
+        self.thread(id).operations[at] = running.clone();
         if let Some(result) = result {
-            let (is_last, job) = (
+            let (is_last, operation) = (
                 !matches!(
                     result,
-                    JobResult::Drafting { .. }
-                        | JobResult::WantsHost(_)
-                        | JobResult::Workflow(_)
-                        | JobResult::News { .. }
+                    OperationResult::Drafting { .. }
+                        | OperationResult::WantsHost(_)
+                        | OperationResult::Workflow(_)
+                        | OperationResult::News { .. }
                 ),
-                running.job.id,
+                running.operation.id,
             );
-            if self.tell(id, Input::Report { job, result }) && is_last {
+            if self.tell(id, Input::Report { operation, result }) && is_last {
                 assert!(
-                    self.thread(id).state.jobs().all(|owed| owed.0 != job),
+                    self.thread(id).state.operations().all(|owed| owed.0 != operation),
                     "the result did not settle {:?}",
-                    running.job.work
+                    running.operation.kind
                 );
             }
         }
@@ -90,16 +90,18 @@ impl World {
 
     pub fn report_late(&mut self, id: ThreadId, running: &Running) {
         let before = self.tell(id, Input::Tick).then(|| self.thread(id).state.seq);
-        if before.is_some() && self.thread(id).state.jobs().all(|owed| owed.0 != running.job.id) {
+        if before.is_some()
+            && self.thread(id).state.operations().all(|owed| owed.0 != running.operation.id)
+        {
             let result = if self.rng.bool() {
                 ended(Outcome::Succeeded).unwrap()
             } else {
-                JobResult::Responded {
+                OperationResult::Responded {
                     response: Response::new([Said::Text("late".into())]),
                     drafts: Vec::new(),
                 }
             };
-            self.tell(id, Input::Report { job: running.job.id, result });
+            self.tell(id, Input::Report { operation: running.operation.id, result });
             assert!(
                 before.is_none_or(|seq| seq == self.thread(id).state.seq),
                 "a stale result was taken"
@@ -107,35 +109,41 @@ impl World {
         }
     }
 
-    fn advance(&mut self, id: ThreadId, running: &mut Running) -> Option<JobResult> {
-        Some(match running.job.work.clone() {
-            Work::Sample(_) | Work::Summarise { .. } if self.one_in(7) => {
-                JobResult::Faulted(self.fault())
+    fn advance(&mut self, id: ThreadId, running: &mut Running) -> Option<OperationResult> {
+        Some(match running.operation.kind.clone() {
+            OperationKind::Sample(_) | OperationKind::Summarise { .. } if self.one_in(7) => {
+                OperationResult::Faulted(self.fault())
             }
-            Work::Sample(sampling) if !self.calm && self.one_in(20) => {
+            OperationKind::Sample(sampling) if !self.calm && self.one_in(20) => {
                 let tools =
                     sampling.untried_tools.first().map(|it| Suspect::Tools(vec![it.clone()]));
                 let suspect = tools.unwrap_or(Suspect::Conversation);
-                JobResult::Rejected {
+                OperationResult::Rejected {
                     fault: Fault::new(FaultKind::Rejected, "no"),
                     suspect,
                     probes: 1,
                 }
             }
-            Work::Sample(sampling) => self.sample(id, running, &sampling),
-            Work::Summarise { .. } => JobResult::Responded {
+            OperationKind::Sample(sampling) => self.sample(id, running, &sampling),
+            OperationKind::Summarise { .. } => OperationResult::Responded {
                 response: Response::new([Said::Text("a summary".into())]),
                 drafts: Vec::new(),
             },
-            Work::Gather { .. } => self.gather(&running.job.settings),
-            Work::Inspect(_) if self.one_in(10) => ended(Outcome::Failed)?,
-            Work::Inspect(_) => JobResult::Inspected { changes: Vec::new(), diffs: Vec::new() },
-            Work::Perform(intent) | Work::Follow(intent) => self.perform(running, &intent)?,
-            Work::Diff { .. } => JobResult::Diffed { diff: Diff::default(), uncertain: Vec::new() },
+            OperationKind::Gather { .. } => self.gather(&running.operation.settings),
+            OperationKind::Inspect(_) if self.one_in(10) => ended(Outcome::Failed)?,
+            OperationKind::Inspect(_) => {
+                OperationResult::Inspected { changes: Vec::new(), diffs: Vec::new() }
+            }
+            OperationKind::Perform(intent) | OperationKind::Follow(intent) => {
+                self.perform(running, &intent)?
+            }
+            OperationKind::Diff { .. } => {
+                OperationResult::Diffed { diff: Diff::default(), uncertain: Vec::new() }
+            }
         })
     }
 
-    fn gather(&mut self, settings: &Settings) -> JobResult {
+    fn gather(&mut self, settings: &Settings) -> OperationResult {
         let offer = |name: &str, source, recovery| OfferedTool {
             name: name.into(),
             source,
@@ -155,7 +163,7 @@ impl World {
                 own.into_iter().chain(hosts).collect(),
             )
         };
-        JobResult::Gathered {
+        OperationResult::Gathered {
             system_prompt,
             warnings: self.one_in(8).then(|| "a warning".into()).into_iter().collect(),
         }
@@ -178,12 +186,17 @@ impl World {
         fault
     }
 
-    fn sample(&mut self, id: ThreadId, running: &mut Running, sampling: &Sampling) -> JobResult {
+    fn sample(
+        &mut self,
+        id: ThreadId,
+        running: &mut Running,
+        sampling: &Sampling,
+    ) -> OperationResult {
         let earlier = self.thread(id).last_request.replace(sampling.entries.clone());
         promises::hold_for_request(earlier, sampling);
         if running.drafts.is_empty() && self.one_in(3) {
             running.drafts.push(self.fresh());
-            return JobResult::Drafting {
+            return OperationResult::Drafting {
                 id: running.drafts[0],
                 body: Body::AgentMessage(String::new()),
             };
@@ -202,7 +215,7 @@ impl World {
                 [Ending::Refused("no".into()), Ending::WindowFull, Ending::Unknown("odd".into())];
             response.ending = self.rng.choice(endings).unwrap();
         }
-        JobResult::Responded { response, drafts: running.drafts.clone() }
+        OperationResult::Responded { response, drafts: running.drafts.clone() }
     }
 
     fn call(&mut self, id: ThreadId) -> Said {
@@ -264,10 +277,10 @@ impl World {
     }
 
     /// The executors' side of the recovery table.
-    fn perform(&mut self, running: &mut Running, intent: &Intent) -> Option<JobResult> {
+    fn perform(&mut self, running: &mut Running, intent: &Intent) -> Option<OperationResult> {
         let (key, yielded) = (
             intent.caller.idempotency_key,
-            Some(JobResult::Yielded { output: "so far".into(), read_to: 6 }),
+            Some(OperationResult::Yielded { output: "so far".into(), read_to: 6 }),
         );
         let Action::Executor(action) = &*intent.action else {
             panic!("{intent:?} is not for an executor")
@@ -286,7 +299,7 @@ impl World {
                     Spool::Ended(outcome) => return ended(outcome),
                     Spool::Running if is_models && !running.acted && self.one_in(8) => {
                         running.acted = true;
-                        return Some(JobResult::WantsHost(Host {
+                        return Some(OperationResult::WantsHost(Host {
                             name: "example.test".into(),
                             port: 443,
                         }));
@@ -297,18 +310,19 @@ impl World {
                         Outcome::Succeeded
                     }),
                     Spool::Lost => return ended(Outcome::Unknown),
-                    _ if running.job.stop => Spool::Ended(Outcome::Interrupted),
+                    _ if running.operation.stop => Spool::Ended(Outcome::Interrupted),
                     Spool::Ticket => {
                         *self.effects.entry(key).or_default() += 1;
                         Spool::Running
                     }
                     Spool::Running
-                        if matches!(running.job.work, Work::Perform(_)) && self.one_in(3) =>
+                        if matches!(running.operation.kind, OperationKind::Perform(_))
+                            && self.one_in(3) =>
                     {
                         return yielded;
                     }
                     Spool::Running
-                        if matches!(running.job.work, Work::Follow(_))
+                        if matches!(running.operation.kind, OperationKind::Follow(_))
                             && !self.calm
                             && !self.one_in(4) =>
                     {

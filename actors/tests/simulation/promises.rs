@@ -7,8 +7,8 @@ use std::{
 
 use selvedge_core::{
     owner::{
-        AgentFact, AgentMessage, CallFact, Fact, JobId, PromptFact, Record, Sampling, State,
-        ThreadFact, TurnFact, Work,
+        AgentFact, AgentMessage, CallFact, Fact, OperationId, OperationKind, PromptFact, Record,
+        Sampling, State, ThreadFact, TurnFact,
     },
     tools::{Action, Writes},
     types::*,
@@ -32,7 +32,9 @@ pub fn hold_for_record(before: &State, record: &Record) {
             );
         }
         Fact::ItemStarted(Item { body: Body::Report { .. }, .. }) => assert!(
-            before.jobs().all(|(job, _)| !matches!(job, JobId::Turn { .. })),
+            before
+                .operations()
+                .all(|(operation, _)| !matches!(operation, OperationId::Turn { .. })),
             "a result cut into a turn"
         ),
         _ => {}
@@ -41,8 +43,8 @@ pub fn hold_for_record(before: &State, record: &Record) {
 
 /// A call that may write runs alone, sessions apart.
 pub fn hold_for_jobs(thread: &Thread) {
-    let calls = thread.jobs.iter().filter_map(|it| {
-        if let Work::Perform(intent) = &it.job.work { Some(intent) } else { None }
+    let calls = thread.operations.iter().filter_map(|it| {
+        if let OperationKind::Perform(intent) = &it.operation.kind { Some(intent) } else { None }
     });
     let calls: Vec<_> = calls.collect();
     let writer = calls.iter().find(|call| {

@@ -1,7 +1,7 @@
 //! Other machines, which tell of a task, ask, are lost and start again.
 
 use selvedge_core::{
-    owner::{CallResult, Intent, JobResult},
+    owner::{CallResult, Intent, OperationResult},
     types::*,
 };
 use serde_json::json;
@@ -24,12 +24,12 @@ impl World {
         running: &mut Running,
         intent: &Intent,
         goal: Option<Goal>,
-    ) -> JobResult {
+    ) -> OperationResult {
         let delegated = intent.delegated.as_ref().unwrap();
-        // A job knows only the cursor that it began with, so some news comes twice.
+        // An operation knows only the cursor that it began with, so some news comes twice.
         running.records_read += 1;
         let count = delegated.cursor.count + running.records_read;
-        if !self.calm && !running.job.stop && !self.one_in(4) {
+        if !self.calm && !running.operation.stop && !self.one_in(4) {
             let id = self.fresh::<ItemId>();
             let said = json!({ "id": id, "turn": id, "body": Body::AgentMessage("so far".into()), "abandoned": false, "receipt": null });
             let mut news = News {
@@ -39,13 +39,13 @@ impl World {
                 ..News::default()
             };
             news.usage.input = 100 * (count % RECORDS_IN_AN_ATTEMPT);
-            return JobResult::News {
+            return OperationResult::News {
                 cursor: Cursor { position: count, count },
                 news: Box::new(news),
             };
         }
         let (end, outcome) = match () {
-            () if running.job.stop => (Some(TurnEnd::Interrupted), Outcome::Interrupted),
+            () if running.operation.stop => (Some(TurnEnd::Interrupted), Outcome::Interrupted),
             () if self.one_in(6) => (None, Outcome::Unknown),
             () => (Some(TurnEnd::Completed), Outcome::Succeeded),
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use selvedge_core::{
     owner::{
-        CallFact, CallResult, Fact, Input, JobResult,
+        CallFact, CallResult, Fact, Input, OperationResult,
         workflow::{Progress, WorkflowFact},
     },
     tools::{HostStep, StepKind},
@@ -88,8 +88,8 @@ impl World {
         HostStep { position, name: "step".into(), is_clean_up: self.rng.bool(), kind }
     }
 
-    pub fn run_code(&mut self, id: ThreadId, running: &mut Running) -> Option<JobResult> {
-        if running.job.stop {
+    pub fn run_code(&mut self, id: ThreadId, running: &mut Running) -> Option<OperationResult> {
+        if running.operation.stop {
             return Some(CallResult::saying(Outcome::Interrupted, "stopped").into());
         }
         let journal = self.journal(id);
@@ -115,6 +115,6 @@ impl World {
             }
             None => Progress::Waits { seen: journal.opened - journal.open.len() as u64 },
         };
-        Some(JobResult::Workflow(progress))
+        Some(OperationResult::Workflow(progress))
     }
 }

@@ -11,8 +11,8 @@ use fastrand::Rng;
 use selvedge_core::{
     governor::Governor,
     owner::{
-        self, AgentFact, AgentLimits, AgentMessage, CallFact, Context, Fact, Input, Job, JobId,
-        PromptFact, Record, State, Work,
+        self, AgentFact, AgentLimits, AgentMessage, CallFact, Context, Fact, Input, Operation,
+        OperationId, OperationKind, PromptFact, Record, State,
     },
     types::*,
 };
@@ -48,7 +48,7 @@ pub struct Thread {
     pub client: Client,
     checkpoint: Option<Vec<u8>>,
     pub state: State,
-    pub jobs: Vec<Running>,
+    pub operations: Vec<Running>,
     /// Work that was called off, whose result may still arrive.
     pub stale: Vec<Running>,
     begun_up_to: u64,
@@ -57,7 +57,7 @@ pub struct Thread {
 
 #[derive(Clone)]
 pub struct Running {
-    pub job: Job,
+    pub operation: Operation,
     pub first_attempt: bool,
     pub acted: bool,
     pub drafts: Vec<ItemId>,
@@ -91,19 +91,22 @@ impl Thread {
     }
 
     fn deploy(&mut self, id: ThreadId) {
-        let owed: Vec<(JobId, bool)> = self.state.jobs().collect();
-        self.stale
-            .extend(self.jobs.extract_if(.., |it| owed.iter().all(|(id, _)| *id != it.job.id)));
+        let owed: Vec<(OperationId, bool)> = self.state.operations().collect();
+        self.stale.extend(
+            self.operations.extract_if(.., |it| owed.iter().all(|(id, _)| *id != it.operation.id)),
+        );
         let begun_up_to = self.begun_up_to;
-        for (job, stop) in owed {
-            if let Some(running) = self.jobs.iter_mut().find(|it| it.job.id == job) {
-                running.job.stop = stop;
+        for (operation, stop) in owed {
+            if let Some(running) =
+                self.operations.iter_mut().find(|it| it.operation.id == operation)
+            {
+                running.operation.stop = stop;
                 continue;
             }
-            self.begun_up_to = self.begun_up_to.max(job.since());
-            self.jobs.push(Running {
-                job: self.state.job(id, job).expect("an owed job has work"),
-                first_attempt: job.since() > begun_up_to,
+            self.begun_up_to = self.begun_up_to.max(operation.since());
+            self.operations.push(Running {
+                operation: self.state.operation(id, operation).expect("an owed operation has work"),
+                first_attempt: operation.since() > begun_up_to,
                 acted: false,
                 drafts: Vec::new(),
                 closures_run: HashSet::new(),
@@ -253,13 +256,13 @@ impl World {
         let ids: Vec<_> = self.threads.keys().copied().collect();
         for thread in self.threads.values_mut() {
             assert_eq!(thread.recovered(), thread.state, "replay differs from life");
-            let is_call = |it: &&Running| matches!(it.job.work, Work::Perform(_));
-            let cut = thread.jobs.iter().filter(is_call).count();
+            let is_call = |it: &&Running| matches!(it.operation.kind, OperationKind::Perform(_));
+            let cut = thread.operations.iter().filter(is_call).count();
             self.most_calls_cut_at_once = self.most_calls_cut_at_once.max(cut);
             self.crashes_with_timers +=
                 u64::from(thread.state.wake_at().is_some_and(|at| at < self.now + 60_000));
             thread.client.is_connected = false;
-            (thread.jobs, thread.stale, thread.begun_up_to) =
+            (thread.operations, thread.stale, thread.begun_up_to) =
                 (Vec::new(), Vec::new(), thread.state.seq);
         }
         for id in ids {
@@ -284,12 +287,12 @@ impl World {
         match self.rng.u32(..100) {
             0 => self.crash(),
             1 => {
-                self.thread(id).jobs.retain(|it| it.job.turn.is_none());
+                self.thread(id).operations.retain(|it| it.operation.turn.is_none());
                 self.tell(id, Input::Restarted);
             }
             2..6 => {
-                if let Some(job) = self.thread(id).stale.pop() {
-                    self.report_late(id, &job);
+                if let Some(operation) = self.thread(id).stale.pop() {
+                    self.report_late(id, &operation);
                 }
             }
             6..20 => self.act_as_user(id),
@@ -303,16 +306,17 @@ impl World {
     /// Lets one thing happen that needs no user. Returns whether there was one.
     fn progress(&mut self) -> bool {
         let busy = self.threads.iter().filter(|(_, it)| {
-            !it.jobs.is_empty()
+            !it.operations.is_empty()
                 || !it.mail.is_empty()
                 || it.state.wake_at().is_some_and(|at| at <= self.now)
         });
         let Some(id) = self.rng.choice(busy.map(|(id, _)| *id).collect::<Vec<_>>()) else {
             return false;
         };
-        let (jobs, message) = (self.thread(id).jobs.len(), self.thread(id).mail.front().cloned());
-        match (self.rng.usize(..=jobs), message) {
-            (at, _) if at < jobs => self.work(id, at),
+        let (operations, message) =
+            (self.thread(id).operations.len(), self.thread(id).mail.front().cloned());
+        match (self.rng.usize(..=operations), message) {
+            (at, _) if at < operations => self.work(id, at),
             (_, Some(message)) => _ = self.tell(id, Input::Receive { message }),
             _ => _ = self.tell(id, Input::Tick),
         }

@@ -1,8 +1,8 @@
 //! What a thread can be told, and which machine decides on it.
 
 use super::{
-    AgentMessage, Context, Fact, JobId, JobResult, PromptFact, State, ThreadFact, agents, call,
-    thread, turn,
+    AgentMessage, Context, Fact, OperationId, OperationResult, PromptFact, State, ThreadFact,
+    agents, call, thread, turn,
 };
 use super::{goal, remote, schedule, workflow};
 use crate::types::Goal;
@@ -60,9 +60,9 @@ pub enum Input {
     StopSession { session: Option<SessionId> },
     /// Another thread of its tree wrote.
     Receive { message: AgentMessage },
-    /// A job has a result.
-    Report { job: JobId, result: JobResult },
-    /// Whoever had its jobs has died.
+    /// An operation has a result.
+    Report { operation: OperationId, result: OperationResult },
+    /// Whoever had its operations has died.
     Restarted,
     /// They die too often, for this reason.
     Abort { cause: String },
@@ -175,9 +175,15 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         Input::StopSession { session } => {
             call::stop_sessions(state, |_, id| session.is_none_or(|wanted| wanted == id))
         }
-        Input::Report { job, .. } if !state.jobs().any(|(owed, _)| owed == job) => Vec::new(),
-        Input::Report { job: JobId::Turn { .. }, result } => turn::take_result(state, result, cx),
-        Input::Report { job: JobId::Call { id, .. }, result } => {
+        Input::Report { operation, .. }
+            if !state.operations().any(|(owed, _)| owed == operation) =>
+        {
+            Vec::new()
+        }
+        Input::Report { operation: OperationId::Turn { .. }, result } => {
+            turn::take_result(state, result, cx)
+        }
+        Input::Report { operation: OperationId::Call { id, .. }, result } => {
             call::take_result(state, id, result, cx)
         }
         Input::Restarted => {

@@ -11,7 +11,7 @@ mod fact;
 pub mod goal;
 pub mod hooks;
 mod input;
-mod job;
+mod operation;
 pub mod prompt;
 pub mod remote;
 pub mod schedule;
@@ -27,7 +27,10 @@ pub use self::{
     context::{AgentLimits, Context, Spending},
     fact::{Fact, Record},
     input::{Input, Route},
-    job::{CallResult, CommandOutput, Intent, Job, JobId, JobResult, Sampling, Suspect, Work},
+    operation::{
+        CallResult, CommandOutput, Intent, Operation, OperationId, OperationKind, OperationResult,
+        Sampling, Suspect,
+    },
     prompt::PromptFact,
     state::{OpenItem, State, apply},
     thread::{Summary, ThreadFact},

@@ -1,6 +1,6 @@
 //! What a thread waits for. A wait is in the state and needs no actor: whatever ends it comes as an input.
 
-use super::{JobId, State, call::Call};
+use super::{OperationId, State, call::Call};
 use crate::types::{AskId, Millis, SpoolId};
 
 /// One thing that a thread waits for.
@@ -34,9 +34,11 @@ impl State {
 
     /// Whether it does more than wait, and so has to be in memory.
     pub fn needs_actor(&self) -> bool {
-        self.jobs().any(|(job, _)| match job {
-            JobId::Turn { .. } => true,
-            JobId::Call { id, .. } => self.calls.get(id).is_some_and(|call| call.wait().is_none()),
+        self.operations().any(|(operation, _)| match operation {
+            OperationId::Turn { .. } => true,
+            OperationId::Call { id, .. } => {
+                self.calls.get(id).is_some_and(|call| call.wait().is_none())
+            }
         })
     }
 }

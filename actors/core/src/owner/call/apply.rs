@@ -111,7 +111,7 @@ fn advance(
     Some(call)
 }
 
-/// Has the call's job handed out again, with what is new.
+/// Has the call's operation handed out again, with what is new.
 pub(in crate::owner) fn renew(state: &mut State, id: CallId) {
     advance(state, id, |call| Some(call.stage.clone()));
 }

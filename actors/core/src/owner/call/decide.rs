@@ -8,7 +8,7 @@ use super::{
 };
 use crate::owner::{Wait, goal, remote, workflow};
 use crate::{
-    owner::{CallResult, Context, Fact, JobResult, State, TurnFact, agents},
+    owner::{CallResult, Context, Fact, OperationResult, State, TurnFact, agents},
     tools::{self, Action, ExecutorAction, OwnerAction, Recover},
     types::*,
 };
@@ -159,31 +159,31 @@ fn wake(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
 pub(in crate::owner) fn take_result(
     state: &State,
     id: CallId,
-    result: JobResult,
+    result: OperationResult,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
     let Some(call) = state.calls.get(id) else { return Vec::new() };
     match (result, call.session()) {
-        (JobResult::Inspected { changes, diffs }, _) => inspected(call, changes, diffs),
-        (JobResult::Yielded { output, read_to }, _) => {
+        (OperationResult::Inspected { changes, diffs }, _) => inspected(call, changes, diffs),
+        (OperationResult::Yielded { output, read_to }, _) => {
             session::still_running(state, call, &output, read_to, cx)
         }
-        (JobResult::Workflow(progress), _) => workflow::take_progress(state, progress, cx),
-        (JobResult::News { cursor, news }, _) => remote::import(state, cursor, *news, cx),
-        (JobResult::WantsHost(host), _) => super::hosts::want(state, call, host, cx),
-        (JobResult::Finished(result), Some(open)) => {
+        (OperationResult::Workflow(progress), _) => workflow::take_progress(state, progress, cx),
+        (OperationResult::News { cursor, news }, _) => remote::import(state, cursor, *news, cx),
+        (OperationResult::WantsHost(host), _) => super::hosts::want(state, call, host, cx),
+        (OperationResult::Finished(result), Some(open)) => {
             [approval::withdraw(state, call), session::end(state, call, open, *result, cx)].concat()
         }
-        (JobResult::Finished(result), None) => {
+        (OperationResult::Finished(result), None) => {
             [approval::withdraw(state, call), settle(state, call, *result, cx)].concat()
         }
         (
-            JobResult::Gathered { .. }
-            | JobResult::Drafting { .. }
-            | JobResult::Responded { .. }
-            | JobResult::Faulted(_)
-            | JobResult::Rejected { .. }
-            | JobResult::Diffed { .. },
+            OperationResult::Gathered { .. }
+            | OperationResult::Drafting { .. }
+            | OperationResult::Responded { .. }
+            | OperationResult::Faulted(_)
+            | OperationResult::Rejected { .. }
+            | OperationResult::Diffed { .. },
             _,
         ) => Vec::new(),
     }

@@ -8,7 +8,7 @@
 //! | `Judging`, `Asking` | `Permitted` | `Permitted` |
 //! | `Permitted` | `Intended` | `Intended`: only now may it touch the world |
 //! | `Intended` | `Detached` | `Session`: the model has its result, and the command goes on |
-//! | `Intended`, `Session` | `HostAsked`, then `HostAnswered` | the same; its job is handed out again, with the answer |
+//! | `Intended`, `Session` | `HostAsked`, then `HostAnswered` | the same; its operation is handed out again, with the answer |
 //! | any | its item ends, with its receipt | `Settled`, or gone if no model waits for it |
 //! | `Settled` | `Returned` | gone |
 //! | `Session` | `SessionEnded` | gone |

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::CallFact;
 use crate::types::Host;
 use crate::{
-    owner::{Fact, Intent, JobId, State, Wait, Work},
+    owner::{Fact, Intent, OperationId, OperationKind, State, Wait},
     tools::{Access, Action, OwnerAction, Scope},
     types::*,
 };
@@ -200,9 +200,9 @@ impl Call {
         state.turn.as_ref().filter(|turn| Some(turn.id) == self.blocked_turn())?.ending()
     }
 
-    pub(in crate::owner) fn job(&self, state: &State) -> Option<(JobId, bool)> {
+    pub(in crate::owner) fn operation(&self, state: &State) -> Option<(OperationId, bool)> {
         let stop = match &self.stage {
-            // A workflow's own job carries out its steps.
+            // A workflow's own operation carries out its steps.
             Stage::Intended { .. } if self.action.step().is_some() => return None,
             Stage::Intended { .. }
                 if state.is_suspended()
@@ -217,10 +217,10 @@ impl Call {
                 return None;
             }
         };
-        Some((JobId::Call { id: self.id, since: self.since }, stop))
+        Some((OperationId::Call { id: self.id, since: self.since }, stop))
     }
 
-    pub(in crate::owner) fn work(&self, state: &State, thread: ThreadId) -> Option<Work> {
+    pub(in crate::owner) fn work(&self, state: &State, thread: ThreadId) -> Option<OperationKind> {
         let typed_at = self.action.typing().and_then(|typing| state.calls.session(typing.session));
         let sandbox = self.permit().map(|permit| permit.sandbox);
         let intent = Intent {
@@ -249,9 +249,9 @@ impl Call {
                 .is_some_and(|it| it.writes.is_first_command(self.id)),
         };
         match self.stage {
-            Stage::Inspecting => Some(Work::Inspect(intent)),
-            Stage::Intended { .. } => Some(Work::Perform(intent)),
-            Stage::Session { .. } => Some(Work::Follow(intent)),
+            Stage::Inspecting => Some(OperationKind::Inspect(intent)),
+            Stage::Intended { .. } => Some(OperationKind::Perform(intent)),
+            Stage::Session { .. } => Some(OperationKind::Follow(intent)),
             Stage::Judging | Stage::Asking { .. } | Stage::Permitted { .. } | Stage::Settled => {
                 None
             }

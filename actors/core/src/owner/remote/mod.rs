@@ -4,7 +4,7 @@
 //! | From | On | To |
 //! |---|---|---|
 //! | no task | the turn would ask the model: `Pledged` its share, and the call opens | a task |
-//! | a task | input, an answer, new settings, an interrupt: `Ordered` | the same; its job is handed out again |
+//! | a task | input, an answer, new settings, an interrupt: `Ordered` | the same; its operation is handed out again |
 //! | a task | news: `Imported`, with its items, asks and cost | the same |
 //! | a task | the call's receipt | no task, and the turn ends |
 

@@ -9,7 +9,7 @@ use crate::owner::goal;
 use crate::owner::hooks::{self, Passage};
 use crate::{
     Error, Result,
-    owner::{Context, Fact, JobResult, PromptFact, State, call, input::warning},
+    owner::{Context, Fact, OperationResult, PromptFact, State, call, input::warning},
     types::*,
 };
 
@@ -170,42 +170,46 @@ pub(in crate::owner) fn running(state: &State, expected: Option<TurnId>) -> Resu
 
 pub(in crate::owner) fn take_result(
     state: &State,
-    result: JobResult,
+    result: OperationResult,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
     let Some(turn) = &state.turn else { return Vec::new() };
     let is_summarising = turn.phase() == Some(Phase::Summarise);
     match result {
-        JobResult::Gathered { system_prompt, warnings } => {
+        OperationResult::Gathered { system_prompt, warnings } => {
             let mut facts: Vec<_> = warnings.into_iter().map(warning).collect();
             facts.extend(compaction::fit_to(state, &system_prompt));
             facts.push(PromptFact::Gathered { system_prompt: system_prompt.into() }.into());
             facts
         }
-        JobResult::Drafting { id, body } => vec![Fact::ItemStarted(Item::new(id, turn.id, body))],
-        JobResult::Responded { response, .. } if is_summarising => {
+        OperationResult::Drafting { id, body } => {
+            vec![Fact::ItemStarted(Item::new(id, turn.id, body))]
+        }
+        OperationResult::Responded { response, .. } if is_summarising => {
             compaction::finish(state, Ok(response), cx)
         }
-        JobResult::Responded { response, drafts } => {
+        OperationResult::Responded { response, drafts } => {
             sampling::respond(state, turn, response, &drafts, cx)
         }
-        JobResult::Faulted(fault)
+        OperationResult::Faulted(fault)
             if is_summarising && !retrying::is_worth_repeating(state, turn, &fault) =>
         {
             compaction::finish(state, Err(fault), cx)
         }
-        JobResult::Faulted(fault) => sampling::fault(state, turn, &fault, cx),
-        JobResult::Rejected { fault, suspect, probes } => [
+        OperationResult::Faulted(fault) => sampling::fault(state, turn, &fault, cx),
+        OperationResult::Rejected { fault, suspect, probes } => [
             spending::used_by_probes(state, probes, cx),
             sampling::rejected(state, turn, &fault, suspect, cx),
         ]
         .concat(),
-        JobResult::Diffed { diff, uncertain } => vec![TurnFact::Diffed { diff, uncertain }.into()],
-        JobResult::Inspected { .. }
-        | JobResult::Yielded { .. }
-        | JobResult::WantsHost(_)
-        | JobResult::Workflow(_)
-        | JobResult::News { .. }
-        | JobResult::Finished(_) => Vec::new(),
+        OperationResult::Diffed { diff, uncertain } => {
+            vec![TurnFact::Diffed { diff, uncertain }.into()]
+        }
+        OperationResult::Inspected { .. }
+        | OperationResult::Yielded { .. }
+        | OperationResult::WantsHost(_)
+        | OperationResult::Workflow(_)
+        | OperationResult::News { .. }
+        | OperationResult::Finished(_) => Vec::new(),
     }
 }

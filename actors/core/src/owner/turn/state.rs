@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Phase, WriteLog, budget, compaction, mending};
 use crate::{
-    owner::{JobId, Sampling, State, Work},
+    owner::{OperationId, OperationKind, Sampling, State},
     types::*,
 };
 
@@ -31,7 +31,7 @@ pub struct Turn {
     pub(super) counted_to: Millis,
 }
 
-/// Where a turn is. `since` is the position of the record that called for a job.
+/// Where a turn is. `since` is the position of the record that called for an operation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::owner) enum Step {
     /// The model has answered all that is in the prompt.
@@ -132,12 +132,12 @@ impl Turn {
         retry.into_iter().chain(budget::deadline(state, self))
     }
 
-    pub(in crate::owner) fn job(&self) -> Option<(JobId, bool)> {
+    pub(in crate::owner) fn operation(&self) -> Option<(OperationId, bool)> {
         match self.step {
-            Step::Running { since, .. } => Some((JobId::Turn { since }, false)),
+            Step::Running { since, .. } => Some((OperationId::Turn { since }, false)),
             // Like all of an ending turn's work, it does not wait for a slot.
             Step::Ending { diff: Diffing::Running { since }, .. } => {
-                Some((JobId::Turn { since }, true))
+                Some((OperationId::Turn { since }, true))
             }
             Step::Answered
             | Step::Unanswered
@@ -147,11 +147,11 @@ impl Turn {
         }
     }
 
-    pub(in crate::owner) fn work(&self, state: &State) -> Option<Work> {
+    pub(in crate::owner) fn work(&self, state: &State) -> Option<OperationKind> {
         let model = state.model().clone();
         Some(match self.phase().unwrap_or(Phase::Diff) {
-            Phase::Gather => Work::Gather { situation: state.prompt.situation.clone() },
-            Phase::Sample => Work::Sample(Sampling {
+            Phase::Gather => OperationKind::Gather { situation: state.prompt.situation.clone() },
+            Phase::Sample => OperationKind::Sample(Sampling {
                 model,
                 system_prompt: state.prompt.system.clone()?,
                 entries: state.prompt.entries.clone(),
@@ -162,9 +162,9 @@ impl Turn {
                 has_suspect_entries: mending::has_suspects(state),
             }),
             Phase::Summarise => {
-                Work::Summarise { model, transcript: compaction::transcript(state) }
+                OperationKind::Summarise { model, transcript: compaction::transcript(state) }
             }
-            Phase::Diff => Work::Diff { turn: self.id, writes: self.writes.clone() },
+            Phase::Diff => OperationKind::Diff { turn: self.id, writes: self.writes.clone() },
         })
     }
 }

@@ -3,14 +3,14 @@
 use super::{WorkflowFact, state::Code};
 use crate::{
     Result, invalid,
-    owner::{AgentFact, CallResult, Context, Fact, JobResult, State, call, turn},
+    owner::{AgentFact, CallResult, Context, Fact, OperationResult, State, call, turn},
     tools::HostStep,
     types::*,
 };
 
 const MAX_SIGNALS: usize = 1024;
 
-/// What the host's code has come to. Its job goes on.
+/// What the host's code has come to. Its operation goes on.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant's line covers its fields")]
 pub enum Progress {
@@ -45,7 +45,7 @@ pub(in crate::owner) fn take_progress(
         Progress::Steps { opened, ended } => {
             let id = |position| HostStep::id(cx.thread, position);
             let ends = ended.into_iter().flat_map(|(at, result)| {
-                call::take_result(state, id(at), JobResult::from(result), cx)
+                call::take_result(state, id(at), OperationResult::from(result), cx)
             });
             let new = opened.into_iter().filter(|step| step.position >= workflow.steps_opened);
             ends.chain(new.map(|step| call::open(id(step.position), CallOrigin::Host, step.into())))

@@ -4,7 +4,7 @@
 //! | From | On | To |
 //! |---|---|---|
 //! | | `Started`, with the turn and the call | running |
-//! | running | the code only waits: `Suspended` | suspended: its call has no job |
+//! | running | the code only waits: `Suspended` | suspended: its call has no operation |
 //! | suspended | a step's receipt | running: the code is replayed |
 //! | running | the code does not match its journal, panics or is missing: `Stalled` | stalled |
 //! | stalled | the thread is loaded, or retried: `Resumed` | running |

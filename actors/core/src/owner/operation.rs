@@ -10,9 +10,9 @@ const MAX_DETAIL_BYTES: usize = 2000;
 
 /// Something that an actor is to do, with all that it needs.
 #[derive(Debug, Clone)]
-pub struct Job {
+pub struct Operation {
     /// Goes back with the result, so that a stale one can be told.
-    pub id: JobId,
+    pub id: OperationId,
     /// The turn whose actor it runs under, if any.
     pub turn: Option<TurnId>,
     /// Whether it is to be cut short.
@@ -22,20 +22,20 @@ pub struct Job {
     /// The thread's origin.
     pub origin: Json<Origin>,
     /// What to do.
-    pub work: Work,
+    pub kind: OperationKind,
 }
 
-/// Names a job. `since` is the position of the record that called for it.
+/// Names an operation. `since` is the position of the record that called for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the type's line covers the fields")]
-pub enum JobId {
+pub enum OperationId {
     /// A step of the running turn.
     Turn { since: u64 },
     /// A stage of a call.
     Call { id: CallId, since: u64 },
 }
 
-impl JobId {
+impl OperationId {
     /// The position of the record that called for it.
     pub fn since(self) -> u64 {
         let (Self::Turn { since } | Self::Call { since, .. }) = self;
@@ -43,10 +43,10 @@ impl JobId {
     }
 }
 
-/// What a job is.
+/// What an operation is.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant's line covers its fields")]
-pub enum Work {
+pub enum OperationKind {
     /// Gather instructions and tools. What was said of the `situation` before is said again, for the cache's sake.
     Gather { situation: Option<String> },
     /// Ask the model.
@@ -130,13 +130,13 @@ pub struct Intent {
     pub delegated: Option<super::remote::Delegated>,
 }
 
-/// What came of a job.
+/// What came of an operation.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant's line covers its fields")]
-pub enum JobResult {
+pub enum OperationResult {
     /// The instructions and tools, with warnings.
     Gathered { system_prompt: SystemPrompt, warnings: Vec<String> },
-    /// The model has begun a message or its reasoning. The job goes on.
+    /// The model has begun a message or its reasoning. The operation goes on.
     Drafting { id: ItemId, body: Body },
     /// The provider rejected the request. Finding out why took this many small ones that it accepted.
     Rejected { fault: Fault, suspect: Suspect, probes: u64 },
@@ -150,11 +150,11 @@ pub enum JobResult {
     Inspected { changes: Vec<PlannedChange>, diffs: Vec<FileDiff> },
     /// The command still runs, having written this, up to this byte.
     Yielded { output: String, read_to: u64 },
-    /// The command wants this host. The job goes on.
+    /// The command wants this host. The operation goes on.
     WantsHost(Host),
-    /// A workflow's code has come this far. The job goes on.
+    /// A workflow's code has come this far. The operation goes on.
     Workflow(super::workflow::Progress),
-    /// A worker has told of its task. The job goes on.
+    /// A worker has told of its task. The operation goes on.
     News { cursor: Cursor, news: Box<News> },
     /// The call ended.
     Finished(Box<CallResult>),
@@ -220,35 +220,35 @@ impl CallResult {
     }
 }
 
-impl From<CallResult> for JobResult {
+impl From<CallResult> for OperationResult {
     fn from(result: CallResult) -> Self {
         Self::Finished(Box::new(result))
     }
 }
 
 impl State {
-    /// Every job that is owed, with whether it is to be cut short.
-    pub fn jobs(&self) -> impl Iterator<Item = (JobId, bool)> {
-        let of_turn = self.turn.iter().filter_map(|turn| turn.job());
-        of_turn.chain(self.calls.open.iter().filter_map(|call| call.job(self)))
+    /// Every operation that is owed, with whether it is to be cut short.
+    pub fn operations(&self) -> impl Iterator<Item = (OperationId, bool)> {
+        let of_turn = self.turn.iter().filter_map(|turn| turn.operation());
+        of_turn.chain(self.calls.open.iter().filter_map(|call| call.operation(self)))
     }
 
-    /// The job that `id` names, if it is still owed.
-    pub fn job(&self, thread: ThreadId, id: JobId) -> Option<Job> {
-        let (_, stop) = self.jobs().find(|(owed, _)| *owed == id)?;
+    /// The operation that `id` names, if it is still owed.
+    pub fn operation(&self, thread: ThreadId, id: OperationId) -> Option<Operation> {
+        let (_, stop) = self.operations().find(|(owed, _)| *owed == id)?;
         let (turn, work) = match id {
-            JobId::Turn { .. } => (self.active_turn(), self.turn.as_ref()?.work(self)?),
-            JobId::Call { id, .. } => {
+            OperationId::Turn { .. } => (self.active_turn(), self.turn.as_ref()?.work(self)?),
+            OperationId::Call { id, .. } => {
                 let call = self.calls.get(id)?;
                 (call.blocked_turn(), call.work(self, thread)?)
             }
         };
         let (mut settings, origin) = (self.settings().clone(), self.origin().clone());
-        if let Work::Inspect(intent) | Work::Perform(intent) = &work
+        if let OperationKind::Inspect(intent) | OperationKind::Perform(intent) = &work
             && let Some(folder) = intent.action.tool().folder()
         {
             settings = Settings { cwd: folder.into(), ..Settings::clone(&settings) }.into();
         }
-        Some(Job { id, turn, stop, settings, origin, work })
+        Some(Operation { id, turn, stop, settings, origin, kind: work })
     }
 }

@@ -1,10 +1,10 @@
-//! A job in the hands of whoever does it.
+//! An operation in the hands of whoever does it.
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use selvedge_core::{
-    owner::{CallResult, Job, JobResult},
+    owner::{CallResult, Operation, OperationResult},
     types::ThreadId,
 };
 use selvedge_storage::Committed;
@@ -15,18 +15,18 @@ use crate::{
     confinement::Confinement, memo::Memo, observer::Feed, services::Services, workspace::Workspace,
 };
 
-/// Hands a result to the job's thread at once. The future ends when the result is committed.
-pub(crate) type Reporter = dyn Fn(JobOutput) -> BoxFuture<'static, ()> + Send + Sync;
+/// Hands a result to the operation's thread at once. The future ends when the result is committed.
+pub(crate) type Reporter = dyn Fn(OperationOutput) -> BoxFuture<'static, ()> + Send + Sync;
 
-pub(crate) struct RunningJob {
+pub(crate) struct RunningOperation {
     /// Only the log can make one, so nothing is done before the facts behind it are synced.
-    pub job: Committed<Job>,
+    pub operation: Committed<Operation>,
     pub thread: ThreadId,
     pub services: Arc<Services>,
     pub feed: Arc<Feed>,
-    /// Whether it is certain that no one has begun this job before.
+    /// Whether it is certain that no one has begun this operation before.
     pub is_first_attempt: bool,
-    /// Fires when the job is to be cut short. Its result is still wanted.
+    /// Fires when the operation is to be cut short. Its result is still wanted.
     pub stop: CancellationToken,
     /// Fires when its result is no longer wanted.
     pub superseded: CancellationToken,
@@ -35,30 +35,30 @@ pub(crate) struct RunningJob {
     pub memo: Memo,
 }
 
-impl RunningJob {
+impl RunningOperation {
     pub fn confinement(&self) -> Confinement {
-        self.services.confinement(self.job.settings.clone())
+        self.services.confinement(self.operation.settings.clone())
     }
 
     pub fn workspace(&self) -> Workspace {
-        self.services.workspace(self.thread, self.job.settings.clone())
+        self.services.workspace(self.thread, self.operation.settings.clone())
     }
 }
 
 /// A result, with the blobs that it names.
-pub(crate) struct JobOutput {
-    pub result: JobResult,
+pub(crate) struct OperationOutput {
+    pub result: OperationResult,
     pub blobs: Vec<Vec<u8>>,
 }
 
-impl From<JobResult> for JobOutput {
-    fn from(result: JobResult) -> Self {
+impl From<OperationResult> for OperationOutput {
+    fn from(result: OperationResult) -> Self {
         Self { result, blobs: Vec::new() }
     }
 }
 
-impl From<CallResult> for JobOutput {
+impl From<CallResult> for OperationOutput {
     fn from(result: CallResult) -> Self {
-        JobResult::from(result).into()
+        OperationResult::from(result).into()
     }
 }
