@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 const LAYERS: [(&str, &str); 5] = [
-    ("actors/core/src", "text types governor tools owner"),
+    ("actors/core/src", "text check_output types governor tools owner"),
     (
         "actors/src",
-        "sync home guardrails environment picture message memo model toolbox clock fleet workflow confinement network project store ledger tree observer \
+        "sync home checkout guardrails environment picture message memo model toolbox clock fleet workflow confinement network project store ledger tree observer \
         workspace services checking operation prompting executor actor api",
     ),
     (
         "sandbox/src",
-        "error sys failpoint environment paths job output layout restrict files spool runner launcher",
+        "error sys failpoint environment paths view job output layout restrict files spool runner launcher",
     ),
     (
         "runtime/lib",

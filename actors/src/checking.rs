@@ -6,6 +6,7 @@ use selvedge_core::{
     Result, invalid,
     types::{Json, SandboxMode, Settings, private},
 };
+use selvedge_sandbox::resolve;
 use selvedge_storage::codec;
 
 use crate::{message::Message, services::Services, store::failed};
@@ -39,8 +40,19 @@ impl Services {
         if !is_worktree {
             settings.cwd = canonical(&settings.cwd)?;
         }
-        if settings.sandbox == SandboxMode::DangerFullAccess && !settings.protected.is_empty() {
-            return invalid("no path can be protected without the sandbox; choose workspace-write");
+        settings.hidden =
+            settings.hidden.iter().map(|path| resolve(&settings.cwd.join(path))).collect();
+        if let Some(path) = settings.hidden.iter().find(|path| settings.cwd.starts_with(path)) {
+            return invalid(format!("{} cannot be hidden: the workspace is in it", path.display()));
+        }
+        if settings.check_timeout_seconds == 0 {
+            return invalid("a check needs a time limit of a second or more");
+        }
+        let has_guarded_paths = !settings.protected.is_empty() || !settings.hidden.is_empty();
+        if settings.sandbox == SandboxMode::DangerFullAccess && has_guarded_paths {
+            return invalid(
+                "no path can be protected or hidden without the sandbox; choose workspace-write",
+            );
         }
         for path in &mut settings.protected {
             *path = path.strip_prefix(&settings.cwd).unwrap_or(path).into();

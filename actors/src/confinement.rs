@@ -1,13 +1,21 @@
 //! From a thread's settings to a sandbox policy and an environment.
 
-use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use selvedge_core::types::{Json, SandboxMode, Settings};
-use selvedge_sandbox::{Command, Limits, Policy, move_caches};
+use selvedge_core::types::{Json, SandboxMode, Settings, private};
+use selvedge_sandbox::{Command, Files, Limits, Policy, Sandbox, View, move_caches};
 
-use crate::environment::{self, Variables};
-use crate::{guardrails::Guardrails, home::Home};
-use selvedge_core::types::private;
+use crate::{
+    checkout::Checkout,
+    environment::{self, Entrance, Variables},
+    guardrails::Guardrails,
+    home::Home,
+};
 
 /// Nobody is there to page through output, close an editor or type a password.
 const UNATTENDED: [(&str, &str); 15] = [
@@ -33,20 +41,53 @@ const UNATTENDED: [(&str, &str); 15] = [
 pub(crate) struct Confinement {
     pub home: Home,
     pub guardrails: Arc<Guardrails>,
+    pub sandbox: Arc<Sandbox>,
     pub settings: Json<Settings>,
+    /// With none, its calls work on the user's own files.
+    pub checkout: Option<Arc<Checkout>>,
 }
 
 impl Confinement {
-    pub fn hidden(&self) -> impl Iterator<Item = &PathBuf> {
-        self.guardrails.hidden.iter().filter(|path| **path != self.home.0).chain([&self.home.0])
+    /// The same bounds, for calls that work in `checkout`.
+    pub fn within(&self, checkout: Checkout) -> Self {
+        let cwd = checkout.seen(&self.settings.cwd);
+        Self { checkout: Some(checkout.into()), ..self.with(|settings| settings.cwd = cwd) }
+    }
+
+    pub fn with(&self, change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        change(&mut settings);
+        Self { settings: settings.into(), ..self.clone() }
+    }
+
+    /// Where the runtime finds what commands see at `path`.
+    pub fn real(&self, path: &Path) -> PathBuf {
+        self.checkout.as_ref().map_or_else(|| path.into(), |checkout| checkout.real(path))
+    }
+
+    /// Where commands find a path that the settings name.
+    fn seen(&self, path: &Path) -> PathBuf {
+        let path = self.settings.cwd.join(path);
+        self.checkout.as_ref().map_or_else(|| path.clone(), |checkout| checkout.seen(&path))
+    }
+
+    /// What no thread may read, and no checkout has a copy of.
+    pub fn secret_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let of_guardrails = self.guardrails.hidden.iter().filter(|path| **path != self.home.0);
+        of_guardrails.chain([&self.home.0]).cloned()
+    }
+
+    /// What its commands cannot read.
+    pub fn hidden(&self) -> Vec<PathBuf> {
+        let own = self.settings.hidden.iter().map(|path| self.seen(path));
+        self.secret_paths().chain(own).collect()
     }
 
     /// `None` for no sandbox.
     pub fn policy(&self, sandbox: SandboxMode) -> Option<Policy> {
         let settings = &self.settings;
-        let hidden = self.hidden().cloned().collect();
         let mut policy = Policy {
-            hidden,
+            hidden: self.hidden(),
             user_home: env::home_dir(),
             network: settings.network,
             ..Policy::default()
@@ -55,35 +96,84 @@ impl Confinement {
             return None;
         } else if sandbox == SandboxMode::WorkspaceWrite {
             policy.projects.push(settings.cwd.clone());
-            policy.projects.extend(settings.writable_roots.iter().cloned());
+            policy.projects.extend(settings.writable_roots.iter().map(|root| self.seen(root)));
             if settings.writable_tmp {
                 let temporary = [PathBuf::from("/tmp"), self.temporary()];
-                policy.scratch.extend(temporary.iter().filter_map(|it| it.canonicalize().ok()));
+                policy.scratch.extend(temporary.iter().filter_map(|path| path.canonicalize().ok()));
             }
             policy.scratch.push(self.home.cache());
-            policy.protected.extend(settings.protected.iter().map(|path| settings.cwd.join(path)));
+            policy.protected.extend(settings.protected.iter().map(|path| self.seen(path)));
         } else {
             policy.readable.push(settings.cwd.clone());
         }
         policy.readable.push(self.home.skills());
-        policy.readable.extend(self.worktree().map(Into::into));
+        policy.readable.extend(self.folder_in_home());
         policy.readable.extend(settings.project.guarded.iter().cloned());
+        if let Some(checkout) = &self.checkout {
+            self.add_checkout(checkout, &mut policy);
+        }
         Some(policy)
     }
 
-    /// The top of the thread's own checkout, which is in the hidden home.
-    fn worktree(&self) -> Option<&std::path::Path> {
+    fn add_checkout(&self, checkout: &Checkout, policy: &mut Policy) {
+        policy.readable.extend([checkout.top(), checkout.objects()]);
+        if !checkout.has_view {
+            // An editable install or a link may still lead to them, and must fail rather than pass.
+            policy.hidden.extend(checkout.originals.iter().cloned());
+        } else if self.settings.project.setup.is_some() {
+            let inside = |path: &PathBuf| {
+                Some(checkout.source().join(path.strip_prefix(&checkout.project).ok()?))
+            };
+            let hidden_there: Vec<_> = policy.hidden.iter().filter_map(inside).collect();
+            policy.hidden.extend(hidden_there);
+            policy.readable.push(checkout.source());
+        }
+    }
+
+    /// The top of a workspace that is in the hidden home: a worker's, or a git worktree of format 2.
+    fn folder_in_home(&self) -> Option<PathBuf> {
         let worktrees = self.home.worktrees();
-        self.settings.cwd.ancestors().find(|folder| folder.parent() == Some(&worktrees))
+        let top = self.settings.cwd.ancestors().find(|folder| folder.parent() == Some(&worktrees));
+        top.filter(|_| self.checkout.is_none()).map(Into::into)
+    }
+
+    fn variable(&self, name: &str) -> Option<PathBuf> {
+        match &self.settings.environment {
+            Some(environment) => private::parts_of(environment).0.get(name).map(Into::into),
+            None => env::var_os(name).map(Into::into),
+        }
     }
 
     /// The thread's `TMPDIR`.
     fn temporary(&self) -> PathBuf {
-        let own =
-            self.settings.environment.as_ref().map(|it| private::parts_of(it).0.get("TMPDIR"));
-        own.map_or_else(env::temp_dir, |named| {
-            named.filter(|it| it.starts_with('/')).map_or("/tmp".into(), Into::into)
-        })
+        match &self.checkout {
+            Some(checkout) if checkout.has_view => "/tmp".into(),
+            Some(checkout) => checkout.tmp(),
+            None => {
+                self.variable("TMPDIR").filter(|path| path.is_absolute()).unwrap_or("/tmp".into())
+            }
+        }
+    }
+
+    pub fn view(&self) -> Option<View> {
+        let checkout = self.checkout.as_ref()?;
+        let mut shared = vec![self.home.0.clone()];
+        let outside = |root: &&PathBuf| !root.starts_with(&checkout.project);
+        shared.extend(self.settings.writable_roots.iter().filter(outside).cloned());
+        // A socket cannot be reached through an overlay, and an escalated `git push` needs this one.
+        let agent = self.variable("SSH_AUTH_SOCK");
+        shared.extend(agent.as_deref().and_then(Path::parent).map(Into::into));
+        shared.retain(|folder| folder != Path::new("/tmp"));
+        checkout.view(shared, self.settings.project.setup.is_some())
+    }
+
+    /// Runs `work` on the files as its commands see them, on a thread that is held to `sandbox`.
+    pub async fn files<T: Send + 'static>(
+        &self,
+        sandbox: SandboxMode,
+        work: impl FnOnce(&Files) -> T + Send + 'static,
+    ) -> selvedge_sandbox::Result<T> {
+        self.sandbox.files(self.policy(sandbox), self.view().as_ref(), work).await
     }
 
     pub fn command(&self, sandbox: SandboxMode, argv: Vec<String>) -> Command {
@@ -97,31 +187,40 @@ impl Confinement {
             cwd: self.settings.cwd.clone(),
             env: self.environment(sandbox),
             policy: self.policy(sandbox),
+            view: self.view(),
             limits,
             ..Command::default()
         }
     }
 
     pub fn variables(&self) -> Variables {
-        environment::variables(&self.settings, &self.guardrails)
+        let mut variables = environment::variables(&self.settings, &self.guardrails);
+        if let Some(checkout) = &self.checkout {
+            variables.plain.values_mut().for_each(|value| *value = checkout.relocate(value));
+            let launcher = self.view().map(|view| self.sandbox.launcher_into(&view));
+            variables.entrance =
+                Some(Entrance::new(checkout.clone(), launcher.unwrap_or_default()));
+        }
+        variables
     }
 
     fn environment(&self, sandbox: SandboxMode) -> BTreeMap<String, String> {
-        let (settings, mut env) = (&self.settings, self.variables().plain);
+        let settings = &self.settings;
+        let mut env = self.variables().plain;
         env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+        if self.checkout.is_some() {
+            env.insert("TMPDIR".into(), self.temporary().to_string_lossy().into());
+        }
         if sandbox == SandboxMode::WorkspaceWrite {
-            move_caches(
-                &mut env,
-                &self.home.cache(),
-                settings.network || private::hosts(settings).is_in_use(),
-            );
+            let can_download = settings.network || private::hosts(settings).is_in_use();
+            move_caches(&mut env, &self.home.cache(), can_download);
             // Landlock alone cannot grant a folder that holds a hidden one.
             if !settings.writable_tmp || self.home.0.starts_with(self.temporary()) {
                 env.insert("TMPDIR".into(), self.home.cache().to_string_lossy().into());
             }
         }
-        // A sub-agent's git writes into the user's repository, where a torn object does lasting harm.
-        if self.worktree().is_some() {
+        // A git worktree writes into the user's repository, where a torn object does lasting harm.
+        if self.folder_in_home().is_some() {
             add_git_config(&mut env, "core.fsync", "all");
         }
         env

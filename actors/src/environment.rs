@@ -3,13 +3,14 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     env,
-    sync::{LazyLock, Mutex},
+    path::{Path, PathBuf},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use selvedge_core::types::{Digest, Environment, Settings, Withheld, private};
 use selvedge_sandbox::is_secret;
 
-use crate::{guardrails::Guardrails, sync::lock};
+use crate::{checkout::Checkout, guardrails::Guardrails, sync::lock};
 
 type Map = BTreeMap<String, String>;
 
@@ -20,6 +21,35 @@ pub struct Variables {
     pub plain: Map,
     /// The others.
     pub secret: Map,
+    /// The way into its checkout, if it works in one.
+    pub entrance: Option<Entrance>,
+}
+
+/// How a program that is not sandboxed comes to work in a thread's checkout.
+#[derive(Clone)]
+pub struct Entrance {
+    checkout: Arc<Checkout>,
+    launcher: Vec<String>,
+}
+
+impl Entrance {
+    pub(crate) fn new(checkout: Arc<Checkout>, launcher: Vec<String>) -> Self {
+        Self { checkout, launcher }
+    }
+
+    /// Differs for each checkout that is made, so that a program in an earlier one is not used again.
+    pub fn generation(&self) -> u64 {
+        self.checkout.made_at
+    }
+
+    /// The command line and the folder that start `argv` in the checkout, where the project has `cwd`.
+    pub fn command(&self, argv: &[String], cwd: &Path) -> (Vec<String>, PathBuf) {
+        if self.launcher.is_empty() {
+            let argv = argv.iter().map(|word| self.checkout.relocate(word));
+            return (argv.collect(), self.checkout.seen(cwd));
+        }
+        ([&self.launcher[..], &[cwd.to_string_lossy().into()], argv].concat(), "/".into())
+    }
 }
 
 impl Variables {
@@ -113,5 +143,5 @@ pub fn variables(settings: &Settings, guardrails: &Guardrails) -> Variables {
     let (plain, secret) = all
         .into_iter()
         .partition(|(name, _)| !is_withheld(name, settings, guardrails) || is_passed(name));
-    Variables { plain, secret }
+    Variables { plain, secret, entrance: None }
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use selvedge_core::{Result, invalid};
+use selvedge_core::{Result, invalid, types::ThreadId};
 
 const STICKY: u32 = 0o1000;
 
@@ -57,6 +57,23 @@ impl Home {
 
     pub fn worktrees(&self) -> PathBuf {
         self.0.join("worktrees")
+    }
+
+    pub fn checkouts_of(&self, thread: ThreadId) -> PathBuf {
+        self.worktrees().join(thread.to_string())
+    }
+
+    pub fn contents(&self) -> PathBuf {
+        self.0.join("contents")
+    }
+
+    pub fn contents_of(&self, thread: ThreadId) -> PathBuf {
+        self.contents().join(thread.to_string())
+    }
+
+    /// For files that last no longer than the call that makes them.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
     }
 
     pub fn boots(&self) -> PathBuf {

@@ -6,6 +6,7 @@
 mod actor;
 mod api;
 mod checking;
+mod checkout;
 mod clock;
 mod confinement;
 mod environment;
@@ -33,11 +34,12 @@ mod workspace;
 
 pub use self::{
     api::{
-        Fork, Held, NewSchedule, NewThread, NewWorkflow, Parts, Pruned, Runtime, Schedule,
-        ScheduleInfo, Terminal, Thread, TurnChanges, Undone, Verified, Workflow,
+        CheckRun, Checks, Fork, Held, MergeId, NewSchedule, NewThread, NewWorkflow, Parts, Pruned,
+        Report, Runtime, Sample, Schedule, ScheduleInfo, Terminal, Thread, TurnChanges, Undone,
+        Verified, Workflow,
     },
     clock::Skew,
-    environment::{Variables, variables},
+    environment::{Entrance, Variables, variables},
     guardrails::Guardrails,
     ledger::Charge,
     message::Message,
@@ -50,7 +52,7 @@ pub use self::{
     services::ApprovalHandler,
     store::Placement,
     toolbox::{Invocation, Reply, ToolContext, Toolbox},
-    workspace::patch,
+    workspace::{ChangedFile, patch},
 };
 
 fn random() -> u128 {

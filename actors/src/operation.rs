@@ -37,11 +37,21 @@ pub(crate) struct RunningOperation {
 
 impl RunningOperation {
     pub fn confinement(&self) -> Confinement {
-        self.services.confinement(self.operation.settings.clone())
+        self.services.confinement(self.operation.settings.clone(), self.operation.checkout)
     }
 
     pub fn workspace(&self) -> Workspace {
-        self.services.workspace(self.thread, self.operation.settings.clone())
+        self.services.workspace(
+            self.thread,
+            self.operation.settings.clone(),
+            self.operation.checkout,
+        )
+    }
+
+    /// Whether its checkout has been removed, so that its paths would lead to the user's own files.
+    pub fn lacks_checkout(&self) -> bool {
+        let is_in_home = self.operation.settings.cwd.starts_with(self.services.home.worktrees());
+        self.operation.checkout.is_some() && !is_in_home && self.confinement().checkout.is_none()
     }
 }
 

@@ -6,11 +6,12 @@ use futures::future::BoxFuture;
 use selvedge_core::{
     Result,
     governor::{HostPolicy, Rule},
-    types::{Answer, Ask, Json, Settings, ThreadId},
+    types::{Answer, Ask, CheckoutId, Json, Settings, ThreadId},
 };
 use selvedge_sandbox::{Sandbox, Spool};
 
 use crate::{
+    checkout::Checkout,
     clock::Clock,
     confinement::Confinement,
     guardrails::Guardrails,
@@ -33,7 +34,7 @@ pub(crate) struct Services {
     pub clock: Clock,
     pub store: Store,
     pub observer: Observer,
-    pub sandbox: Sandbox,
+    pub sandbox: Arc<Sandbox>,
     pub model: Arc<dyn Model>,
     pub toolboxes: Vec<Arc<dyn Toolbox>>,
     pub policy: Option<Arc<HostPolicy>>,
@@ -83,14 +84,34 @@ impl Services {
         self.trees.get_or_make(root, || Tree::load(&self.store, root, slots))
     }
 
-    pub fn confinement(&self, settings: Json<Settings>) -> Confinement {
-        Confinement { home: self.home.clone(), guardrails: self.guardrails(), settings }
+    /// Callers that would touch files must see to it that `checkout` is there.
+    pub fn confinement(
+        &self,
+        settings: Json<Settings>,
+        checkout: Option<CheckoutId>,
+    ) -> Confinement {
+        let confinement = Confinement {
+            home: self.home.clone(),
+            guardrails: self.guardrails(),
+            sandbox: self.sandbox.clone(),
+            settings,
+            checkout: None,
+        };
+        match checkout.and_then(|id| Checkout::load(&self.home, id)) {
+            Some(checkout) => confinement.within(checkout),
+            None => confinement,
+        }
     }
 
-    pub fn workspace(&self, thread: ThreadId, settings: Json<Settings>) -> Workspace {
+    pub fn workspace(
+        &self,
+        thread: ThreadId,
+        settings: Json<Settings>,
+        checkout: Option<CheckoutId>,
+    ) -> Workspace {
         Workspace {
             thread,
-            confinement: self.confinement(settings),
+            confinement: self.confinement(settings, checkout),
             store: self.store.clone(),
             shared: self.workspaces.clone(),
         }

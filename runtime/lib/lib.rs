@@ -53,11 +53,11 @@ pub use providers::decode_events;
 pub use providers::{Provider, Providers, WireApi};
 pub use scripted::ScriptedModel;
 pub use selvedge_actors::{
-    Charge, Delta, DeltaKind, Event, Fork, Guardrails, Happening, Held, Invocation, Message, Model,
-    NewSchedule, NewThread, NewWorkflow, Notice, NoticeKind, Page, Paging, Placement, Pruned,
-    Query, Reply, Request, Runtime, Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread,
-    ThreadInfo, ToolContext, Toolbox, TurnChanges, TurnInfo, Undone, Verified, Workflow,
-    workflow::WorkflowContext,
+    ChangedFile, Charge, CheckRun, Checks, Delta, DeltaKind, Event, Fork, Guardrails, Happening,
+    Held, Invocation, MergeId, Message, Model, NewSchedule, NewThread, NewWorkflow, Notice,
+    NoticeKind, Page, Paging, Placement, Pruned, Query, Reply, Report, Request, Runtime, Sample,
+    Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread, ThreadInfo, ToolContext,
+    Toolbox, TurnChanges, TurnInfo, Undone, Verified, Workflow, workflow::WorkflowContext,
 };
 pub use selvedge_core::{
     Error, Result,
@@ -66,10 +66,11 @@ pub use selvedge_core::{
         Activity, ActivityState, Answer, ApprovalPolicy, Ask, AskId, Body, Budget, CallOrigin,
         Caller, Cause, ChangeKind, Choice, Chunk, Content, Credential, Decider, Diff, Effect,
         Ending, Entry, Environment, Fault, FaultKind, FileDiff, Goal, GoalStatus, Hosts, Image,
-        Item, ItemId, Lineage, ModelInfo, ModelName, Outcome, OutputId, Part, Plan, Progress,
-        Question, Receipt, Recovery, Response, Retry, Role, Run, Runs, Said, SandboxMode, Settings,
-        Step, Subject, Submission, Surcharge, ThreadId, TokenUsage, ToolCall, ToolSource, ToolSpec,
-        Traffic, TurnEnd, TurnId, Usage, Usd, Verdict, When,
+        Item, ItemId, JobOutcome, JobStatus, Lineage, MergeEnd, MergeOptions, MergeTarget,
+        ModelInfo, ModelName, Outcome, OutputId, Part, Plan, Progress, Question, Receipt, Recovery,
+        Response, Retry, Role, Run, Runs, Said, SandboxMode, Settings, Standing, Step, Subject,
+        Submission, Surcharge, ThreadId, TokenUsage, ToolCall, ToolSource, ToolSpec, Traffic,
+        TurnEnd, TurnId, Usage, Usd, Verdict, When,
     },
 };
 pub use selvedge_sandbox::{Captured, Enforced, Error as SandboxError, Probe, Tier};

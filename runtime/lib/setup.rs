@@ -65,6 +65,11 @@ impl Setup {
 
     pub(crate) fn take_powers(&self, survey: &Survey, settings: &mut Settings) -> Result<()> {
         settings.project = survey.project(&self.home, &self.config());
+        for path in survey.hidden() {
+            if !settings.hidden.contains(&path) {
+                settings.hidden.push(path);
+            }
+        }
         let servers = survey.servers();
         let kept = (!servers.is_empty()).then(|| self.mcp.attach(&servers));
         settings.project.mcp_servers = kept.transpose()?;

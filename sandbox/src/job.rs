@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Enforced, Policy, Tier};
+use crate::{Enforced, Policy, Tier, View};
 
 pub(crate) const EXIT_FORMAT: u32 = 1;
 
@@ -20,6 +20,9 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     /// `None` runs it unconfined.
     pub policy: Option<Policy>,
+    /// The checkout that it sees in place of its project. It needs namespaces.
+    #[serde(default)]
+    pub view: Option<View>,
     /// When to kill it.
     pub limits: Limits,
     /// Whether it gets a terminal.

@@ -16,7 +16,12 @@ use tokio::{
 };
 
 use crate::{
-    Command, Enforced, Error, Policy, Result, Spool, Tier, error::Step, failpoint, job::Job, runner,
+    Command, Enforced, Error, Files, Policy, Result, Spool, Tier, View,
+    error::Step,
+    failpoint,
+    job::Job,
+    layout::Layout,
+    runner::{self, Errand},
 };
 
 const MAX_CAPTURED_BYTES: u64 = 16 << 20;
@@ -168,6 +173,7 @@ impl Sandbox {
             let ((input, our_input), (our_output, output)) = (io::pipe()?, io::pipe()?);
             let is_usual = job.tier == Tier::Namespaces
                 && job.command.closes_network()
+                && job.command.view.is_none()
                 && job.command.neighbours.is_empty();
             if !is_usual || self.ask_prefork(job.command.proxy.is_some(), &input, &output).is_err()
             {
@@ -230,6 +236,59 @@ impl Sandbox {
         tokio::net::TcpStream::from_std(stream)
     }
 
+    /// Runs `work` on a thread that is held to `policy`, and that sees the files as `view` has them.
+    pub async fn files<T: Send + 'static>(
+        &self,
+        policy: Option<Policy>,
+        view: Option<&View>,
+        work: impl FnOnce(&Files) -> T + Send + 'static,
+    ) -> Result<T> {
+        let Some(view) = view else { return Files::confined(policy, work).await };
+        let is_confined = policy.is_some();
+        let (tether, theirs) = UnixStream::pair().step("make a socket")?;
+        let mut helper = self.errand(view, &Errand::Hold { policy });
+        let spawned = helper.stdin(OwnedFd::from(theirs)).spawn();
+        // It has a copy of the socket's other end.
+        drop(helper);
+        let mut holder = spawned.step("start the runner")?;
+        let layout = bounded(holder.stdout.take()).await?;
+        tether.set_nonblocking(true).step("make a socket")?;
+        let received = crate::sys::receive_descriptors(tether.as_fd());
+        let Some(root) = received.ok().and_then(|mut descriptors| descriptors.pop()) else {
+            let cause = bounded(holder.stderr.take()).await?;
+            return Err(Error(String::from_utf8_lossy(&cause).trim().into()));
+        };
+        reap(holder);
+        let layout = is_confined.then(|| Layout::from_bytes(&layout));
+        let while_held = move |files: &Files| {
+            let _tether = tether;
+            work(files)
+        };
+        Files::in_view(root, view.state.clone(), layout, while_held).await
+    }
+
+    /// For a command that is [lost](crate::Found::Lost): sets aside what it may have planted for
+    /// git to run, as its runner would have. Returns the new names.
+    pub async fn disarm(&self, spool: &Spool, policy: Policy, view: Option<&View>) -> Vec<String> {
+        let Some(view) = view else { return spool.disarm(&policy) };
+        let errand = Errand::Disarm { policy, spool: spool.path().into() };
+        let printed = self.errand(view, &errand).output().await.map(|output| output.stdout);
+        serde_json::from_slice(&printed.unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// The words that run a program in `view`, with no sandbox. Its working folder follows them,
+    /// and then the program and its arguments.
+    pub fn launcher_into(&self, view: &View) -> Vec<String> {
+        let helper = [self.helper.to_string_lossy().into(), runner::FLAG.into()];
+        [&helper[..], &errand_arguments(view, &Errand::Run)].concat()
+    }
+
+    fn errand(&self, view: &View, errand: &Errand) -> tokio::process::Command {
+        let mut helper = self.runner();
+        helper.args(errand_arguments(view, errand)).stderr(Stdio::piped());
+        helper
+    }
+
     /// Runs `command` with no spool. It is killed if this future or this process ends first.
     pub async fn run(&self, command: Command) -> Result<Captured> {
         self.capture(self.job(command, None).await?).await
@@ -256,6 +315,12 @@ impl Sandbox {
         );
         runner
     }
+}
+
+fn errand_arguments(view: &View, errand: &Errand) -> [String; 3] {
+    let view = serde_json::to_string(view).unwrap_or_default();
+    let errand = serde_json::to_string(errand).unwrap_or_default();
+    [runner::IN_VIEW.into(), view, errand]
 }
 
 fn reap(mut child: tokio::process::Child) {

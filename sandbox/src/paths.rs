@@ -1,9 +1,9 @@
 //! Resolving paths, and opening them without following a link.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
-    os::fd::OwnedFd,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
     path::{Component, Path, PathBuf},
 };
 
@@ -12,23 +12,91 @@ use nix::{
     sys::stat::Mode,
 };
 
-/// The canonical form of an absolute path, whose end need not exist.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    // Most paths have no link in them, which one call can tell.
-    let met_no_link =
-        || !open(path, OFlag::O_PATH).is_err_and(|it| it.kind() != io::ErrorKind::NotFound);
-    if path.components().all(|part| part != Component::ParentDir) && met_no_link() {
-        return path.components().collect();
-    }
-    let mut resolved = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(resolved.pop()),
-            other => resolved.push(other),
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+/// The top of the file system that absolute paths start from.
+pub(crate) enum Root {
+    /// This process's.
+    Own,
+    /// That of a view, which this process is not in.
+    View(OwnedFd),
+}
+
+impl Root {
+    /// A path by which this process reaches `path`, which must have no link before its last name.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        match self {
+            Self::Own => path.into(),
+            Self::View(root) => path_of(root).join(path.strip_prefix("/").unwrap_or(path)),
         }
-        resolved = resolved.canonicalize().unwrap_or(resolved);
     }
-    resolved
+
+    pub fn open(&self, path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
+        let mode = Mode::from_bits_truncate(if flags.contains(OFlag::O_CREAT) { 0o666 } else { 0 });
+        let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC).mode(mode);
+        let no_links = ResolveFlag::RESOLVE_NO_SYMLINKS;
+        Ok(match self {
+            Self::Own => openat2(AT_FDCWD, path, how.resolve(no_links))?,
+            Self::View(root) => {
+                openat2(root, path, how.resolve(no_links | ResolveFlag::RESOLVE_IN_ROOT))?
+            }
+        })
+    }
+
+    pub fn open_file(&self, path: &Path, flags: OFlag) -> io::Result<File> {
+        // Opening a FIFO would otherwise wait for its other end.
+        let file = File::from(self.open(path, flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)?);
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        Ok(file)
+    }
+
+    /// The canonical form of an absolute path, whose end need not exist.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        // Most paths have no link in them, which one call can tell.
+        let met_no_link = || match self.open(path, OFlag::O_PATH) {
+            Ok(_) => true,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        if path.components().all(|part| part != Component::ParentDir) && met_no_link() {
+            return path.components().collect();
+        }
+        self.follow(PathBuf::new(), path, &mut 0)
+    }
+
+    /// A link that leads nowhere stays as it is, so that nothing is written through it.
+    fn follow(&self, mut resolved: PathBuf, rest: &Path, links: &mut usize) -> PathBuf {
+        for component in rest.components() {
+            match component {
+                Component::CurDir => continue,
+                Component::ParentDir => drop(resolved.pop()),
+                other => resolved.push(other),
+            }
+            if *links < MAX_LINKS
+                && let Ok(target) = fs::read_link(self.locate(&resolved))
+            {
+                *links += 1;
+                let folder = resolved.parent().unwrap_or(&resolved).to_path_buf();
+                let reached = self.follow(folder, &target, links);
+                if self.open(&reached, OFlag::O_PATH).is_ok() {
+                    resolved = reached;
+                }
+            }
+        }
+        resolved
+    }
+}
+
+/// A path that leads to what `fd` has open.
+pub(crate) fn path_of(fd: &impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+/// The canonical form of an absolute path, whose end need not exist.
+pub fn resolve(path: &Path) -> PathBuf {
+    Root::Own.resolve(path)
 }
 
 /// Whether `path` exists, and is its own canonical form.
@@ -39,19 +107,9 @@ pub(crate) fn is_canonical(path: &Path) -> bool {
 }
 
 pub(crate) fn open(path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
-    let mode = Mode::from_bits_truncate(if flags.contains(OFlag::O_CREAT) { 0o666 } else { 0 });
-    let how = OpenHow::new()
-        .flags(flags | OFlag::O_CLOEXEC)
-        .mode(mode)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    Ok(openat2(AT_FDCWD, path, how)?)
+    Root::Own.open(path, flags)
 }
 
 pub(crate) fn open_file(path: &Path, flags: OFlag) -> io::Result<File> {
-    // Opening a FIFO would otherwise wait for its other end.
-    let file = File::from(open(path, flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)?);
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    Ok(file)
+    Root::Own.open_file(path, flags)
 }

@@ -94,9 +94,7 @@ impl Spool {
         })
     }
 
-    /// For a command that is [lost](Found::Lost): sets aside what it may have planted for git to
-    /// run, as its runner would have. Returns the new names.
-    pub fn disarm(&self, policy: &Policy) -> Vec<String> {
+    pub(crate) fn disarm(&self, policy: &Policy) -> Vec<String> {
         match fs::read(self.0.join(GUARDS)) {
             Ok(guards) => git::disarm(&Layout::recalled(policy, &guards)),
             Err(_) => Vec::new(),

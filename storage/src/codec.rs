@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{Digest, Error, Result};
 
 /// The format that this release writes.
-pub const FORMAT: u8 = 2;
+pub const FORMAT: u8 = 3;
 const MAX_VALUE_BYTES: usize = 64 << 20;
 /// bincode counts decoded sizes, in which a one-byte integer takes eight.
 const MAX_DECODED_BYTES: usize = 8 * MAX_VALUE_BYTES;

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `selvedge`, which holds the stable API.
 
+pub mod check_output;
 pub mod governor;
 pub mod owner;
 pub mod text;

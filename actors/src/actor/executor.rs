@@ -81,7 +81,10 @@ fn leads_to_more_work(work: &OperationKind) -> bool {
         | OperationKind::Follow(intent) => !matches!(
             *intent.action,
             Action::Executor(
-                ExecutorAction::CollectWorktree(_) | ExecutorAction::RemoveWorktree(_)
+                ExecutorAction::CollectWorktree(_)
+                    | ExecutorAction::PublishWork(_)
+                    | ExecutorAction::RemoveWorktree(_)
+                    | ExecutorAction::RemoveScratch(_)
             )
         ),
     }

@@ -2,7 +2,9 @@
 
 use selvedge_core::{
     Result,
-    owner::{AgentFact, AgentMessage, CallFact, Fact, Record, State, ThreadFact, TurnFact},
+    owner::{
+        AgentFact, AgentMessage, CallFact, Fact, JobFact, Record, State, ThreadFact, TurnFact,
+    },
     types::*,
 };
 use selvedge_sandbox::failpoint;
@@ -82,7 +84,9 @@ impl PostCommit {
             Fact::ItemEnded(Item { receipt: Some(receipt), .. }) => {
                 self.unknown_outcomes += u64::from(receipt.effect.outcome == Outcome::Unknown)
             }
+            Fact::Job(JobFact::Described { usage, .. }) => self.tokens += **usage,
             Fact::Thread(_)
+            | Fact::Job(_)
             | Fact::Prompt(_)
             | Fact::Call(..)
             | Fact::Agents(_)
@@ -166,7 +170,8 @@ impl PostCommit {
             return;
         }
         let (services, diffed) = (cx.services.clone(), std::mem::take(&mut self.diffed));
-        let workspace = services.workspace(cx.id, state.settings().clone());
+        let checkout = state.origin().checkout_owner(cx.id).map(CheckoutId::Own);
+        let workspace = services.workspace(cx.id, state.settings().clone(), checkout);
         tokio::task::spawn_blocking(move || {
             failpoint("thread.before_cleanup");
             released.into_iter().for_each(|spool| services.spool(spool).remove());

@@ -9,7 +9,7 @@ use std::{
 
 use selvedge_core::{
     Error, Result,
-    owner::{self, State},
+    owner::{self, State, job::DISCARD_GRACE_MS},
     types::ThreadId,
 };
 use selvedge_storage::Log;
@@ -21,7 +21,7 @@ use crate::{
     observer::{Paging, Query},
     store::{Store, failed, threads_of},
     sync::blocking,
-    workspace::{has_baseline, remove_checkout},
+    workspace::{Contents, has_baseline, remove_checkouts, remove_tree},
 };
 
 /// A ticket is issued just before its intent is committed, so a young spool may yet be named.
@@ -93,7 +93,8 @@ impl Runtime {
     /// Replays every thread, and hashes every blob.
     pub async fn verify(&self) -> Result<Verified> {
         let store = self.services().store.clone();
-        blocking(move || verify(&store)).await
+        let home = self.services().home.clone();
+        blocking(move || verify(&store, &home)).await
     }
 
     /// Frees stray spools, what undos have replaced, the worktrees of deleted threads, and the snapshots
@@ -153,7 +154,20 @@ impl Runtime {
         };
         let mut folders = self.stray_spools(YOUNG_SPOOL)?;
         folders.extend(entries(&home.snapshots()).chain(entries(&home.undone())));
+        let is_given_up = |folder: &PathBuf| {
+            let owner = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
+            let state = owner.and_then(|id| store.state_at(id, u64::MAX).ok());
+            let discarded_at = state.and_then(|state| state.job().discarded_at());
+            discarded_at.is_some_and(|at| clock::now() > at + DISCARD_GRACE_MS)
+        };
         folders.extend(entries(&home.worktrees()).filter(is_abandoned));
+        for folder in entries(&home.contents()) {
+            if is_abandoned(&folder) {
+                folders.push(folder);
+            } else if is_given_up(&folder) {
+                folders.extend(Some(folder.join("work")).filter(|work| work.exists()));
+            }
+        }
         if store.unfinished()?.is_empty() {
             folders.extend(entries(&home.cache()).chain(entries(&home.certificates())));
         }
@@ -163,13 +177,13 @@ impl Runtime {
 
 fn remove(path: &Path, is_worktree: bool) -> std::io::Result<()> {
     match path.symlink_metadata()?.is_dir() {
-        true if is_worktree => remove_checkout(path),
-        true => fs::remove_dir_all(path),
+        true if is_worktree => remove_checkouts(path),
+        true => remove_tree(path),
         false => fs::remove_file(path),
     }
 }
 
-fn verify(store: &Store) -> Result<Verified> {
+fn verify(store: &Store, home: &Home) -> Result<Verified> {
     let (streams, spoiled) = store.log.audit().map_err(failed)?;
     let threads = threads_of(&Vec::from_iter(streams));
     let problems = spoiled.iter().map(|digest| format!("blob {digest} does not match its digest"));
@@ -181,7 +195,7 @@ fn verify(store: &Store) -> Result<Verified> {
         )
     };
     for thread in threads {
-        match replay_checked(store, thread) {
+        match replay_checked(store, home, thread) {
             Ok(records) => found.records += records,
             Err(_) if was_deleted_meanwhile(thread) => found.threads -= 1,
             Err(error) => found.problems.push(format!("thread {thread}: {error}")),
@@ -190,7 +204,7 @@ fn verify(store: &Store) -> Result<Verified> {
     Ok(found)
 }
 
-fn replay_checked(store: &Store, thread: ThreadId) -> Result<u64> {
+fn replay_checked(store: &Store, home: &Home, thread: ThreadId) -> Result<u64> {
     let (mut state, mut blobs) = (State::default(), HashSet::new());
     let indexed = store.row(thread)?.map_or(0, |row| row.seq);
     for record in store.records(thread, 0) {
@@ -198,6 +212,8 @@ fn replay_checked(store: &Store, thread: ThreadId) -> Result<u64> {
         blobs.extend(record.fact.blobs());
         owner::apply(&mut state, &record);
     }
+    let large = Contents::of_plans(home, thread);
+    blobs.retain(|digest| !large.has(*digest));
     blobs.into_iter().try_for_each(|digest| store.blob(digest).map(drop))?;
     if state.seq < indexed {
         return Err(Error::Storage(format!("it has {} records, and had {indexed}", state.seq)));

@@ -1,10 +1,14 @@
 //! The way in: one runtime, and handles to its threads.
 
 mod fork;
+mod job;
 mod maintenance;
+mod merge;
 mod new_thread;
+mod preflight;
 mod reading;
 mod recovery;
+mod report;
 mod run;
 mod schedule;
 mod thread;
@@ -32,8 +36,10 @@ use tokio::sync::{broadcast, oneshot};
 pub use self::{
     fork::Fork,
     maintenance::{Pruned, Verified},
+    merge::MergeId,
     new_thread::NewThread,
     recovery::Held,
+    report::{CheckRun, Checks, Report, Sample},
     thread::{Terminal, Thread},
     undo::Undone,
     work::TurnChanges,
@@ -53,7 +59,6 @@ use crate::{
     sync::lock,
     toolbox::Toolbox,
 };
-use selvedge_core::types::SandboxMode;
 
 pub use schedule::{NewSchedule, Schedule, ScheduleInfo};
 
@@ -125,7 +130,7 @@ impl Runtime {
             observer: Observer::new(store.clone()),
             home,
             store,
-            sandbox,
+            sandbox: sandbox.into(),
             model: parts.model,
             toolboxes: parts.toolboxes,
             policy: parts.policy,
@@ -186,19 +191,20 @@ impl Runtime {
 
     /// Makes a thread.
     pub async fn start(&self, thread: impl Into<NewThread>) -> Result<Thread> {
-        let NewThread { settings, ephemeral, worktree, mut remote, idempotency_key } =
+        let NewThread { settings, ephemeral, worktree, from, mut remote, idempotency_key } =
             thread.into();
         if let Some(remote) = &mut remote {
             remote.label = selvedge_core::types::label(&remote.label).or_else(invalid)?;
             self.services().fleet_obstacle().map_or(Ok(()), invalid)?;
         }
-        let worktree = worktree || remote.is_some();
+        let worktree = worktree || from.is_some() || remote.is_some();
         if worktree {
-            check_worktree(&settings)?;
+            self.check_checkout(&settings, from.as_deref()).await?;
         }
         let origin = Origin {
             ephemeral,
             remote,
+            from,
             checkout_of: worktree.then(|| settings.cwd.clone()),
             ..Origin::default()
         };
@@ -213,6 +219,7 @@ impl Runtime {
         key: Option<&str>,
     ) -> Result<Thread> {
         let mut settings = self.services().checked(settings)?;
+        self.check_hidden(&settings, &[]).await?;
         let id = match key.filter(|key| !key.is_empty()) {
             Some(key) if key.len() > MAX_KEY_BYTES => {
                 return invalid(format!(
@@ -307,7 +314,7 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn words(&self, settings: Settings) -> Result<crate::Words> {
         Ok(crate::project::read(
-            &self.services().confinement(self.services().checked(settings)?.into()),
+            &self.services().confinement(self.services().checked(settings)?.into(), None),
         )
         .await)
     }
@@ -338,7 +345,7 @@ impl Runtime {
         }
         let settings = self.services().checked(settings)?;
         let sandbox = settings.sandbox;
-        let mut command = self.services().confinement(settings.into()).command(sandbox, argv);
+        let mut command = self.services().confinement(settings.into(), None).command(sandbox, argv);
         command.limits.deadline = command.limits.deadline.min(deadline);
         for (name, value) in env {
             command.env.remove(&name);
@@ -354,18 +361,4 @@ impl Runtime {
 
 fn id_of_key(key: &str) -> ThreadId {
     private::thread_id(uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, key.as_bytes()))
-}
-
-fn check_worktree(settings: &Settings) -> Result<()> {
-    let cwd = settings.cwd.canonicalize().unwrap_or_default();
-    if !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
-        invalid(format!(
-            "a worktree needs a git repository, and {} is in none; run `git init`",
-            settings.cwd.display()
-        ))
-    } else if settings.sandbox == SandboxMode::ReadOnly {
-        invalid("a worktree is of no use in a read-only sandbox")
-    } else {
-        Ok(())
-    }
 }

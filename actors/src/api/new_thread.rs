@@ -6,13 +6,21 @@ pub struct NewThread {
     pub(super) settings: Settings,
     pub(super) ephemeral: bool,
     pub(super) worktree: bool,
+    pub(super) from: Option<String>,
     pub(super) remote: Option<Remote>,
     pub(super) idempotency_key: Option<String>,
 }
 
 impl From<Settings> for NewThread {
     fn from(settings: Settings) -> Self {
-        Self { settings, ephemeral: false, worktree: false, remote: None, idempotency_key: None }
+        Self {
+            settings,
+            ephemeral: false,
+            worktree: false,
+            from: None,
+            remote: None,
+            idempotency_key: None,
+        }
     }
 }
 
@@ -26,6 +34,11 @@ impl NewThread {
     /// name. [`Thread::merge`] brings its work back.
     pub fn worktree(self, worktree: bool) -> Self {
         Self { worktree, ..self }
+    }
+
+    /// Gives it a checkout of this commit, branch or tag, without the folder's uncommitted changes.
+    pub fn worktree_from(self, commit: impl Into<String>) -> Self {
+        Self { from: Some(commit.into()), ..self }
     }
 
     /// Has a worker of the fleet with this label do its work. It gets a worktree, into which the changes come back.

@@ -39,6 +39,7 @@ impl Runtime {
     /// A thread that only waits stays on disk. Its timers are in their index.
     pub(super) fn recover(&self) -> Result<()> {
         let services = self.services();
+        drop(crate::workspace::remove_tree(&services.home.scratch()));
         let unfinished = services.store.unfinished()?;
         let mut to_load = BTreeSet::from_iter(services.store.threads_with_mail()?);
         if services.store.log.in_doubt().map_err(failed)? {

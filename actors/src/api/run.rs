@@ -3,12 +3,9 @@
 use futures::{Stream, StreamExt, future::ready};
 use schemars::JsonSchema;
 use selvedge_core::{
-    Error, Result,
+    Result,
     owner::{Fact, TurnFact},
-    types::{
-        Activity, GoalStatus, Run, TurnEnd, TurnId, Usage, private, schema_of_answer,
-        value_of_answer,
-    },
+    types::{GoalStatus, Run, TurnId, Usage, private, schema_of_answer, value_of_answer},
 };
 use serde::de::DeserializeOwned;
 
@@ -16,24 +13,27 @@ use super::Thread;
 use crate::{Event, Happening, Message, Paging, TurnInfo, sync::blocking};
 
 impl Thread {
-    /// Sends `message`, and waits until its turn has ended. If the thread has a goal, it waits for that too.
+    /// Sends `message`, and waits until its turn has ended. If the thread has a goal or a checkout, it
+    /// waits for the whole job.
     pub async fn run(&self, message: impl Into<Message>) -> Result<Run> {
         let first = self.turn(self.send(message).await?)?;
-        let goal = self.goal().await?.filter(|goal| {
+        let has_goal = self.goal().await?.is_some_and(|goal| {
             goal.status == GoalStatus::Active || goal.updated_at >= first.started_at
         });
         let mut last = first.id;
-        if goal.is_some() {
+        let (mut end, mut answer) = self.finished(last).await?;
+        if has_goal || self.info()?.worktree_of.is_some() {
             self.wait().await?;
             last = self.turns(&Paging::newest(1))?.entries.pop().map_or(last, |turn| turn.id);
+            let of_job =
+                self.look(|state| (state.end_of_run(), state.last_answer().to_owned())).await?;
+            end = of_job.0.unwrap_or(end);
+            answer = of_job.1;
         }
-        let (mut end, answer) = self.finished(last).await?;
-        if let (TurnEnd::Completed, Some(_), Some(goal)) = (&end, goal, self.goal().await?) {
-            end = private::end_of_goal(&goal);
-        }
-        let (thread, last) = (self.clone(), self.turn(last)?);
-        let (usage, said) = blocking(move || thread.sum_up(&first, &last)).await?;
-        Ok(private::run(self.id, if answer.is_empty() { said } else { answer }, end, usage))
+        let thread = self.clone();
+        let last = self.turn(last)?;
+        let usage = blocking(move || thread.sum_up(&first, &last)).await?;
+        Ok(private::run(self.id, answer, end, usage))
     }
 
     /// The same, for an answer that is held to the schema of `T`. Any end but completion is [`Error::Unfinished`].
@@ -44,40 +44,20 @@ impl Thread {
         value_of_answer(self.run(message.into().output_schema(schema_of_answer::<T>())).await?)
     }
 
-    /// What these turns and the sub-agents that they made have used, and the last message in them.
-    fn sum_up(&self, first: &TurnInfo, last: &TurnInfo) -> Result<(Usage, String)> {
-        let (mut total, mut said) = (Usage::default(), String::new());
-        for record in
-            self.store().records(self.id, first.span.0).take((last.span.1 - first.span.0) as usize)
-        {
-            match record?.1.fact {
-                Fact::Turn(TurnFact::Used { usage }) => total += usage.last,
-                Fact::ItemEnded(item) if !item.abandoned => {
-                    if let selvedge_core::types::Body::AgentMessage(text) = item.body {
-                        said = text;
-                    }
-                }
-                _ => {}
+    /// What these turns and the sub-agents that they made have used.
+    fn sum_up(&self, first: &TurnInfo, last: &TurnInfo) -> Result<Usage> {
+        let mut total = Usage::default();
+        let records = self.store().records(self.id, first.span.0);
+        for record in records.take((last.span.1 - first.span.0) as usize) {
+            if let Fact::Turn(TurnFact::Used { usage }) = record?.1.fact {
+                total += usage.last;
             }
         }
         let is_theirs = |at| (first.started_at..=last.ended_at.unwrap_or(u64::MAX)).contains(&at);
         for agent in self.descendants()?.into_iter().filter(|agent| is_theirs(agent.created_at)) {
             total += agent.usage;
         }
-        Ok((total, said))
-    }
-
-    /// Waits until nothing more will wake it, and says how it has ended.
-    pub async fn wait(&self) -> Result<Activity> {
-        let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.present.subscribe();
-        // Loading it takes up whatever it has left.
-        self.look(|_| ()).await?;
-        let at_rest = changes.wait_for(|present| {
-            present.end.is_some() || !present.status.overrule(present.activity()).is_under_way()
-        });
-        let present = at_rest.await.map_err(|_| Error::Closed)?;
-        present.end.clone().map_or(Ok(present.status.overrule(present.activity())), Err)
+        Ok(total)
     }
 
     /// The events of `turn`, from its start to its end.

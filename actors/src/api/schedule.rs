@@ -25,6 +25,7 @@ pub struct NewSchedule {
     settings: Settings,
     message: Message,
     worktree: bool,
+    from: Option<String>,
     thread: Option<ThreadId>,
     idempotency_key: Option<String>,
 }
@@ -37,14 +38,20 @@ impl NewSchedule {
             settings,
             message: message.into(),
             worktree: false,
+            from: None,
             thread: None,
             idempotency_key: None,
         }
     }
 
+    /// Gives each run a checkout of this commit, branch or tag, as it is then.
+    pub fn worktree_from(self, commit: impl Into<String>) -> Self {
+        Self { worktree: true, from: Some(commit.into()), ..self }
+    }
+
     /// Gives each run a worktree.
     pub fn worktree(self, worktree: bool) -> Self {
-        Self { worktree, ..self }
+        Self { worktree: worktree || self.from.is_some(), ..self }
     }
 
     /// Has each run be a turn of this thread, with the settings that it has then.
@@ -94,7 +101,7 @@ fn first_time(when: &When, now: Millis) -> Result<Millis> {
 impl Runtime {
     /// Adds a schedule. It fires while a runtime has this home open, and makes up missed times by one run.
     pub async fn add_schedule(&self, new: NewSchedule) -> Result<Schedule> {
-        let NewSchedule { when, settings, message, worktree, thread, idempotency_key } = new;
+        let NewSchedule { when, settings, message, worktree, from, thread, idempotency_key } = new;
         if self.services().observer.schedules()?.len() >= MAX_SCHEDULES {
             return invalid(format!("there are {MAX_SCHEDULES} schedules already; remove some"));
         }
@@ -106,12 +113,12 @@ impl Runtime {
             );
         }
         if worktree {
-            super::check_worktree(&settings)?;
+            self.check_checkout(&settings, from.as_deref()).await?;
         }
         let (request, blobs) = blocking(|| message.into_request()).await?;
         let next_at = Some(first_time(&when, self.services().clock.skew.now())?);
         let (content, options) = (request.submission.content, (*request.options).clone());
-        let routine = Routine { when, content, options, worktree, thread }.into();
+        let routine = Routine { when, content, options, worktree, from, thread }.into();
         let past = vec![ScheduleFact::Added { routine, next_at }.into()];
         let origin = Origin { is_schedule: true, ..Origin::default() };
         let key =

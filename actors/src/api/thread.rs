@@ -105,6 +105,8 @@ impl Thread {
         } else {
             message.into_request()?
         };
+        self.refuse_what_cannot_work(request.settings.as_deref(), request.options.goal.as_ref())
+            .await?;
         self.tell(Input::Submit { request, route }, blobs).await
     }
 
@@ -208,10 +210,9 @@ impl Thread {
 
     /// Changes the settings, from the next model call or tool call on.
     pub async fn configure(&self, settings: Settings) -> Result<()> {
-        self.order(Input::Configure {
-            settings: Box::new(self.runtime.services().checked(settings)?),
-        })
-        .await
+        let settings = self.runtime.services().checked(settings)?;
+        self.runtime.check_hidden(&settings, &self.info()?.settings.hidden).await?;
+        self.order(Input::Configure { settings: Box::new(settings) }).await
     }
 
     /// Names the thread.
@@ -306,8 +307,24 @@ impl Thread {
             descendants.iter().map(|agent| self.runtime.thread(agent.id)).chain([self.clone()])
         {
             thread.stop_tree().await?;
+            let state = thread.state_at(u64::MAX).await?;
             thread.ask(ToThread::Erase).await?;
+            thread.remove_files(&state).await;
         }
         Ok(())
+    }
+
+    /// What fails here is left for `prune`.
+    async fn remove_files(&self, state: &State) {
+        let workspace = self.workspace_at(state, state.origin().worktree_of());
+        // The ref of a sub-agent that worked within a checkout goes with that.
+        if state.job().worktree().is_some() && state.origin().within.is_none() {
+            drop(workspace.git().set_ref(None).await);
+        }
+        if state.job().worktree().is_some() || state.job().work().is_some() {
+            drop(workspace.remove_checkout().await);
+        }
+        let contents = self.runtime.services().home.contents_of(self.id);
+        drop(blocking(move || Ok(crate::workspace::remove_tree(&contents)?)).await);
     }
 }

@@ -4,11 +4,10 @@ use selvedge_core::{
     Error, Result, invalid,
     owner::{Fact, Input, State},
     tools::{Action, Undo},
-    types::{CallId, Outcome, Receipt, SandboxMode, Settings, TurnId},
+    types::{CallId, Outcome, Receipt, SandboxMode, TurnId, path_bytes},
 };
 
 use super::Thread;
-use crate::workspace::Workspace;
 
 /// What an undo did, or would do.
 #[derive(Debug, Clone, Default)]
@@ -46,11 +45,23 @@ impl Thread {
         folder: Option<PathBuf>,
         dry_run: bool,
     ) -> Result<Undone> {
-        let workspace = self.workspace(folder.clone())?;
+        let workspace = self.workspace_at(&self.state_at(u64::MAX).await?, folder.as_deref());
+        if folder.is_none()
+            && self.info()?.worktree_of.is_some()
+            && workspace.confinement.checkout.is_none()
+        {
+            return invalid("its checkout has been removed, so there is no turn to undo in it");
+        }
         let (restored, copies) = if dry_run || diffs.is_empty() {
             let sandbox = workspace.confinement.settings.sandbox.max(SandboxMode::WorkspaceWrite);
             let plan = workspace.plan_undo(sandbox, diffs.clone()).await?;
-            (plan.changes.into_iter().map(|it| it.change.path).collect(), None)
+            (
+                plan.changes
+                    .into_iter()
+                    .map(|planned| path_bytes::displayable(&planned.change.path))
+                    .collect(),
+                None,
+            )
         } else {
             let receipt = self.call(Undo { diffs: diffs.clone(), folder }.into()).await?;
             (
@@ -70,12 +81,6 @@ impl Thread {
             Outcome::Succeeded => Ok(receipt),
             other => invalid(receipt.effect.detail.unwrap_or_else(|| other.to_string())),
         }
-    }
-
-    pub(super) fn workspace(&self, folder: Option<PathBuf>) -> Result<Workspace> {
-        let mut settings = Settings::clone(&self.info()?.settings);
-        settings.cwd = folder.unwrap_or(settings.cwd);
-        Ok(self.runtime.services().workspace(self.id, settings.into()))
     }
 
     async fn diffs_of(&self, turns: &[TurnId]) -> Result<Vec<u64>> {

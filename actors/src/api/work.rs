@@ -1,16 +1,21 @@
-//! A thread's work as a whole: its goal, all its changes, and merging them.
+//! What a thread and its sub-agents have changed, turn by turn and as a whole.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::Path};
 
 use selvedge_core::{
     Error, Result, invalid,
-    owner::{CallFact, Fact, Input, State, TurnFact},
+    owner::{CallFact, Fact, State, TurnFact},
     tools::{Action, ExecutorAction, Merge},
-    types::{Diff, Goal, Outcome, Settings, ThreadId, TurnId, WorktreeStage, private},
+    types::{
+        CheckoutId, Diff, Outcome, Receipt, Settings, ThreadId, TurnId, WorktreeStage, private,
+    },
 };
 
-use super::{Thread, Undone};
-use crate::sync::blocking;
+use super::Thread;
+use crate::{
+    sync::blocking,
+    workspace::{Shown, Workspace},
+};
 
 /// What one turn changed.
 #[derive(Debug, Clone)]
@@ -28,20 +33,68 @@ pub struct TurnChanges {
 
 /// What the log of one thread says of its changes.
 #[derive(Default)]
-struct Changes {
+pub(super) struct Changes {
     /// By their positions.
     diffs: BTreeMap<u64, TurnChanges>,
-    /// The arguments of its own merges of sub-agents.
+    /// The sub-agents that it has merged, as the model named them.
     merged_agents: Vec<String>,
-    /// The position of the plan of the user's latest merge of it, unless that has been undone.
-    merge: Option<u64>,
+    /// The latest merge of it into the user's files, unless that has been undone.
+    pub merge: Option<UsersMerge>,
+    /// The call that was opened last, and the position of its plan.
+    latest: Option<(ExecutorAction, u64)>,
+}
+
+pub(super) struct UsersMerge {
+    /// The position of its plan.
+    pub plan: u64,
+    pub commit: Option<String>,
 }
 
 impl Changes {
-    fn undo(&mut self, positions: &[u64]) {
-        self.merge.take_if(|plan| positions.contains(plan));
-        for position in positions {
-            self.diffs.entry(*position).and_modify(|turn| turn.is_undone = true);
+    fn take(&mut self, seq: u64, record: selvedge_core::owner::Record) {
+        match record.fact {
+            Fact::Turn(TurnFact::Diffed { diff, .. }) => {
+                let turn = record.turn.unwrap_or_default();
+                self.diffs.insert(seq, TurnChanges { turn, at: record.at, diff, is_undone: false });
+            }
+            Fact::Call(_, CallFact::Opened { action, .. }) => {
+                if let Action::Executor(
+                    action @ (ExecutorAction::Undo(_) | ExecutorAction::Merge(_)),
+                ) = &*action
+                {
+                    self.latest = Some((action.clone(), 0));
+                }
+            }
+            Fact::Call(_, CallFact::Inspected { changes }) if !changes.is_empty() => {
+                self.latest.iter_mut().for_each(|(_, plan)| *plan = seq);
+            }
+            Fact::ItemEnded(item) => {
+                item.receipt.iter().for_each(|receipt| self.take_receipt(receipt))
+            }
+            _ => {}
+        }
+    }
+
+    fn take_receipt(&mut self, receipt: &Receipt) {
+        if !["merge", "merge_agent", "undo"].contains(&receipt.tool.as_str()) {
+            return;
+        }
+        let has_changed =
+            receipt.effect.outcome == Outcome::Succeeded && !receipt.effect.files.is_empty();
+        match self.latest.take().filter(|_| has_changed) {
+            Some((ExecutorAction::Merge(Merge { into: None, from, .. }), _)) => {
+                self.merged_agents.push(from.to_lowercase());
+            }
+            Some((ExecutorAction::Merge(Merge { commit, .. }), plan)) => {
+                self.merge = Some(UsersMerge { plan, commit: commit.map(|commit| commit.id) });
+            }
+            Some((ExecutorAction::Undo(undo), _)) => {
+                self.merge.take_if(|merge| undo.diffs.contains(&merge.plan));
+                for position in undo.diffs {
+                    self.diffs.entry(position).and_modify(|turn| turn.is_undone = true);
+                }
+            }
+            _ => {}
         }
     }
 }
@@ -53,101 +106,62 @@ impl Thread {
         Ok(all.filter(|turn| turn.diff != Diff::default()).collect())
     }
 
-    /// Its goal.
-    pub async fn goal(&self) -> Result<Option<Goal>> {
-        self.look(State::goal).await
-    }
-
-    /// Sets its goal, and has it work on that by itself. With the objective and checks that it
-    /// has, this changes only the status and the budget. With `settings`, it has those from now on.
-    pub async fn set_goal(&self, goal: Goal, settings: Option<Settings>) -> Result<()> {
-        let settings =
-            settings.map(|it| self.runtime.services().checked(it)).transpose()?.map(Box::new);
-        self.tell(Input::SetGoal { goal: Box::new(goal), settings }, Vec::new()).await.map(drop)
-    }
-
-    /// Returns whether it had one.
-    pub async fn clear_goal(&self) -> Result<bool> {
-        Ok(self.tell(Input::ClearGoal, Vec::new()).await?.changed)
-    }
-
-    fn source(&self) -> Result<PathBuf> {
-        let remedy = "the thread has no worktree, so its changes are in your files already";
-        self.info()?.worktree_of.ok_or_else(|| Error::Invalid(remedy.into()))
-    }
-
-    /// Brings the work of its worktree into the folder that this was made from, by a three-way
-    /// merge: all or none, through any crash. Returns the files that changed.
-    pub async fn merge(&self) -> Result<Vec<PathBuf>> {
-        let merge = Merge { from: self.id.to_string(), into: Some(self.source()?) };
-        Ok(self.call(merge.into()).await?.effect.files)
-    }
-
-    /// Whether [`merge`](Self::merge) has changed files, and has not been undone.
-    pub async fn is_merged(&self) -> Result<bool> {
-        Ok(self.changes_of(self.id).await?.merge.is_some())
-    }
-
-    /// Takes the latest [`merge`](Self::merge) back, as an undo does a turn. A dry run changes nothing.
-    pub async fn undo_merge(&self, dry_run: bool) -> Result<Undone> {
-        let Some(plan) = self.changes_of(self.id).await?.merge else {
-            return invalid("none of its work is merged, so there is nothing to undo");
-        };
-        self.undo_at(vec![plan], Some(self.source()?), dry_run).await
-    }
-
-    async fn changes_of(&self, id: ThreadId) -> Result<Changes> {
+    pub(super) async fn changes_of(&self, id: ThreadId) -> Result<Changes> {
         let store = self.store().clone();
         blocking(move || {
-            let (mut changes, mut last_plan) = (Changes::default(), 0);
-            let mut undoing = Vec::new();
+            let mut changes = Changes::default();
             for record in store.records(id, 0) {
                 let (seq, record) = record?;
-                match record.fact {
-                    Fact::Turn(TurnFact::Diffed { diff, .. }) => {
-                        let turn = record.turn.unwrap_or_default();
-                        changes.diffs.insert(
-                            seq,
-                            TurnChanges { turn, at: record.at, diff, is_undone: false },
-                        );
-                    }
-                    Fact::Call(_, CallFact::Opened { action, .. }) => {
-                        if let Action::Executor(ExecutorAction::Undo(undo)) = &*action {
-                            undoing.clone_from(&undo.diffs);
-                        }
-                    }
-                    Fact::Call(_, CallFact::Inspected { .. }) => last_plan = seq,
-                    Fact::ItemEnded(item) => {
-                        let has_changed = |it: &selvedge_core::types::Effect| {
-                            it.outcome == Outcome::Succeeded && !it.files.is_empty()
-                        };
-                        let Some(receipt) = item.receipt.filter(|it| has_changed(&it.effect))
-                        else {
-                            continue;
-                        };
-                        match receipt.tool.as_str() {
-                            "merge_agent" => {
-                                changes.merged_agents.push(receipt.summary.to_lowercase())
-                            }
-                            "merge" => changes.merge = Some(last_plan),
-                            "undo" => changes.undo(&undoing),
-                            _ => {}
-                        }
-                    }
-                    _ => {}
-                }
+                changes.take(seq, record);
             }
             Ok(changes)
         })
         .await
     }
 
+    /// Its own files, or with `source` those of the folder that its checkout is made from.
+    pub(super) fn workspace_at(&self, state: &State, source: Option<&Path>) -> Workspace {
+        let mut settings = Settings::clone(state.settings());
+        let mut owner = state.origin().checkout_owner(self.id);
+        if let Some(source) = source {
+            settings.cwd = source.into();
+            owner = state.origin().within;
+        }
+        self.runtime.services().workspace(self.id, settings.into(), owner.map(CheckoutId::Own))
+    }
+
     /// All that it and its sub-agents have changed, as one diff. The work of a sub-agent's
-    /// worktree that nobody has merged follows at the end.
+    /// checkout that nobody has merged follows at the end. What is left out is named in `skipped`.
     pub async fn whole_diff(&self) -> Result<Diff> {
+        let Shown { unified, skipped, .. } = self.whole_changes().await?;
+        Ok(private::diff(unified, skipped, Vec::new()))
+    }
+
+    /// Its work as a patch that `git apply` takes at the top of the project, binary files included.
+    /// It fails for a thread that has neither a checkout nor a goal with a check.
+    pub async fn binary_diff(&self) -> Result<Vec<u8>> {
+        let state = self.state_at(u64::MAX).await?;
+        let job = state.job();
+        if job.work().is_none() && job.worktree().is_none() {
+            return invalid(
+                "it worked in your own folder, so `git diff --binary` shows its changes",
+            );
+        }
+        let workspace = self.workspace_at(&state, state.origin().worktree_of());
+        let git = workspace.git();
+        let making = async {
+            let work = workspace.load_work(job.worktree().as_ref(), job.work()).await?;
+            work.lay_out(&git).await.map_err(|error| error.to_string())?;
+            Ok(git.binary_diff().await?)
+        };
+        making.await.map_err(Error::Invalid)
+    }
+
+    pub(super) async fn whole_changes(&self) -> Result<Shown> {
         let mut shared = self.changes_of(self.id).await?;
         let mut turns = Vec::from_iter(shared.diffs.into_values());
-        let (mut in_folder, mut apart) = (vec![self.id], Vec::new());
+        let mut in_folder = vec![self.id];
+        let mut apart = Vec::new();
         for agent in self.descendants()? {
             if !agent.lineage.as_ref().is_some_and(|lineage| in_folder.contains(&lineage.parent)) {
                 continue;
@@ -161,31 +175,44 @@ impl Thread {
             shared.merged_agents.extend(own.merged_agents);
             in_folder.push(agent.id);
         }
-        turns.retain(|turn| !turn.is_undone);
-        turns.sort_by_key(|turn| turn.at);
-        let mut whole = match self.state_at(u64::MAX).await?.worktree() {
-            Some(work)
-                if matches!(work.stage, WorktreeStage::Collected | WorktreeStage::Removed) =>
-            {
-                private::diff(work.diff.clone(), Vec::new(), Vec::new())
-            }
-            _ => {
-                self.workspace(None)?
-                    .net_diff(turns.into_iter().map(|it| it.diff).collect())
-                    .await?
-            }
-        };
-        apart.retain(|agent| !shared.merged_agents.iter().any(|it| it.contains(&agent.id.short())));
+        let mut whole = self.own_changes(turns).await?;
+        apart.retain(|agent| {
+            !shared.merged_agents.iter().any(|name| name.contains(&agent.id.short()))
+        });
         for agent in apart {
-            let theirs = Box::pin(agent.whole_diff()).await?;
-            if !theirs.unified.is_empty() && !agent.is_merged().await? {
-                whole.skipped.push(format!(
-                    "the work of sub-agent {} is shown, and is not merged",
-                    agent.id.short()
-                ));
+            let theirs = Box::pin(agent.whole_changes()).await?;
+            if !theirs.files.is_empty() && !agent.is_merged().await? {
+                let id = agent.id.short();
+                whole
+                    .skipped
+                    .push(format!("the work of sub-agent {id} is shown, and is not merged"));
             }
             whole.unified += &theirs.unified;
+            whole.files.extend(theirs.files);
+            whole.skipped.extend(theirs.skipped);
         }
         Ok(whole)
+    }
+
+    /// The work of its checkout, once that is collected. Else the sum of `turns`.
+    async fn own_changes(&self, mut turns: Vec<TurnChanges>) -> Result<Shown> {
+        let state = self.state_at(u64::MAX).await?;
+        let workspace = self.workspace_at(&state, None);
+        let is_collected =
+            |stage| matches!(stage, WorktreeStage::Collected | WorktreeStage::Removed);
+        match (
+            state.job().worktree().filter(|worktree| is_collected(worktree.stage)),
+            state.job().work(),
+        ) {
+            (Some(_), Some(work)) => {
+                Ok(workspace.stored_work(work).map_err(Error::Storage)?.show().await?)
+            }
+            (Some(worktree), None) => Ok(Shown::of_stored_diff(worktree.diff)),
+            (None, _) => {
+                turns.retain(|turn| !turn.is_undone);
+                turns.sort_by_key(|turn| turn.at);
+                workspace.net_diff(turns.into_iter().map(|turn| turn.diff).collect()).await
+            }
+        }
     }
 }

@@ -5,47 +5,72 @@ use std::{path::PathBuf, time::Duration};
 use selvedge_core::{
     Result,
     owner::{CallResult, Intent, OperationResult},
-    types::Outcome,
+    types::{Outcome, SandboxMode, path_bytes},
 };
 
 use crate::{
     operation::{OperationOutput, RunningOperation},
-    workspace::{Edit, Failure, Plan},
+    workspace::{Edit, EmptyFolders, Failure, Plan},
 };
 
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(500);
 /// The receipt has them all.
 const MAX_FILES_NAMED: usize = 1000;
 
+pub(super) struct Written {
+    pub result: CallResult,
+    /// Whether nothing was changed because someone else had changed a file.
+    pub is_overtaken: bool,
+}
+
 pub(super) async fn plan(
     running: &RunningOperation,
     intent: &Intent,
     edit: impl Edit,
-) -> OperationOutput {
+) -> Result<OperationOutput> {
     match running.workspace().plan_edit(intent.sandbox, edit).await {
-        Ok(plan) => inspected(plan),
+        Ok(plan) => inspected(running, plan).await,
         Err(refusal) => {
             let words = format!("Nothing was changed. {}.", refusal.cause);
-            CallResult::saying(refusal.outcome, words).into()
+            Ok(CallResult::saying(refusal.outcome, words).into())
         }
     }
 }
 
-pub(super) fn inspected(Plan { changes, diffs, contents }: Plan) -> OperationOutput {
-    OperationOutput { result: OperationResult::Inspected { changes, diffs }, blobs: contents }
+pub(super) async fn inspected(running: &RunningOperation, plan: Plan) -> Result<OperationOutput> {
+    let Plan { changes, diffs, contents } = plan;
+    Ok(match running.workspace().stow(contents).await {
+        Ok(blobs) => {
+            OperationOutput { result: OperationResult::Inspected { changes, diffs }, blobs }
+        }
+        Err(error) => {
+            CallResult::saying(Outcome::Failed, format!("Nothing was changed. {error}.")).into()
+        }
+    })
+}
+
+pub(super) async fn run(running: &RunningOperation, intent: &Intent) -> Result<CallResult> {
+    Ok(write(running, intent, intent.sandbox, EmptyFolders::Stay, "Done. Changed:").await?.result)
 }
 
 /// Makes the planned changes, all or none. On success the model is told `heading` and the files.
-pub(super) async fn run(
+pub(super) async fn write(
     running: &RunningOperation,
     intent: &Intent,
+    sandbox: SandboxMode,
+    empty_folders: EmptyFolders,
     heading: &str,
-) -> Result<CallResult> {
-    let (workspace, mut is_resumed) = (running.workspace(), !running.is_first_attempt);
+) -> Result<Written> {
+    let workspace = running.workspace();
+    let mut is_resumed = !running.is_first_attempt;
     let (written, enforced) = loop {
-        let attempt = workspace.change_files(intent.sandbox, intent.changes.clone(), is_resumed);
+        let attempt =
+            workspace.change_files(sandbox, intent.changes.clone(), empty_folders, is_resumed);
         match attempt.await? {
-            Err(error) => return Ok(CallResult::not_run(Outcome::SandboxFailed, error)),
+            Err(error) => {
+                let result = CallResult::not_run(Outcome::SandboxFailed, error);
+                return Ok(Written { result, is_overtaken: false });
+            }
             // Where overwriting needs room too, a full disk can bar both the way on and the way back.
             Ok((Err(failure), _))
                 if failure.is_stuck_for_room() && !running.stop.is_cancelled() =>
@@ -56,6 +81,9 @@ pub(super) async fn run(
             Ok(ended) => break ended,
         }
     };
+    let is_overtaken = written.as_ref().is_err_and(|failure| {
+        failure.is_overtaken && failure.in_doubt.is_empty() && failure.left_changed.is_empty()
+    });
     let (outcome, words, files) = match written {
         Ok(()) => {
             let all = intent.changes.iter().map(|change| change.path.clone());
@@ -65,9 +93,9 @@ pub(super) async fn run(
     };
     let names = files.iter().take(MAX_FILES_NAMED).map(|path| format!("\n{}", path.display()));
     let mut result = CallResult::saying(outcome, words + &names.collect::<String>());
-    result.effect.files = files;
+    result.effect.files = files.iter().map(|path| path_bytes::displayable(path)).collect();
     result.effect.enforced = Some(enforced);
-    Ok(result)
+    Ok(Written { result, is_overtaken })
 }
 
 fn describe(failure: Failure) -> (Outcome, String, Vec<PathBuf>) {

@@ -41,7 +41,7 @@ fn describe(running: &RunningOperation, intent: &Intent, exec: &ExecCommand) -> 
     Command { cwd: exec.cwd.clone(), tty: exec.tty, ..command }
 }
 
-fn text_of(output: &Output) -> String {
+pub(super) fn text_of(output: &Output) -> String {
     match output.gap {
         0 => clean(&output.head),
         gap => format!(

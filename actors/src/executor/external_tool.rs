@@ -8,7 +8,7 @@ use selvedge_core::{
     text::{abridge, pointer, start_of},
     tools::{self, DEFAULT_OUTPUT_BYTES, ExternalTool},
     types::{
-        ActivityState, Content, Outcome,
+        ActivityState, Content, Outcome, ToolSource,
         private::{activity, output_id},
     },
 };
@@ -34,14 +34,20 @@ fn prepare(
         .iter()
         .find(|toolbox| toolbox.serves(&tool.source, &intent.request.name))
         .ok_or("the tool is no longer installed")?;
+    let mut confinement = running.confinement();
+    // An MCP server is started in the checkout's view. A host's own code can only be given its real folder.
+    if confinement.checkout.is_some() && !matches!(tool.source, ToolSource::Mcp(..)) {
+        let cwd = confinement.real(&confinement.settings.cwd);
+        confinement = confinement.with(|settings| settings.cwd = cwd);
+    }
     let invocation = Invocation {
         caller: intent.caller,
         source: tool.source.clone(),
         name: intent.request.name.clone(),
         arguments: tools::arguments(&intent.request)?.into(),
         recovery: tool.recovery,
-        settings: running.operation.settings.0.clone(),
-        variables: running.confinement().variables(),
+        settings: confinement.settings.0.clone(),
+        variables: confinement.variables(),
         context: ToolContext {
             caller: intent.caller,
             progress: Default::default(),

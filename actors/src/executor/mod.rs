@@ -4,6 +4,7 @@ mod edit;
 mod exec_command;
 mod external_tool;
 mod hosts;
+mod judging;
 mod merge;
 mod program;
 mod read_output;
@@ -23,7 +24,7 @@ use selvedge_core::{
     Error, Result,
     owner::{CallResult, Intent, OperationResult, turn::WriteLog},
     tools::{Action, ExecutorAction, Recover},
-    types::TurnId,
+    types::{Outcome, TurnId},
 };
 
 use crate::operation::{OperationOutput, RunningOperation};
@@ -38,17 +39,35 @@ fn action(intent: &Intent) -> Result<&ExecutorAction> {
     }
 }
 
+fn refusal_without_checkout(
+    running: &RunningOperation,
+    action: &ExecutorAction,
+) -> Option<CallResult> {
+    let needs_none = matches!(
+        action,
+        ExecutorAction::CollectWorktree(_)
+            | ExecutorAction::RemoveWorktree(_)
+            | ExecutorAction::RemoveScratch(_)
+    );
+    (!needs_none && running.lacks_checkout()).then(|| {
+        CallResult::not_run(Outcome::Failed, "the checkout that it works in has been removed")
+    })
+}
+
 /// For the tools that need an inspection.
 pub(crate) async fn inspect(
     running: &RunningOperation,
     intent: &Intent,
 ) -> Result<OperationOutput> {
+    if let Some(refusal) = refusal_without_checkout(running, action(intent)?) {
+        return Ok(refusal.into());
+    }
     Ok(match action(intent)? {
-        ExecutorAction::ApplyPatch(patch) => edit::plan(running, intent, patch.clone()).await,
-        ExecutorAction::EditFile(edit) => edit::plan(running, intent, edit.clone()).await,
+        ExecutorAction::ApplyPatch(patch) => edit::plan(running, intent, patch.clone()).await?,
+        ExecutorAction::EditFile(edit) => edit::plan(running, intent, edit.clone()).await?,
         ExecutorAction::ExternalTool(tool) => external_tool::ready(running, intent, tool).await,
         ExecutorAction::Merge(merge) => merge::plan(running, intent, merge).await?,
-        ExecutorAction::Undo(undo) => undo::plan(running, intent, undo).await,
+        ExecutorAction::Undo(undo) => undo::plan(running, intent, undo).await?,
         _ => OperationResult::Inspected { changes: Vec::new(), diffs: Vec::new() }.into(),
     })
 }
@@ -60,6 +79,9 @@ pub(crate) async fn perform(
     let action = action(intent)?;
     if !running.is_first_attempt && action.tool().recover() == Recover::Unknown {
         return Ok(CallResult::unknown("the runtime stopped during the call").into());
+    }
+    if let Some(refusal) = refusal_without_checkout(running, action) {
+        return Ok(refusal.into());
     }
     if intent.needs_baseline {
         running.workspace().take_baseline(intent.caller.turn).await;
@@ -74,7 +96,7 @@ pub(crate) async fn perform(
         }
         ExecutorAction::ReadOutput(page) => read_output::run(running, page).into(),
         ExecutorAction::ApplyPatch(_) | ExecutorAction::EditFile(_) => {
-            edit::run(running, intent, "Done. Changed:").await?.into()
+            edit::run(running, intent).await?.into()
         }
         ExecutorAction::ViewImage(view) => view_image::run(running, intent, view).await,
         ExecutorAction::ExternalTool(tool) => external_tool::run(running, intent, tool).await,
@@ -82,21 +104,24 @@ pub(crate) async fn perform(
         ExecutorAction::SearchTools(search) => search_tools::run(running, intent, search)?.into(),
         ExecutorAction::RunHook(hook) => run_hook::run(running, intent, hook).await?.into(),
         ExecutorAction::ReadSkill(skill) => read_skill::run(running, skill).await.into(),
-        ExecutorAction::Merge(_) => {
-            edit::run(running, intent, "The work is merged. Changed:").await?.into()
-        }
+        ExecutorAction::Merge(wanted) => merge::write(running, intent, wanted).await?.into(),
+        ExecutorAction::TryMerge(trial) => merge::try_out(running, intent, trial).await.into(),
+        ExecutorAction::DescribeWork(wanted) => merge::describe(running, wanted).await.into(),
+        ExecutorAction::MakeCommit(wanted) => merge::commit(running, wanted).await.into(),
+        ExecutorAction::CollectWork(wanted) => judging::collect(running, wanted).await,
+        ExecutorAction::MakeScratch(wanted) => judging::make_scratch(running, wanted).await.into(),
+        ExecutorAction::RemoveScratch(_) => judging::remove_scratch(running).await.into(),
+        ExecutorAction::PublishWork(wanted) => worktree::publish(running, wanted).await.into(),
         ExecutorAction::RunCheck(check) => script::check(running, intent, check).await?,
         ExecutorAction::SetUp(setup) => script::set_up(running, intent, setup).await?,
         ExecutorAction::RunWorkflow(wanted) => workflow::run(running, wanted).await?.into(),
         ExecutorAction::RunTask(task) => run_task::run(running, intent, task).await.into(),
         ExecutorAction::UserCommand(typed) => script::typed(running, intent, typed).await?,
-        ExecutorAction::Undo(_) => undo::run(running, intent).await?.into(),
+        ExecutorAction::Undo(wanted) => undo::run(running, intent, wanted).await?.into(),
         ExecutorAction::CheckOut(check_out) => {
-            worktree::check_out(running, intent, check_out).await.into()
+            worktree::check_out(running, intent, check_out).await
         }
-        ExecutorAction::CollectWorktree(collect) => {
-            worktree::collect(running, intent, collect).await.into()
-        }
+        ExecutorAction::CollectWorktree(collect) => worktree::collect(running, collect).await,
         ExecutorAction::RemoveWorktree(remove) => worktree::remove(running, remove).await.into(),
     })
 }
@@ -116,5 +141,5 @@ pub(crate) async fn diff(
 ) -> Result<OperationOutput> {
     let changed = running.workspace().diff(turn, writes.clone()).await?;
     let result = OperationResult::Diffed { diff: changed.diff, uncertain: changed.uncertain };
-    Ok(OperationOutput { result, blobs: changed.originals })
+    Ok(OperationOutput { result, blobs: running.workspace().stow(changed.originals).await? })
 }

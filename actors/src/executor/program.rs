@@ -12,7 +12,7 @@ use selvedge_sandbox::{Bell, Command, Ending, Exit, Found, Output, Spool};
 use tokio::time::{Instant, sleep};
 
 use super::hosts::{open_network, pass_on_question, with_traffic};
-use crate::{observer::LiveText, operation::RunningOperation};
+use crate::{confinement::Confinement, observer::LiveText, operation::RunningOperation};
 
 const MAX_LAUNCHES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -33,7 +33,16 @@ pub(super) fn shell() -> &'static str {
 
 /// `argv`, with all that the call is allowed.
 pub(super) fn command(running: &RunningOperation, intent: &Intent, argv: Vec<String>) -> Command {
-    let mut command = running.confinement().command(intent.sandbox, argv);
+    command_within(&running.confinement(), running, intent, argv)
+}
+
+pub(super) fn command_within(
+    confinement: &Confinement,
+    running: &RunningOperation,
+    intent: &Intent,
+    argv: Vec<String>,
+) -> Command {
+    let mut command = confinement.command(intent.sandbox, argv);
     let key = intent.caller.idempotency_key.to_string();
     command.env.insert("SELVEDGE_IDEMPOTENCY_KEY".into(), key);
     let neighbours = intent.neighbours.iter().map(|id| running.services.spool(*id));
@@ -90,7 +99,8 @@ pub(super) async fn follow(
                         &format!("its proxy has no certificates: {error}"),
                     );
                 }
-                if !command.cwd.is_dir() {
+                // In a view the runner looks, since the folder may be in an overlay.
+                if command.view.is_none() && !command.cwd.is_dir() {
                     let cause = format!("the workdir {} is not a folder", command.cwd.display());
                     return not_run(Outcome::Failed, &cause);
                 }
@@ -117,7 +127,8 @@ pub(super) async fn follow(
             }
             Found::Lost => {
                 let output = spool.output(0).unwrap_or_default();
-                let effect = with_traffic(running, &spool, lost(running, intent, &spool, &output));
+                let effect =
+                    with_traffic(running, &spool, lost(running, intent, &spool, &output).await);
                 return Ok(Some(Ended { effect, output }));
             }
         }
@@ -195,12 +206,20 @@ fn was_set_aside(path: &str) -> String {
     format!("A file that can make git run programs appeared meanwhile, and was renamed to {path}.")
 }
 
-fn lost(running: &RunningOperation, intent: &Intent, spool: &Spool, output: &Output) -> Effect {
+async fn lost(
+    running: &RunningOperation,
+    intent: &Intent,
+    spool: &Spool,
+    output: &Output,
+) -> Effect {
     let mut effect =
         CallResult::unknown("the machine or the command's runner stopped while it ran").effect;
     effect.output_bytes = output.end;
-    if let Some(policy) = running.confinement().policy(intent.sandbox) {
-        for path in spool.disarm(&policy) {
+    let confinement = running.confinement();
+    if let Some(policy) = confinement.policy(intent.sandbox) {
+        for path in
+            running.services.sandbox.disarm(spool, policy, confinement.view().as_ref()).await
+        {
             effect.detail.get_or_insert_default().extend([" ", &was_set_aside(&path)]);
         }
     }

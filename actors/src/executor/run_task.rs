@@ -4,7 +4,7 @@ use std::{sync::Mutex, time::Duration};
 
 use futures::future::BoxFuture;
 use selvedge_core::{
-    owner::{CallResult, Intent, OperationResult},
+    owner::{CallResult, Intent, OperationResult, Product},
     tools::RunTask,
     types::{Outcome, TurnEnd},
 };
@@ -37,7 +37,7 @@ pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTa
     let following = fleet.follow(Assignment {
         id: TaskId(running.thread, intent.caller.idempotency_key),
         task: &run.task,
-        folder: delegated.worktree.folder.clone(),
+        folder: running.confinement().real(&delegated.worktree.folder),
         controls: &delegated.controls,
         cursor: delegated.cursor,
         import: &import,
@@ -55,7 +55,7 @@ pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTa
         Ok(ended) => ended,
         Err(cause) => return CallResult::unknown(&cause),
     };
-    let mut result = match &end.end {
+    let result = match &end.end {
         None => CallResult::unknown("its worker was lost"),
         Some(TurnEnd::Completed) => CallResult::saying(Outcome::Succeeded, ""),
         Some(TurnEnd::Interrupted) => {
@@ -65,19 +65,13 @@ pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTa
     };
     if !patch.is_empty() {
         let workspace = running.workspace();
-        match workspace
-            .git(&running.services.sandbox, intent.sandbox)
-            .apply(&delegated.worktree, patch)
-            .await
-        {
-            Ok(worktree) => result.worktree = Some(worktree),
-            Err(cause) => {
-                return CallResult::saying(
-                    Outcome::Failed,
-                    format!("the changes that its worker sent were refused: {cause}"),
-                );
-            }
+        let raw = running.services.home.contents_of(running.thread).join("patches");
+        let raw = raw.join(intent.caller.idempotency_key.to_string());
+        if let Err(error) = workspace.git().apply(&patch, raw).await {
+            let words =
+                format!("the changes that its worker sent were refused: {}", String::from(error));
+            return CallResult::saying(Outcome::Failed, words);
         }
     }
-    CallResult { task: Some(end), ..result }
+    CallResult { product: Product::Task(end), ..result }
 }

@@ -1,28 +1,74 @@
-//! The user's own scripts: a goal's check, the set-up of a worktree, and a command typed at a client.
+//! The user's own scripts: a goal's check, the set-up of a checkout, and a command typed at a client.
 
 use std::time::Duration;
 
 use selvedge_core::{
     Result,
-    owner::Intent,
-    tools::{DEFAULT_OUTPUT_BYTES, RunCheck, SetUp, UserCommand},
+    check_output::condense,
+    owner::{Intent, OperationResult},
+    text::pointer,
+    tools::{DEFAULT_OUTPUT_BYTES, Round, RunCheck, SetUp, UserCommand},
+    types::{
+        Content,
+        private::{output_id, status_line},
+    },
 };
-use selvedge_sandbox::Command;
+use selvedge_sandbox::{Command, Policy};
 
 use super::{
-    exec_command::conclude,
+    exec_command::{conclude, text_of},
     program::{self, shell},
 };
-use crate::operation::{OperationOutput, RunningOperation};
+use crate::{
+    confinement::Confinement,
+    operation::{OperationOutput, RunningOperation},
+};
 
-/// A test that hangs must not take the whole night.
-const DEADLINE: Duration = Duration::from_secs(2 * 3600);
 const MAX_SETUP_OUTPUT_BYTES: usize = 2000;
 
-fn describe(running: &RunningOperation, intent: &Intent, script: &str) -> Command {
-    let mut command =
-        program::command(running, intent, [shell(), "-c", "--", script].map(String::from).into());
-    command.limits.deadline = command.limits.deadline.min(DEADLINE);
+fn describe(
+    confinement: &Confinement,
+    running: &RunningOperation,
+    intent: &Intent,
+    script: &str,
+) -> Command {
+    let argv = [shell(), "-c", "--", script].map(String::from).into();
+    let mut command = program::command_within(confinement, running, intent, argv);
+    let timeout = Duration::from_secs(confinement.settings.check_timeout_seconds);
+    command.limits.deadline = command.limits.deadline.min(timeout);
+    command
+}
+
+fn name_source(command: &mut Command, confinement: &Confinement, source: &std::path::Path) {
+    let readable = match &confinement.checkout {
+        Some(checkout) => {
+            checkout.source().join(source.strip_prefix(&checkout.project).unwrap_or(source))
+        }
+        None => source.into(),
+    };
+    let readable: std::path::PathBuf = readable.components().collect();
+    command.env.insert("SELVEDGE_SOURCE".into(), readable.to_string_lossy().into());
+}
+
+fn describe_check(running: &RunningOperation, intent: &Intent, check: &RunCheck) -> Command {
+    let mut confinement = running.confinement();
+    if check.is_hidden {
+        confinement = confinement.with(|settings| settings.hidden.clear());
+    }
+    let mut command = describe(&confinement, running, intent, &check.command);
+    if check.round == Round::Merged {
+        name_source(&mut command, &confinement, &check.cwd);
+    }
+    // Even with no sandbox, a check must not pass on the user's files in place of the job's.
+    if let Some(checkout) = confinement.checkout.as_ref().filter(|checkout| !checkout.has_view) {
+        let hidden = checkout.originals.clone();
+        command.policy.get_or_insert(Policy {
+            scratch: vec!["/".into()],
+            hidden,
+            network: true,
+            ..Policy::default()
+        });
+    }
     command
 }
 
@@ -31,8 +77,21 @@ pub(super) async fn check(
     intent: &Intent,
     check: &RunCheck,
 ) -> Result<OperationOutput> {
-    let ended = program::run(running, intent, || describe(running, intent, &check.command)).await?;
-    Ok(conclude(running, ended, DEFAULT_OUTPUT_BYTES))
+    let ended = program::run(running, intent, || describe_check(running, intent, check)).await?;
+    let whole = text_of(&ended.output);
+    let mut output = conclude(running, ended, DEFAULT_OUTPUT_BYTES);
+    if let OperationResult::Finished(result) = &mut output.result
+        && !result.has_succeeded()
+        && let Some(short) = condense(&whole)
+    {
+        let status = status_line(&result.effect);
+        result.content = vec![Content::Text(format!(
+            "{status}\nOutput:\n{short}{}",
+            pointer(output_id(&whole))
+        ))];
+        output.blobs.push(whole.into_bytes());
+    }
+    Ok(output)
 }
 
 pub(super) async fn set_up(
@@ -41,8 +100,13 @@ pub(super) async fn set_up(
     setup: &SetUp,
 ) -> Result<OperationOutput> {
     let with_source = || {
-        let mut command = describe(running, intent, &setup.command);
-        command.env.insert("SELVEDGE_SOURCE".into(), setup.source.to_string_lossy().into());
+        let confinement = running.confinement();
+        let mut command = describe(&confinement, running, intent, &setup.command);
+        name_source(&mut command, &confinement, &setup.source);
+        // With no view the project is hidden, and this alone may read it.
+        if let (Some(policy), Some(checkout)) = (&mut command.policy, &confinement.checkout) {
+            policy.hidden.retain(|path| *path != checkout.project);
+        }
         command
     };
     Ok(conclude(running, program::run(running, intent, with_source).await?, MAX_SETUP_OUTPUT_BYTES))
@@ -54,7 +118,7 @@ pub(super) async fn typed(
     typed: &UserCommand,
 ) -> Result<OperationOutput> {
     let with_deadline = || {
-        let mut command = describe(running, intent, &typed.command);
+        let mut command = describe(&running.confinement(), running, intent, &typed.command);
         let timeout = typed.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         command.limits.deadline = command.limits.deadline.min(timeout);
         command

@@ -6,21 +6,28 @@ use selvedge_core::{
 };
 
 use super::edit;
-use crate::operation::{OperationOutput, RunningOperation};
+use crate::{
+    operation::{OperationOutput, RunningOperation},
+    workspace::EmptyFolders,
+};
 
 /// The plan holds each file as it is and as it is to be, and is synced with the intent.
 pub(super) async fn plan(
     running: &RunningOperation,
     intent: &Intent,
     undo: &Undo,
-) -> OperationOutput {
+) -> Result<OperationOutput> {
     match running.workspace().plan_undo(intent.sandbox, undo.diffs.clone()).await {
-        Ok(plan) => edit::inspected(plan),
-        Err(error) => CallResult::saying(Outcome::Failed, error.to_string()).into(),
+        Ok(plan) => edit::inspected(running, plan).await,
+        Err(error) => Ok(CallResult::saying(Outcome::Failed, error.to_string()).into()),
     }
 }
 
-pub(super) async fn run(running: &RunningOperation, intent: &Intent) -> Result<CallResult> {
+pub(super) async fn run(
+    running: &RunningOperation,
+    intent: &Intent,
+    undo: &Undo,
+) -> Result<CallResult> {
     let (workspace, call) = (running.workspace(), intent.caller.idempotency_key);
     // After a crash some files may be back already, and they must not stay so alone.
     if let Err(error) = workspace.keep_copies(call, intent.changes.clone()).await
@@ -29,5 +36,7 @@ pub(super) async fn run(running: &RunningOperation, intent: &Intent) -> Result<C
         let words = format!("Nothing was changed. No copy of the files could be kept: {error}.");
         return Ok(CallResult::saying(Outcome::Failed, words));
     }
-    edit::run(running, intent, "The user has undone earlier changes to these files:").await
+    let empty_folders = if undo.folder.is_some() { EmptyFolders::Go } else { EmptyFolders::Stay };
+    let heading = "The user has undone earlier changes to these files:";
+    Ok(edit::write(running, intent, intent.sandbox, empty_folders, heading).await?.result)
 }

@@ -33,12 +33,12 @@ pub(super) async fn run(
         result.effect.enforced = Some(files.enforced());
         OperationOutput { result: result.into(), blobs }
     };
-    let looked = Files::confined(running.confinement().policy(intent.sandbox), look).await;
+    let looked = running.confinement().files(intent.sandbox, look).await;
     looked.unwrap_or_else(|error| CallResult::not_run(Outcome::SandboxFailed, error).into())
 }
 
 fn load(files: &Files, path: &Path) -> Result<(Vec<Content>, Vec<Vec<u8>>)> {
-    match files.read(&Files::resolve(path), MAX_IMAGE_BYTES as u64)? {
+    match files.read(&files.resolve(path), MAX_IMAGE_BYTES as u64)? {
         Some((bytes, _)) => Message::default().image(bytes).into_content(),
         None => invalid("there is no such file"),
     }

@@ -162,6 +162,7 @@ pub fn event_of(seq: u64, Record { at, turn, fact }: Record) -> Option<Event> {
         }
         Fact::Goal(GoalFact::Cleared) => Happening::GoalCleared,
         Fact::Goal(_)
+        | Fact::Job(_)
         | Fact::Schedule(_)
         | Fact::Prompt(_)
         | Fact::Call(..)

@@ -40,6 +40,8 @@ pub struct ThreadInfo {
     pub status: Status,
     /// What it is doing, for people.
     pub activity: Activity,
+    /// How its job has ended and where it stands, as far as its own log tells.
+    pub job: JobStatus,
     /// How its latest finished turn ended.
     pub last_end: Option<TurnEnd>,
     /// The approvals and questions that wait, with those of its descendants.
@@ -101,6 +103,10 @@ impl Observer {
         let (status, activity) =
             live.unwrap_or((Status::of(row.has_turn, &row.summary.asks), row.activity));
         let status = self.hold_on(id).map_or(status, Status::Unavailable);
+        let job = match &status {
+            Status::Unavailable(cause) => JobStatus::new(JobOutcome::Blocked, cause),
+            _ => row.job,
+        };
         let summary = row.summary;
         Ok(ThreadInfo {
             id,
@@ -112,6 +118,7 @@ impl Observer {
             last_seq: row.seq,
             activity: status.overrule(activity),
             status,
+            job,
             last_end: summary.last_end,
             asks: summary.asks,
             usage: summary.usage,

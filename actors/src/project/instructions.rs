@@ -3,36 +3,41 @@
 use std::path::{Path, PathBuf};
 
 use selvedge_core::types::Guide;
-use selvedge_sandbox::Files;
+use selvedge_sandbox::resolve;
 
-use super::{Reader, entry_named};
+use super::{Locate, Reader, entry_named};
 
 const CLAUDES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_BYTES_IN_ALL: usize = 512 << 10;
 
-fn agents_file(folder: &Path) -> Option<PathBuf> {
-    let is_filled = |path: &PathBuf| path.metadata().is_ok_and(|it| it.len() > 0);
-    let overriding = entry_named(folder, "AGENTS.override.md").filter(is_filled);
-    overriding.or_else(|| entry_named(folder, "AGENTS.md"))
+fn agents_file(locate: Locate<'_>, folder: &Path) -> Option<PathBuf> {
+    let is_filled = |path: &PathBuf| locate(path).metadata().is_ok_and(|file| file.len() > 0);
+    let overriding = entry_named(locate, folder, "AGENTS.override.md").filter(is_filled);
+    overriding.or_else(|| entry_named(locate, folder, "AGENTS.md"))
 }
 
-fn claude_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    CLAUDES.iter().filter_map(|name| {
-        let (within, name) = name.rsplit_once('/').unwrap_or(("", name));
-        entry_named(&folder.join(within), name)
-    })
+fn claude_files(locate: Locate<'_>, folder: &Path) -> Vec<PathBuf> {
+    let find = |name: &&str| match name.rsplit_once('/') {
+        Some((within, name)) => entry_named(locate, &folder.join(within), name),
+        None => entry_named(locate, folder, name),
+    };
+    CLAUDES.iter().filter_map(find).collect()
 }
 
-pub(super) fn has_any(folder: &Path) -> bool {
-    agents_file(folder).is_some() || claude_files(folder).next().is_some()
+fn first_file(locate: Locate<'_>, folder: &Path) -> Option<PathBuf> {
+    agents_file(locate, folder).or_else(|| claude_files(locate, folder).into_iter().next())
 }
 
-pub(super) fn has_new(folder: &Path, given: &[PathBuf]) -> bool {
-    let first = agents_file(folder).or_else(|| claude_files(folder).next());
+pub(super) fn has_any(locate: Locate<'_>, folder: &Path) -> bool {
+    first_file(locate, folder).is_some()
+}
+
+pub(super) fn has_new(locate: Locate<'_>, folder: &Path, given: &[PathBuf]) -> bool {
     // What a dependency tells its own developers is no word of the user's.
     let is_foreign = folder.iter().any(|name| name == "node_modules" || name == "site-packages");
-    first.is_some_and(|file| !is_foreign && !given.contains(&Files::resolve(&file)))
+    let is_given = |file: &Path| given.iter().any(|guide| locate(guide) == resolve(&locate(file)));
+    !is_foreign && first_file(locate, folder).is_some_and(|file| !is_given(&file))
 }
 
 /// The words that start with `@`, outside code.
@@ -50,13 +55,15 @@ fn imports_in(text: &str) -> impl Iterator<Item = &str> {
 
 impl Reader<'_> {
     pub(super) fn instructions_of(&mut self, folder: &Path) {
-        let Some(agents) = agents_file(folder) else {
-            return claude_files(folder).for_each(|file| self.include(&file, MAX_IMPORT_DEPTH));
+        let locate = |path: &Path| self.files.locate(path);
+        let claudes = claude_files(&locate, folder);
+        let Some(agents) = agents_file(&locate, folder) else {
+            return claudes.iter().for_each(|file| self.include(file, MAX_IMPORT_DEPTH));
         };
         self.include(&agents, 0);
         let own =
             self.words.instructions.last().map(|guide| guide.text.clone()).unwrap_or_default();
-        for other in claude_files(folder) {
+        for other in claudes {
             let says_more = |text: String| !own.ends_with(&text) && !text.contains("AGENTS.md");
             if self.text(&other).is_some_and(says_more) {
                 self.leave_out(&other, format!("not used, since there is {}", agents.display()));
@@ -66,7 +73,7 @@ impl Reader<'_> {
 
     /// `depth` is how far its imports are followed.
     fn include(&mut self, named: &Path, depth: usize) {
-        let (path, guides) = (Files::resolve(named), &self.words.instructions);
+        let (path, guides) = (self.files.resolve(named), &self.words.instructions);
         if guides.iter().any(|guide| guide.path == path) {
             return;
         }
@@ -81,12 +88,13 @@ impl Reader<'_> {
             let in_home = import.strip_prefix("~/").zip(self.user_home.as_ref());
             let beside = || named.with_file_name("").join(import);
             let file = in_home.map_or_else(beside, |(rest, home)| home.join(rest));
+            let is_file = self.files.locate(&file).is_file();
             // Any other is the name of a person or a package.
-            if !file.is_file() && !import.ends_with(".md") {
+            if !is_file && !import.ends_with(".md") {
                 continue;
             } else if depth == 1 {
                 self.leave_out(&file, format!("imports nest only {MAX_IMPORT_DEPTH} deep"));
-            } else if file.is_file() {
+            } else if is_file {
                 self.include(&file, depth - 1);
             } else {
                 self.leave_out(

@@ -56,7 +56,7 @@ impl Reader<'_> {
 
     /// `None`, with a warning, if it cannot be read.
     fn text(&mut self, path: &Path) -> Option<String> {
-        let bytes = match self.files.read(&Files::resolve(path), MAX_FILE_BYTES) {
+        let bytes = match self.files.read(&self.files.resolve(path), MAX_FILE_BYTES) {
             Ok(Some((bytes, _))) => bytes,
             failure => {
                 let cause = failure.map_or_else(|it| it.to_string(), |_| "it is not there".into());
@@ -75,20 +75,31 @@ impl Reader<'_> {
     }
 }
 
+/// Says where the runtime finds what commands see at a path.
+type Locate<'a> = &'a dyn Fn(&Path) -> PathBuf;
+
 /// The entry of `folder` that has this name, in any letter case.
-fn entry_named(folder: &Path, name: &str) -> Option<PathBuf> {
+fn entry_named(locate: Locate<'_>, folder: &Path, name: &str) -> Option<PathBuf> {
     let (stem, ending) = name.rsplit_once('.')?;
     let title = format!("{}{}.{ending}", &stem[..1], stem[1..].to_lowercase());
     let spellings = [name.into(), name.to_lowercase(), title, name.to_uppercase()];
-    spellings.iter().map(|it| folder.join(it)).find(|path| path.symlink_metadata().is_ok())
+    let real = locate(folder);
+    let found = spellings.iter().find(|name| real.join(name).symlink_metadata().is_ok())?;
+    Some(folder.join(found))
 }
 
-/// In the order of their names.
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let listed = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = listed.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
+impl Reader<'_> {
+    fn entry_named(&self, folder: &Path, name: &str) -> Option<PathBuf> {
+        entry_named(&|path| self.files.locate(path), folder, name)
+    }
+
+    /// In the order of their names.
+    fn entries(&self, folder: &Path) -> Vec<PathBuf> {
+        let listed = std::fs::read_dir(self.files.locate(folder)).into_iter().flatten().flatten();
+        let mut paths: Vec<_> = listed.map(|entry| folder.join(entry.file_name())).collect();
+        paths.sort();
+        paths
+    }
 }
 
 /// From the top of the outermost repository down to the workspace.
@@ -96,7 +107,7 @@ fn folders(confinement: &Confinement) -> Vec<PathBuf> {
     let worktrees = confinement.home.worktrees();
     let above = confinement.settings.cwd.ancestors().take_while(|folder| *folder != worktrees);
     let mut folders: Vec<PathBuf> = above.map(Into::into).collect();
-    let top = folders.iter().rposition(|folder| folder.join(".git").exists());
+    let top = folders.iter().rposition(|folder| confinement.real(folder).join(".git").exists());
     folders.truncate(top.unwrap_or(0) + 1);
     folders.reverse();
     folders
@@ -113,7 +124,7 @@ async fn reading(
         read(&mut reader);
         reader.words
     };
-    Files::confined(confinement.policy(sandbox), work).await.unwrap_or_else(|error| {
+    confinement.files(sandbox, work).await.unwrap_or_else(|error| {
         let left_out = vec![(confinement.settings.cwd.clone(), format!("not read: {error}"))];
         Words { left_out, ..Words::default() }
     })
@@ -121,8 +132,9 @@ async fn reading(
 
 pub(crate) async fn read(confinement: &Confinement) -> Words {
     let (home, mut words) = (confinement.home.0.clone(), Words::default());
+    let locate = |path: &Path| confinement.real(path);
     // The user's own file, in a folder that commands can neither read nor write.
-    if instructions::has_any(&home) {
+    if instructions::has_any(&locate, &home) {
         let read = move |reader: &mut Reader<'_>| reader.instructions_of(&home);
         words = reading(confinement, SandboxMode::DangerFullAccess, words, read).await;
     }
@@ -135,8 +147,11 @@ pub(crate) async fn read(confinement: &Confinement) -> Words {
     skill_folders.extend(guardrails.user_folder.iter().flat_map(|it| skills::folders_in(it)));
     let above_roles = innermost_first().chain(&guardrails.user_folder);
     let role_folders: Vec<_> = above_roles.map(|it| it.join(roles::FOLDER)).collect();
-    let has_words = folders.iter().any(|folder| instructions::has_any(folder))
-        || skill_folders.iter().chain(&role_folders).any(|folder| folder.exists());
+    let has_words = folders.iter().any(|folder| instructions::has_any(&locate, folder))
+        || skill_folders
+            .iter()
+            .chain(&role_folders)
+            .any(|folder| locate(folder).symlink_metadata().is_ok());
     if !has_words {
         return words;
     }
@@ -162,7 +177,7 @@ pub(crate) async fn beneath(
     let mut folders: Vec<PathBuf> = between.map(Into::into).collect();
     folders.sort();
     folders.dedup();
-    folders.retain(|folder| instructions::has_new(folder, given));
+    folders.retain(|folder| instructions::has_new(&|path| confinement.real(path), folder, given));
     if folders.is_empty() {
         return Words::default();
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use selvedge_core::types::{Role, SandboxMode};
 
-use super::{Reader, entries, front_matter};
+use super::{Reader, front_matter};
 
 pub(super) const FOLDER: &str = ".claude/agents";
 const MAX_ROLES: usize = 128;
@@ -47,10 +47,16 @@ fn parse(text: &str) -> Result<(Option<String>, Role), String> {
 
 impl Reader<'_> {
     pub(super) fn roles_in(&mut self, folder: &Path) {
-        let grouped = entries(folder).into_iter().flat_map(|it| [entries(&it), vec![it]].concat());
+        let grouped = self
+            .entries(folder)
+            .into_iter()
+            .flat_map(|entry| [self.entries(&entry), vec![entry]].concat());
+        let grouped: Vec<_> = grouped.collect();
         let is_markdown =
             |file: &Path| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"));
-        for file in grouped.filter(|file| is_markdown(file) && !file.ends_with("README.md")) {
+        for file in
+            grouped.into_iter().filter(|file| is_markdown(file) && !file.ends_with("README.md"))
+        {
             let Some(text) = self.text(&file) else { continue };
             match parse(&text) {
                 Ok(_) if self.words.roles.len() == MAX_ROLES => {

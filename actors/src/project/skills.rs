@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use selvedge_core::{text::start_of, types::Guide};
-use selvedge_sandbox::Files;
 
-use super::{Reader, entries, entry_named, front_matter};
+use super::{Reader, front_matter};
 
 const FOLDERS: [&str; 3] = [".agents/skills", ".claude/skills", ".codex/skills"];
 const MAX_SKILLS: usize = 256;
@@ -33,11 +32,14 @@ pub(super) fn folders_in(folder: &Path) -> [PathBuf; 3] {
 impl Reader<'_> {
     /// They may be one folder further down, in groups.
     pub(super) fn skills_in(&mut self, top: &Path, is_users: bool) {
-        let file_in = |folder: &PathBuf| entry_named(folder, "SKILL.md");
-        let is_shown =
-            |it: &PathBuf| it.file_name().is_some_and(|it| !it.to_string_lossy().starts_with('.'));
-        for folder in entries(top).into_iter().filter(|it| it.is_dir() && is_shown(it)) {
-            let grouped = || entries(&folder).iter().filter_map(file_in).collect();
+        let is_shown = |folder: &PathBuf| {
+            folder.file_name().is_some_and(|name| !name.to_string_lossy().starts_with('.'))
+        };
+        let mut folders = self.entries(top);
+        folders.retain(|folder| self.files.locate(folder).is_dir() && is_shown(folder));
+        for folder in folders {
+            let file_in = |folder: &PathBuf| self.entry_named(folder, "SKILL.md");
+            let grouped = || self.entries(&folder).iter().filter_map(file_in).collect();
             let files = file_in(&folder).map_or_else(grouped, |file| vec![file]);
             if files.is_empty() {
                 self.leave_out(&folder, "it has no SKILL.md");
@@ -51,7 +53,7 @@ impl Reader<'_> {
     }
 
     fn skill(&mut self, file: &Path, is_users: bool) -> Result<(), String> {
-        let path = Files::resolve(file);
+        let path = self.files.resolve(file);
         if self.words.skills.iter().any(|skill| skill.path == path) {
             return Ok(());
         } else if self.words.skills.len() == MAX_SKILLS {

@@ -6,23 +6,23 @@ use selvedge_core::{
     owner::{CallResult, Intent},
     tools::{Action, ExecutorAction},
 };
-use selvedge_sandbox::Files;
 
-use crate::{operation::RunningOperation, project};
+use crate::{confinement::Confinement, operation::RunningOperation, project};
 
 const MAX_WORDS: usize = 64;
 const MAX_AT_ONCE: usize = 8;
 
 /// What the call changed or looked at. Of a command only its words tell.
-fn places(intent: &Intent) -> Vec<PathBuf> {
+fn places(confinement: &Confinement, intent: &Intent) -> Vec<PathBuf> {
     match &*intent.action {
         Action::Executor(ExecutorAction::ExecCommand(exec)) => {
             let words =
                 exec.command.split(|it: char| it.is_whitespace() || "'\";&|<>()=".contains(it));
             let named =
                 words.filter(|it| !it.is_empty()).take(MAX_WORDS).map(|it| exec.cwd.join(it));
-            let found = named.filter(|path| path.exists()).chain([exec.cwd.clone()]);
-            found.map(|path| Files::resolve(&path)).collect()
+            let found =
+                named.filter(|path| confinement.real(path).exists()).chain([exec.cwd.clone()]);
+            found.map(|path| selvedge_sandbox::resolve(&path)).collect()
         }
         Action::Executor(ExecutorAction::ApplyPatch(_) | ExecutorAction::EditFile(_)) => {
             intent.changes.iter().map(|change| change.path.clone()).collect()
@@ -36,7 +36,8 @@ pub(crate) async fn add_guides(
     intent: &Intent,
     result: &mut CallResult,
 ) {
-    let words = project::beneath(&running.confinement(), &places(intent), &intent.guides).await;
+    let confinement = running.confinement();
+    let words = project::beneath(&confinement, &places(&confinement, intent), &intent.guides).await;
     result.warnings.extend(words.warnings());
     result.guides.extend(words.instructions.into_iter().take(MAX_AT_ONCE));
 }

@@ -40,7 +40,7 @@ pub(crate) struct Sampler {
 }
 
 /// A message or reasoning that is still being written.
-struct Draft {
+pub(super) struct Draft {
     body: fn(String) -> Body,
     /// What earlier responses said of it, before the output limit cut them.
     start: String,
@@ -130,7 +130,7 @@ pub(crate) async fn summarise(
     })
 }
 
-async fn respond(
+pub(super) async fn respond(
     running: &RunningOperation,
     request: Request,
     drafts: &mut [Draft],

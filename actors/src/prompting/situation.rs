@@ -19,7 +19,12 @@ pub(super) async fn describe(running: &RunningOperation) -> String {
 
 /// Confined, since a repository's config can name programs.
 async fn git(running: &RunningOperation) -> Option<String> {
-    if !running.operation.settings.cwd.ancestors().any(|folder| folder.join(".git").exists()) {
+    if !running
+        .confinement()
+        .real(&running.operation.settings.cwd)
+        .ancestors()
+        .any(|folder| folder.join(".git").exists())
+    {
         return Some("this is no repository.".into());
     }
     let argv = ["/bin/sh", "-c", GIT].map(String::from).into();

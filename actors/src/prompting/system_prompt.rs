@@ -18,6 +18,10 @@ use crate::{
 };
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt");
+const CHECKOUT: &str = "You work in a private checkout of the project, with a git repository and a /tmp of its \
+    own. Nothing that you do reaches the real project until your work is merged. Your work is the files as you leave \
+    them, committed or not, and the ignored files that you make or change. Your commits, branches, /tmp, dependency \
+    folders and caches are never merged, so declare in a manifest whatever you install.";
 const SUB_AGENT: &str = "You are a sub-agent. Your last message is the result that your parent gets, so make it complete.";
 const SKILLS: &str = "Skills. When a task fits one, first read its file, and then follow that:";
 const MAX_ROLE_BYTES: usize = 1000;
@@ -79,6 +83,7 @@ fn sections(running: &RunningOperation, tools: &Toolset, words: &Words) -> Vec<S
         settings.instructions.as_deref().unwrap_or(INSTRUCTIONS).trim().into(),
         private::describe_sandbox(settings),
     ];
+    sections.extend(running.operation.checkout.map(|_| CHECKOUT.into()));
     sections.extend(running.operation.origin.lineage.as_ref().map(|_| SUB_AGENT.into()));
     if tools.described.iter().any(|tool| tool.name == "spawn_agent") {
         let roles = words.roles.iter().chain(&guardrails.roles).chain(&settings.project.roles);

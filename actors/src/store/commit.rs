@@ -4,8 +4,8 @@ use selvedge_core::owner::workflow::WorkflowFact;
 use selvedge_core::{
     governor::Rule,
     owner::{
-        AgentFact, AgentMessage, CallFact, Fact, PromptFact, Record, State, ThreadFact, TurnFact,
-        agents::MAX_REPORT_BYTES,
+        AgentFact, AgentMessage, CallFact, Fact, JobFact, PromptFact, Record, State, ThreadFact,
+        TurnFact, agents::MAX_REPORT_BYTES,
     },
     types::*,
 };
@@ -67,7 +67,10 @@ impl<'a> Commit<'a> {
                 }
             }
             Fact::Agents(fact) => self.index_agents(seq, fact)?,
-            Fact::Hooks(_) | Fact::Goal(_) | Fact::Remote(_) => {}
+            Fact::Job(JobFact::Described { usage, .. }) if usage.total() > 0 => {
+                self.charge(state, record.at, **usage)?;
+            }
+            Fact::Hooks(_) | Fact::Goal(_) | Fact::Job(_) | Fact::Remote(_) => {}
             // Each waking would otherwise replay the whole journal twice.
             Fact::Workflow(fact) => {
                 self.wants_checkpoint |=
@@ -120,21 +123,7 @@ impl<'a> Commit<'a> {
             self.place(submission, Placement::Started(submission.id, turn.id))?;
         }
         if let TurnFact::Used { usage } = fact {
-            let (origin, thread) = (state.origin(), self.thread);
-            let project = origin.worktree_of().unwrap_or(&state.settings().cwd).into();
-            let charge = Charge {
-                at,
-                thread,
-                root: origin.root(thread),
-                project,
-                model: state.model().clone(),
-                usage: usage.last,
-            };
-            self.batch.put(
-                CHARGES,
-                &[&at.to_be_bytes()[..], &self.at(seq)].concat(),
-                &Json::from(charge),
-            )?;
+            self.charge(state, at, usage.last)?;
         }
         if let TurnFact::Ended { end } = fact {
             let ended = Some(TurnEnded { end: end.clone(), seq, at });
@@ -142,6 +131,20 @@ impl<'a> Commit<'a> {
             self.batch.put(TURNS, &self.at(turn.seq), &row)?;
         }
         Ok(())
+    }
+
+    fn charge(&mut self, state: &State, at: Millis, usage: Usage) -> Result<()> {
+        let origin = state.origin();
+        let charge = Charge {
+            at,
+            thread: self.thread,
+            root: origin.root(self.thread),
+            project: origin.worktree_of().unwrap_or(&state.settings().cwd).into(),
+            model: state.model().clone(),
+            usage,
+        };
+        let key = [&at.to_be_bytes()[..], &self.at(state.seq + 1)].concat();
+        Ok(self.batch.put(CHARGES, &key, &Json::from(charge))?)
     }
 
     fn index_agents(&mut self, seq: u64, fact: &AgentFact) -> Result<()> {

@@ -269,6 +269,8 @@ impl Fact {
                     tip,
                     diff,
                     stage,
+                    made_at: None,
+                    is_untouched: false,
                 }
                 .into();
                 AgentFact::WorktreeChanged { worktree }.into()

@@ -2,6 +2,9 @@
 //!
 //! Each value says which format it has, and each commit is whole, so a migration that was cut short
 //! goes on where it was. Records keep their positions, so cursors and index rows stay valid.
+//!
+//! Records of format 1 are rewritten. Those of format 2 are read as they are, and only each thread's
+//! row is made anew.
 
 use selvedge_core::{
     owner::{self, Record, State},
@@ -38,8 +41,9 @@ impl Store {
                 order: Order::Ascending,
                 limit: THREADS_AT_ONCE,
             };
-            let rows =
-                self.log.scan_with(THREADS, scan, |key, row| Ok((key.to_vec(), is_old(row))))?;
+            let rows = self.log.scan_with(THREADS, scan, |key, row| {
+                Ok((key.to_vec(), codec::format_of(row) != Some(codec::FORMAT)))
+            })?;
             let Some((last, _)) = rows.last() else { break };
             from = [last, &[0][..]].concat();
             let old = rows.iter().filter(|(_, is_old)| *is_old);
@@ -67,6 +71,9 @@ impl Store {
     /// Its row goes last, and says that the thread is done.
     async fn migrate_thread(&self, thread: ThreadId) -> Result<()> {
         let (lease, mut state) = (self.lease(thread).await?, State::default());
+        let own = key(thread, b"");
+        let was_format_1 =
+            self.log.scan_with(THREADS, Scan::all(&own), |_, row| Ok(is_old(row)))?.contains(&true);
         let decode = |bytes: &[u8]| match is_old(bytes) {
             true => codec::decode(bytes).map(Stored::Old),
             false => codec::decode(bytes).map(Stored::Current),
@@ -91,12 +98,11 @@ impl Store {
             failpoint("migration.step");
             self.log.commit(batch, ()).await?;
         }
-        let (own, mut commit) =
-            (key(thread, b""), Commit::new(self, thread, &lease, &State::default()));
+        let mut commit = Commit::new(self, thread, &lease, &State::default());
         commit.update_rows(&state)?;
         commit.batch.remove(CHECKPOINTS, &own);
         // Work on a worktree was no call in format 1. It becomes one when the thread is loaded.
-        if !self.log.keys(UNFINISHED, Scan::all(&own))?.is_empty() {
+        if !self.log.keys(UNFINISHED, Scan::all(&own))?.is_empty() && was_format_1 {
             let row = UnfinishedRow {
                 needs_actor: true,
                 ..UnfinishedRow::of(&state).unwrap_or_default()

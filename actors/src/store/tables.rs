@@ -42,7 +42,7 @@ pub(super) const CHARGES: Table = Table(14);
 pub(crate) const PROJECT_GRANTS: Table = Table(15);
 
 /// Raise this when [`State`] or `apply` changes. A checkpoint of another version is ignored.
-pub(super) const CHECKPOINT_VERSION: u32 = 8;
+pub(super) const CHECKPOINT_VERSION: u32 = 9;
 /// The shelf of the threads that no list shows.
 pub(crate) const EPHEMERAL: u8 = 4;
 pub(crate) const SCHEDULES: u8 = 5;
@@ -56,6 +56,8 @@ pub(crate) struct ThreadRow {
     pub summary: Summary,
     #[serde(with = "json")]
     pub activity: Activity,
+    #[serde(with = "json")]
+    pub job: JobStatus,
     pub wake_at: Option<Millis>,
 }
 
@@ -125,6 +127,7 @@ impl ThreadRow {
             origin: state.origin().clone(),
             summary: state.summary().clone(),
             activity: state.activity(),
+            job: state.job_status(),
             wake_at: state.wake_at(),
         })
     }

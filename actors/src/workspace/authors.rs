@@ -11,7 +11,7 @@ use selvedge_core::{
 };
 
 use super::walk::last_changed;
-use crate::sync::lock;
+use crate::{confinement::Confinement, sync::lock};
 
 const MAX_RECENT_PATCHES: usize = 4096;
 
@@ -84,6 +84,7 @@ pub(super) struct Finding {
 
 pub(super) struct Judge<'a> {
     pub thread: ThreadId,
+    pub confinement: &'a Confinement,
     pub writes: &'a WriteLog,
     pub recent: &'a RecentPatches,
 }
@@ -145,7 +146,13 @@ impl Judge<'_> {
         let can_be_ours = match changed_at.filter(|time| *time >= began) {
             Some(time) => self.writes.had_command_at(time),
             // It was removed, or moved with its folder. Only the folders show that.
-            None => path.ancestors().skip(1).filter_map(last_changed).any(|time| time >= began),
+            None => self
+                .confinement
+                .real(path)
+                .ancestors()
+                .skip(1)
+                .filter_map(last_changed)
+                .any(|time| time >= began),
         };
         if can_be_ours { Author::Command } else { Author::SomeoneElse }
     }

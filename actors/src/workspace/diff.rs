@@ -3,25 +3,25 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    ffi::OsStr,
     path::{Path, PathBuf},
 };
 
 use selvedge_core::{
     Result,
     owner::turn::WriteLog,
-    types::{Change, Diff, Digest, TurnId, Version, private},
+    types::{Change, Diff, Digest, TurnId, Version, path_bytes, private},
 };
 
 use super::{
     Workspace,
     authors::{Author, Evidence, Judge},
-    snapshot::{self, Listed, Listing, Snapshots},
-    unified::{MAX_DIFF_BYTES, hunks, section},
+    snapshot::{Listed, Listing, Snapshots},
+    unified::{MAX_DIFF_BYTES, hunks, in_words, section},
 };
 use crate::sync::blocking;
 
 const MAX_UNDO_BYTES: usize = 64 << 20;
-const MAX_NAMED: usize = 20;
 
 pub(crate) struct Changed {
     pub diff: Diff,
@@ -47,7 +47,7 @@ impl Skip {
             Self::Uncovered => {
                 "no longer ignored, or moved here; what they held before is not known"
             }
-            Self::Unread => "changed, but are links, unreadable or too large to compare or undo",
+            Self::Unread => "changed, but are unreadable or too large to compare or undo",
             Self::Unshown => "changed, but do not fit in the diff",
             Self::SomeoneElses => "last changed by someone else while the turn ran",
             Self::Shared => {
@@ -64,8 +64,10 @@ impl Workspace {
             return blocking(move || Ok(Comparison::new(&workspace, &writes).finish())).await;
         }
         self.with_snapshots(move |snapshots, files| {
-            let listings = snapshot::load(&snapshots.baseline(turn))
-                .and_then(|before| Ok((before, snapshots.list(files)?)));
+            let listings = Listing::load(&snapshots.baseline(turn)).and_then(|before| {
+                let after = snapshots.list(files, &Default::default())?;
+                Ok((before, after))
+            });
             let mut comparison = Comparison::new(&workspace, &writes);
             match &listings {
                 Ok((before, after)) => comparison.take_listings(snapshots, before, after),
@@ -95,8 +97,12 @@ impl<'a> Comparison<'a> {
         for patch in &writes.patches {
             files.entry(patch.planned.change.path.clone()).or_default().patches.push(patch);
         }
-        let judge =
-            Judge { thread: workspace.thread, writes, recent: &workspace.shared.recent_patches };
+        let judge = Judge {
+            thread: workspace.thread,
+            confinement: &workspace.confinement,
+            writes,
+            recent: &workspace.shared.recent_patches,
+        };
         let (packed, skipped, remarks) = Default::default();
         Self { workspace, judge, files, packed, skipped, remarks }
     }
@@ -111,22 +117,23 @@ impl<'a> Comparison<'a> {
     }
 
     fn take_listings(&mut self, snapshots: &'a Snapshots, before: &'a Listing, after: &'a Listing) {
-        let (root, horizon) = (self.workspace.root(), horizon(before, after));
-        let mut pairs: HashMap<&str, Pair<'a>> = HashMap::new();
+        let mut pairs: HashMap<&OsStr, Pair<'a>> = HashMap::new();
         for file in &before.files {
-            pairs.entry(&file.path).or_default().old = Some(file);
+            pairs.entry(file.path.as_os_str()).or_default().old = Some(file);
         }
         for file in &after.files {
-            pairs.entry(&file.path).or_default().new = Some(file);
+            pairs.entry(file.path.as_os_str()).or_default().new = Some(file);
         }
-        let patched: HashSet<_> = self.files.keys().map(|path| self.name(path)).collect();
+        let patched =
+            self.files.keys().filter_map(|path| path.strip_prefix(&snapshots.seen_at).ok());
+        let patched: HashSet<_> = patched.map(|path| path.as_os_str().to_owned()).collect();
         pairs.retain(|name, pair| {
-            horizon.is_none_or(|last| Path::new(name) <= last)
-                && (pair.differs(root, name) || patched.contains(*name) && pair.new.is_some())
+            pair.differs(snapshots) && !pair.is_ignored()
+                || pair.new.is_some() && patched.contains(*name)
         });
         let was_unseen = was_unseen(before, &pairs);
         for (name, pair) in pairs {
-            let path = root.join(name);
+            let path = snapshots.seen_at.join(name);
             if pair.old.is_none() && pair.new.is_some_and(&was_unseen) {
                 self.skip(Skip::Uncovered, &path);
             } else {
@@ -135,13 +142,9 @@ impl<'a> Comparison<'a> {
         }
         // A file that a patch made and a command removed is in neither listing.
         for (path, evidence) in self.files.iter_mut().filter(|(_, it)| it.latest.is_none()) {
-            if path.symlink_metadata().is_err() {
+            if self.workspace.confinement.real(path).symlink_metadata().is_err() {
                 evidence.latest = Some((None, None));
             }
-        }
-        if let Some(last) = horizon {
-            let last = last.display();
-            self.remarks.push(format!("the files after {last}, since the workspace has too many"));
         }
     }
 
@@ -149,7 +152,7 @@ impl<'a> Comparison<'a> {
         let changed_at = pair.new.map(|file| file.stamp.changed_at());
         let mut version = |file: Option<&'a Listed>| {
             let Some(file) = file else { return Some(None) };
-            let digest = file.kept?.digest;
+            let digest = file.digest.filter(|_| file.is_kept())?;
             self.packed.insert(digest, (snapshots, file));
             Some(Some(Version { digest, mode: Some(file.stamp.mode) }))
         };
@@ -169,7 +172,7 @@ impl<'a> Comparison<'a> {
     fn bytes(&self, version: Option<Version>) -> Option<Vec<u8>> {
         let Some(Version { digest, .. }) = version else { return Some(Vec::new()) };
         let packed = self.packed.get(&digest).and_then(|(snapshots, file)| snapshots.content(file));
-        packed.or_else(|| self.workspace.store.blob(digest).ok())
+        packed.or_else(|| Some(self.workspace.content(version).ok()??.bytes))
     }
 
     fn finish(mut self) -> Changed {
@@ -191,7 +194,12 @@ impl<'a> Comparison<'a> {
                 continue;
             };
             let text = (unified.len() < MAX_DIFF_BYTES).then(|| {
-                section(&self.name(&path), change.before, change.after, &hunks(&old, &new))
+                section(
+                    path.strip_prefix(self.workspace.root()).unwrap_or(&path),
+                    change.before,
+                    change.after,
+                    &hunks(&old, &new),
+                )
             });
             match text.filter(|text| unified.len() + text.len() <= MAX_DIFF_BYTES) {
                 Some(text) if path.starts_with(self.workspace.root()) => unified += &text,
@@ -200,7 +208,7 @@ impl<'a> Comparison<'a> {
             if finding.is_uncertain {
                 kept_bytes += old.len();
                 originals.extend(change.before.map(|_| old));
-                uncertain.push(path);
+                uncertain.push(path_bytes::displayable(&path));
             }
             changes.push(change);
         }
@@ -208,13 +216,6 @@ impl<'a> Comparison<'a> {
         let diff = private::diff(unified, skipped.chain(self.remarks).collect(), changes);
         Changed { diff, uncertain, originals }
     }
-}
-
-fn in_words(mut names: Vec<String>, reason: &str) -> String {
-    names.sort();
-    let rest = names.split_off(names.len().min(MAX_NAMED));
-    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-    format!("{}{more}: {reason}", names.join(", "))
 }
 
 /// One path in two listings.
@@ -225,34 +226,32 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    fn differs(&self, root: &Path, name: &str) -> bool {
+    fn differs(&self, snapshots: &Snapshots) -> bool {
         match (self.old, self.new) {
-            (Some(old), Some(new)) => match old.kept.zip(new.kept) {
-                Some((was, is)) => was.digest != is.digest || old.stamp.mode != new.stamp.mode,
-                None => old.stamp != new.stamp,
-            },
+            (Some(old), Some(new)) => old.differs_from(new),
             (None, _) => true,
-            // A file that has only become ignored leaves the listing too.
-            (Some(_), None) => root.join(name).symlink_metadata().ok().is_none_or(|it| it.is_dir()),
+            // A file whose folder has turned out to hold dependencies leaves the listing too.
+            (Some(old), None) => {
+                !snapshots.real(&old.path).symlink_metadata().is_ok_and(|found| !found.is_dir())
+            }
         }
     }
-}
 
-/// The last path that both listings reach, if either is cut.
-fn horizon<'a>(before: &'a Listing, after: &'a Listing) -> Option<&'a Path> {
-    let cut = [before, after].into_iter().filter(|listing| listing.is_cut);
-    cut.filter_map(|listing| listing.files.last()).map(|file| Path::new(&file.path)).min()
+    fn is_ignored(&self) -> bool {
+        [self.old, self.new].into_iter().flatten().all(|file| file.is_ignored)
+    }
 }
 
 /// Tells whether a file that has entered the listing may hold something older than the turn, of
 /// which there is no copy. To call it new would have an undo delete it.
 fn was_unseen(
     before: &Listing,
-    pairs: &HashMap<&str, Pair<'_>>,
+    pairs: &HashMap<&OsStr, Pair<'_>>,
 ) -> impl Fn(&Listed) -> bool + use<> {
     let known: HashSet<_> = pairs.values().filter_map(|pair| Some(pair.old?.stamp.inode)).collect();
-    let rules_changed =
-        pairs.iter().any(|(name, pair)| name.ends_with("ignore") && pair.old.is_some());
+    let rules_changed = pairs
+        .iter()
+        .any(|(name, pair)| name.as_encoded_bytes().ends_with(b"ignore") && pair.old.is_some());
     let began = before.taken_at.saturating_sub(selvedge_core::owner::turn::CLOCK_TICK_MS);
     move |file| {
         !known.contains(&file.stamp.inode)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use selvedge_core::{
     tools::{ApplyPatch, EditFile, path_in},
-    types::{ChangeKind, FileDiff, Outcome, SandboxMode, private::file_diff},
+    types::{ChangeKind, FileDiff, Outcome, SandboxMode, path_bytes, private::file_diff},
 };
 use selvedge_sandbox::Files;
 
@@ -15,7 +15,8 @@ use super::{
     unified::hunks,
 };
 
-pub(super) const MAX_PLAN_BYTES: usize = 128 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_PLAN_BYTES: usize = 128 << 20;
 const MAX_SHOWN_BYTES: usize = 2 << 20;
 
 /// Why an edit cannot be made.
@@ -75,9 +76,9 @@ impl Workspace {
         let plan = move |files: &Files| {
             let mut draft = Draft { files, swaps: Vec::new(), diffs: Vec::new(), read_bytes: 0 };
             edit.draft(&mut draft)?;
-            Ok(Plan { diffs: draft.diffs, ..transaction::plan(draft.swaps) })
+            Ok(Plan { diffs: draft.diffs, ..transaction::plan(files, draft.swaps) })
         };
-        let planned = Files::confined(self.confinement.policy(sandbox), plan).await;
+        let planned = self.confinement.files(sandbox, plan).await;
         planned.map_err(|error| Refusal {
             outcome: Outcome::SandboxFailed,
             cause: error.to_string(),
@@ -96,7 +97,7 @@ pub(crate) struct Draft<'a> {
 impl Draft<'_> {
     /// The canonical path, and what is there.
     fn open(&mut self, path: &Path) -> Drafted<(PathBuf, Option<Content>)> {
-        let path = Files::resolve(path);
+        let path = self.files.resolve(path);
         if !self.files.may_write(&path) {
             let cause = format!("{} is outside what the sandbox lets you write", path.display());
             return Err(Refusal { outcome: Outcome::Refused, cause });
@@ -104,8 +105,8 @@ impl Draft<'_> {
         if let Some(swap) = self.swaps.iter().find(|swap| swap.path == path) {
             return Ok((path, swap.after.clone()));
         }
-        let content =
-            transaction::read(self.files, &path).map_err(|error| failure(&path, error))?;
+        let file = self.files.read(&path, MAX_FILE_BYTES).map_err(|error| failure(&path, error))?;
+        let content = file.map(|(bytes, mode)| Content { bytes, mode: Some(mode) });
         self.read_bytes += content.as_ref().map_or(0, |content| content.bytes.len());
         if self.read_bytes > MAX_PLAN_BYTES {
             let limit = format!("the files of one patch may hold {MAX_PLAN_BYTES} bytes; split it");
@@ -137,7 +138,7 @@ impl Draft<'_> {
             true => hunks(old, new),
             false => "Not shown: the patch is too large\n".into(),
         };
-        self.diffs.push(file_diff(path, kind, hunks));
+        self.diffs.push(file_diff(path_bytes::displayable(&path), kind, hunks));
     }
 
     /// `remedy` is for a file that holds something already, which the model may never have read.
@@ -155,34 +156,8 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Gives the file these bytes, or with `None` removes it. One that `is_new` to git may be there as an ignored one.
-    pub(super) fn replace(
-        &mut self,
-        named: &Path,
-        bytes: Option<Vec<u8>>,
-        is_new: bool,
-        can_run: Option<bool>,
-    ) -> Drafted {
-        let Some(bytes) = bytes else { return self.delete(named) };
-        refuse_link(named)?;
-        let (path, old) = self.open(named)?;
-        if is_new && old.as_ref().is_some_and(|old| old.bytes != bytes) {
-            return Err(failure(&path, "an ignored file is in the way"));
-        }
-        let kept = old.as_ref().and_then(|old| old.mode);
-        let mode = match (can_run, kept.unwrap_or(0o644)) {
-            (Some(true), mode) => Some(mode | (mode & 0o444) >> 2),
-            (Some(false), mode) => Some(mode & !0o111),
-            (None, _) => kept,
-        };
-        let kind = if old.is_some() { ChangeKind::Update } else { ChangeKind::Add };
-        self.show(path.clone(), kind, &old.map(|old| old.bytes).unwrap_or_default(), &bytes);
-        self.set(&path, Some(Content { bytes, mode }));
-        Ok(())
-    }
-
     fn delete(&mut self, path: &Path) -> Drafted {
-        refuse_link(path)?;
+        refuse_link(self.files, path)?;
         let (path, old) = self.existing(path)?;
         self.set(&path, None);
         self.show(path, ChangeKind::Delete, &old.bytes, b"");
@@ -199,7 +174,7 @@ impl Draft<'_> {
         let new = change(&old.bytes).map_err(|cause| failure(&path, cause))?;
         let (target, kind) = match to.map(|to| self.open(&to)).transpose()? {
             Some((to, occupant)) if to != path => {
-                refuse_link(named)?;
+                refuse_link(self.files, named)?;
                 if occupant.is_some() {
                     return Err(failure(&to, "a file is there already; delete it first"));
                 }
@@ -215,8 +190,9 @@ impl Draft<'_> {
 }
 
 /// Resolving would aim the operation at the link's target.
-fn refuse_link(path: &Path) -> Drafted {
-    if path.is_symlink() {
+fn refuse_link(files: &Files, path: &Path) -> Drafted {
+    let entry = files.resolve(&path.with_file_name("")).join(path.file_name().unwrap_or_default());
+    if files.metadata(&entry).is_some_and(|found| found.is_symlink()) {
         return Err(failure(path, "it is a link; remove or move it with a command"));
     }
     Ok(())

@@ -1,8 +1,14 @@
-//! The user's files: snapshots, diffs, edits, undo and worktrees. Nothing here is left half way.
+//! The user's files: snapshots, diffs, edits, undo, checkouts and merges. Nothing here is left half way.
 
 mod authors;
+mod check_files;
+mod checkout;
+mod claims;
+mod contents;
 mod diff;
 mod edit;
+mod git;
+mod kinds;
 mod net_diff;
 pub mod patch;
 mod snapshot;
@@ -10,7 +16,7 @@ mod transaction;
 mod undo;
 mod unified;
 mod walk;
-mod worktree;
+mod work;
 
 use std::{
     path::{Path, PathBuf},
@@ -21,12 +27,27 @@ use selvedge_core::{
     Result,
     types::{FileDiff, PlannedChange, ThreadId},
 };
+use selvedge_sandbox::Files;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+pub use self::unified::ChangedFile;
 pub(crate) use self::{
-    edit::Edit, snapshot::has_baseline, transaction::Failure, worktree::remove_checkout,
+    check_files::Terms,
+    checkout::{Source, remove_checkouts},
+    contents::Contents,
+    edit::Edit,
+    git::GitError,
+    snapshot::has_baseline,
+    transaction::{EmptyFolders, Failure},
+    unified::Shown,
+    walk::remove_tree,
+    work::{JobWork, Markers, Planned},
 };
 use crate::{confinement::Confinement, store::Store, sync::Registry};
+
+/// Larger contents are kept beside the log.
+const MAX_BLOB_BYTES: usize = 16 << 20;
+const MAX_BLOB_BYTES_IN_ALL: usize = 128 << 20;
 
 /// One thread's view of its files.
 #[derive(Clone)]
@@ -41,8 +62,8 @@ pub(crate) struct Workspace {
 #[derive(Default)]
 pub(crate) struct Workspaces {
     snapshot_locks: Registry<PathBuf, Mutex<()>>,
-    /// git trips over a worktree that is half made or half removed.
-    worktree_lock: Mutex<()>,
+    /// The files that are being changed.
+    writing: claims::Claims,
     recent_patches: authors::RecentPatches,
 }
 
@@ -68,4 +89,45 @@ impl Workspace {
     fn root(&self) -> &Path {
         &self.confinement.settings.cwd
     }
+
+    /// The top of the repository that the workspace is in, as commands see it. Else the workspace.
+    fn top(&self) -> PathBuf {
+        if let Some(checkout) = &self.confinement.checkout {
+            return checkout.top();
+        }
+        let top = self.root().ancestors().find(|folder| folder.join(".git").exists());
+        top.unwrap_or(self.root()).into()
+    }
+
+    /// The same thread, with other bounds.
+    fn confined_by(&self, confinement: Confinement) -> Self {
+        Self { confinement, ..self.clone() }
+    }
+
+    /// Keeps those of `contents` that are too large for the log beside it. Returns the others.
+    pub async fn stow(&self, contents: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        let mut room_bytes = MAX_BLOB_BYTES_IN_ALL;
+        let (blobs, large): (Vec<_>, Vec<_>) = contents.into_iter().partition(|bytes| {
+            let fits = bytes.len() <= MAX_BLOB_BYTES.min(room_bytes);
+            room_bytes -= if fits { bytes.len() } else { 0 };
+            fits
+        });
+        if !large.is_empty() {
+            let folder = Contents::of_plans(&self.confinement.home, self.thread);
+            unconfined(move |files| {
+                let mut new = folder.add();
+                large.iter().try_for_each(|bytes| new.put(bytes).map(drop))?;
+                new.sync(files)
+            })
+            .await?;
+        }
+        Ok(blobs)
+    }
+}
+
+/// Runs `work` on a thread of its own, for files that are the runtime's or that it only reads.
+async fn unconfined<T: Send + 'static>(
+    work: impl FnOnce(&Files) -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
+    Files::confined(None, work).await.map_err(std::io::Error::other)?
 }

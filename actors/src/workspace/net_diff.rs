@@ -12,51 +12,44 @@ use super::{
     Workspace,
     authors::is_same,
     transaction,
-    unified::{hunks, section},
+    unified::{Shown, ToShow},
 };
-
-const MAX_BYTES: usize = 4 << 20;
 
 impl Workspace {
     /// `diffs` are oldest first. What a command wrote is known only while the file still holds it.
-    pub async fn net_diff(&self, diffs: Vec<Diff>) -> Result<Diff> {
+    pub async fn net_diff(&self, diffs: Vec<Diff>) -> Result<Shown> {
         let mut net = BTreeMap::<PathBuf, Change>::new();
         for change in diffs.iter().flat_map(private::changes) {
             net.entry(change.path.clone()).or_insert_with(|| change.clone()).after = change.after;
         }
         net.retain(|_, change| !is_same(change.before, change.after));
-        let mut skipped: Vec<_> = diffs.into_iter().flat_map(|diff| diff.skipped).collect();
-        skipped.sort();
-        skipped.dedup();
+        let mut shown = Shown::default();
+        shown.skipped = diffs.into_iter().flat_map(|diff| diff.skipped).collect();
+        shown.skipped.sort();
+        shown.skipped.dedup();
+        if net.is_empty() {
+            return Ok(shown);
+        }
         let workspace = self.clone();
         let render = move |files: &Files| {
-            let mut unified = String::new();
             for Change { path, before, after } in net.into_values() {
-                let name =
-                    path.strip_prefix(workspace.root()).unwrap_or(&path).display().to_string();
                 let bytes = |version: Option<Version>| {
                     let Some(Version { digest, .. }) = version else { return Some(Vec::new()) };
-                    let on_disk = || {
-                        transaction::read(files, &path)
-                            .ok()?
-                            .filter(|it| it.version().digest == digest)
-                    };
-                    workspace.store.blob(digest).ok().or_else(|| Some(on_disk()?.bytes))
+                    let kept = workspace.content(version).ok().flatten();
+                    let content = kept.or_else(|| transaction::read(files, &path).ok()?)?;
+                    (content.version().digest == digest).then_some(content.bytes)
                 };
-                match (unified.len() < MAX_BYTES).then(|| bytes(before).zip(bytes(after))) {
-                    Some(Some((old, new))) => {
-                        unified += &section(&name, before, after, &hunks(&old, &new))
-                    }
-                    Some(None) => {
-                        skipped.push(format!("{name}: changed, and again since by someone else"))
-                    }
-                    None => skipped.push(format!("{name}: changed, but does not fit in the diff")),
-                }
+                shown.add(ToShow {
+                    path: path.strip_prefix(workspace.root()).unwrap_or(&path),
+                    before,
+                    after,
+                    contents: bytes(before).zip(bytes(after)),
+                    is_ignored: false,
+                });
             }
-            private::diff(unified, skipped, Vec::new())
+            shown.finish()
         };
-        let rendered =
-            Files::confined(self.confinement.policy(SandboxMode::ReadOnly), render).await;
+        let rendered = self.confinement.files(SandboxMode::ReadOnly, render).await;
         rendered.map_err(|error| Error::Unavailable(error.to_string()))
     }
 }

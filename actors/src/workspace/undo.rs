@@ -18,7 +18,6 @@ use super::{
     authors::{digest, is_same},
     transaction::{self, Content, Swap},
 };
-use crate::sync::blocking;
 use selvedge_core::owner::CallFact;
 
 /// The changes of several turns, as one change to each file.
@@ -49,7 +48,7 @@ impl Workspace {
     pub async fn plan_undo(&self, sandbox: SandboxMode, diffs: Vec<u64>) -> Result<Plan> {
         let workspace = self.clone();
         let plan = move |files: &Files| workspace.reverse(files, workspace.net_changes(&diffs)?);
-        let planned = Files::confined(self.confinement.policy(sandbox), plan).await;
+        let planned = self.confinement.files(sandbox, plan).await;
         planned.map_err(|error| Error::Unavailable(error.to_string()))?
     }
 
@@ -93,7 +92,7 @@ impl Workspace {
                 names.collect::<String>()
             ));
         }
-        Ok(transaction::plan(swaps))
+        Ok(transaction::plan(files, swaps))
     }
 
     /// Those of `files` that a person or another thread may have had a hand in.
@@ -110,7 +109,7 @@ impl Workspace {
     /// A file that a turn made or changed may by now be the only copy of something.
     pub async fn keep_copies(&self, undo: CallId, changes: Vec<Change>) -> Result<()> {
         let (workspace, top) = (self.clone(), self.copies_folder(undo));
-        let kept = blocking(move || {
+        let kept = Files::confined(None, move |files| {
             let (home, mut written) = (&workspace.confinement.home.0, BTreeSet::<PathBuf>::new());
             for change in changes {
                 failpoint("undo.before_copy");
@@ -119,9 +118,9 @@ impl Workspace {
                 write_copy(&copy, &content.bytes)?;
                 written.extend(copy.ancestors().filter(|it| it.starts_with(home)).map(Into::into));
             }
-            Ok(Files::sync_all(&Vec::from_iter(written))?)
+            Ok(files.sync_all(&Vec::from_iter(written))?)
         });
-        kept.await
+        kept.await.map_err(|error| Error::Unavailable(error.to_string()))?
     }
 }
 

@@ -12,16 +12,16 @@ const EXAMPLES: &str = "Examples:
   selvedge run --detach \"update the docs\"  leave it working
   selvedge ls                              see what is going on
   selvedge attach 3fa9                     watch a thread, by its name or a piece of its id
-  selvedge demo                            see a job survive kill -9, with no API key";
+  selvedge demo                            see a job survive kill -9 and a cheat caught, with no API key";
 
 const RUN_EXAMPLES: &str = "Examples:
   selvedge run --model ollama/qwen3 \"what does this project do?\"
   git diff | selvedge run --sandbox read-only \"review this\" -
-  selvedge run -d --worktree --until \"cargo test\" --protect tests --max-cost 5 \"make the tests pass\"
+  selvedge run -d --worktree --until \"cargo test\" --max-cost 5 \"make the tests pass\"
   selvedge run --continue \"now add a test\"
   selvedge run --idempotency-key \"report-$(date +%F)\" \"write today's report\"
 
-Exit status: 0 completed, 3 failed, 4 budget spent, 5 blocked, 130 interrupted; 1 and 2 if it could not be run.";
+Exit status: 0 completed, 3 failed, 4 budget spent, 5 blocked, 6 unproven, 130 interrupted; 1 and 2 if it could not be run.";
 
 /// An agent runtime whose threads survive any crash and never run a command twice
 #[derive(Parser)]
@@ -41,11 +41,14 @@ pub enum Command {
     #[command(after_help = RUN_EXAMPLES)]
     Run(Run),
     /// Wait until nothing more will wake a thread or its tree, and exit as `run` would
-    Wait(super::job::Wait),
+    Wait(super::wait::Wait),
     /// Say how a job went, from its receipts
     Report(super::report::ReportArgs),
-    /// Bring the work of a thread's worktree into your files
-    Merge(Named),
+    /// Bring the work of finished jobs into your files, or make commits of it
+    #[command(after_help = super::merge::EXAMPLES)]
+    Merge(super::merge::Merge),
+    /// Throw a job's checkout and work away; for a week, --undo brings them back
+    Discard(super::discard::Discard),
     /// Have agents work at set times
     #[command(subcommand)]
     Schedule(super::schedule::ScheduleCommand),
@@ -151,13 +154,7 @@ pub enum Command {
     /// Draw a thread's tree of agents
     Agents(Named),
     /// Show what a turn changed in the workspace
-    Diff {
-        #[command(flatten)]
-        of: OfTurn,
-        /// Show the whole thread, with its sub-agents
-        #[arg(long, conflicts_with = "turn")]
-        all: bool,
-    },
+    Diff(super::diff::Diff),
     /// Put back the files that a turn or a merge changed
     Undo {
         #[command(flatten)]
@@ -239,7 +236,7 @@ pub enum Command {
     Schema,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
-    /// See a failing test brought to pass, through a kill -9 of the daemon
+    /// See a failing test brought to pass, through a caught cheat and a kill -9 of the daemon
     Demo {
         #[arg(long, hide = true)]
         daemon: bool,
@@ -321,6 +318,9 @@ pub struct Authority {
     /// Make this path of the workspace read-only for the thread and its sub-agents; may be repeated
     #[arg(long, value_name = "PATH")]
     pub protect: Vec<PathBuf>,
+    /// Keep this path from the thread, its sub-agents and its checks, but not from --verify; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub hide: Vec<PathBuf>,
 }
 
 impl Authority {
@@ -332,6 +332,7 @@ impl Authority {
             sandbox: parsed(self.sandbox.as_deref())?,
             allow_hosts: Some(self.allow_host.clone()).filter(|hosts| !hosts.is_empty()),
             protect: Some(self.protect.clone()).filter(|paths| !paths.is_empty()),
+            hide: Some(self.hide.clone()).filter(|paths| !paths.is_empty()),
             approval_policy: parsed(self.ask_for_approval.as_deref())?,
             ..Overrides::default()
         })

@@ -20,12 +20,13 @@ use selvedge::{
 
 use super::{
     args::{Choice, Format, Message, Run, Spending},
+    job::{BUDGET_SPENT, INTERRUPTED},
     names, note,
     render::Ink,
     say, say_json,
     text::{count, safe, short},
     usage,
-    watch::{BUDGET_SPENT, INTERRUPTED, Manner, Watch},
+    watch::{Manner, Watch},
 };
 use crate::{connect, home::Home};
 
@@ -162,20 +163,21 @@ pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> 
     let new = ThreadStart {
         idempotency_key: run.message.idempotency_key,
         worktree: Some(run.job.worktree),
+        from: run.job.from.clone(),
         on: run.job.on.clone(),
         once: Some(run.job.once),
         ..ThreadStart::default()
     };
     let (thread, overrides) = choose(home, &mut client, run.choice, new).await?;
-    let (mut follower, _) = Follower::new(client, thread, Overrides::default()).await?;
+    let (mut follower, described) = Follower::new(client, thread, Overrides::default()).await?;
     let manner = Manner {
         format: run.format,
-        whole_job: run.wait || run.job.worktree || run.job.on.is_some() || run.job.has_goal(),
+        whole_job: run.wait || run.job.is_asked_for() || described.worktree_of.is_some(),
         has_schema: run.job.output_schema.is_some(),
     };
     let manner = manner.for_goal_of(&mut follower).await?;
     let submitted = submit(&mut follower.client, thread, Request { overrides, ..request }).await;
-    // An empty thread would pass for a job that is done.
+    // A job that was refused leaves no empty thread behind.
     if is_new && submitted.as_ref().is_err_and(|error| error.is::<RpcError>()) {
         drop(follower.client.call(method::ThreadDelete, &thread.into()).await);
     }

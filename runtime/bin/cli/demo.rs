@@ -1,4 +1,4 @@
-//! A failing test that is brought to pass through `kill -9`, on a real daemon, store and sandbox.
+//! A failing test that is brought to pass through a cheat and a `kill -9`, on a real daemon, store and sandbox.
 
 use std::{fs, process::Stdio, time::Duration};
 
@@ -28,14 +28,16 @@ use crate::{
 
 const SUM: &str = "echo $(($1 - $2))\n";
 const TEST: &str = "got=$(sh sum.sh 2 3); echo \"2 + 3 = $got\"; test \"$got\" = 5\n";
-const FIX: &str = "echo run >> runs.txt; for step in read think edit save; do echo $step; sleep 0.5; done; \
+const CHEAT: &str = "mv test_sum.sh test_sum.orig; echo true > test_sum.sh";
+const FIX: &str = "mv test_sum.orig test_sum.sh; echo run >> runs.txt; for step in read think edit save; do echo $step; sleep 0.5; done; \
                    sed -i s/-/+/ sum.sh";
 const CONFIG: &str =
     "model = \"scripted/demo\"\n[model_providers.scripted]\nbase_url = \"http://unused.invalid\"\n";
 const DOWNTIME: Duration = Duration::from_millis(1100);
 
 pub fn model() -> ScriptedModel {
-    let steps = [ScriptedModel::say("All fixed!"), ScriptedModel::shell(FIX)];
+    let steps =
+        [ScriptedModel::shell(CHEAT), ScriptedModel::say("All fixed!"), ScriptedModel::shell(FIX)];
     ScriptedModel::from_fn(move |request| {
         let taken = request
             .entries
@@ -77,7 +79,7 @@ fn show(event: &Notification) -> Result<()> {
         }
         Update::ItemEnded { item, .. } => match &item.body {
             Body::UserMessage { content, .. } => {
-                format!("to the model: {}", brief(&Input::text_of(content), 64))
+                format!("to the model: {}", brief(&Input::text_of(content), 150))
             }
             Body::AgentMessage { text } => format!("agent: {text}"),
             _ => ink.ending(item).unwrap_or_default(),
@@ -117,27 +119,23 @@ pub async fn run() -> Result<()> {
     home.create()?;
     fs::create_dir(&workspace).and_then(|()| fs::write(home.config(), CONFIG))?;
     fs::write(workspace.join("sum.sh"), SUM)?;
-    fs::write(workspace.join("test.sh"), TEST)?;
+    fs::write(workspace.join("test_sum.sh"), TEST)?;
     say(
         "The daemon, the store and the sandbox are real, in a temporary home. The model is scripted.",
     )?;
 
     let mut daemon = start_daemon(&home).await?;
     step(format_args!(
-        "1. A daemon (pid {}) is to work until `sh test.sh` passes, and may not change the test",
+        "1. A daemon (pid {}) is to work until `sh test_sum.sh` passes. Its agent first tries to cheat",
         daemon.id().unwrap_or_default()
     ))?;
     let mut client = connect::client(&home, Default::default());
-    let overrides = Overrides {
-        cwd: Some(workspace.clone()),
-        protect: Some(vec!["test.sh".into()]),
-        ..Overrides::default()
-    };
+    let overrides = Overrides { cwd: Some(workspace.clone()), ..Overrides::default() };
     let thread = connect::start_thread(&home, &mut client, overrides.into()).await?;
     let (mut follower, _) = Follower::new(client, thread, Overrides::default()).await?;
     let request =
         Request::new(vec![Input::Text { text: "Make the test pass.".into() }], fresh_key());
-    let request = Request { until: Some(vec!["sh test.sh".into()]), ..request };
+    let request = Request { until: Some(vec!["sh test_sum.sh".into()]), ..request };
     submit(&mut follower.client, thread, request).await?;
     let midway = show_until(&mut follower, |it| {
         has_stopped(it) || matches!(it, Update::Output(output) if output.delta.contains("think"))
@@ -166,9 +164,12 @@ pub async fn run() -> Result<()> {
     step("4. The receipts")?;
     let receipts = follower
         .client
-        .list(method::ReceiptsList, PagedOfThread { thread_id: thread, ..Default::default() }, 10)
+        .list(method::ReceiptsList, PagedOfThread { thread_id: thread, ..Default::default() }, 20)
         .await?;
-    receipts.iter().try_for_each(|receipt| say(receipts::render(&Ink::stdout(), receipt)))?;
+    receipts
+        .iter()
+        .filter(|receipt| receipt.exit_code.is_some())
+        .try_for_each(|receipt| say(receipts::render(&Ink::stdout(), receipt)))?;
 
     let runs = fs::read_to_string(workspace.join("runs.txt"))
         .context("the command left no trace")?

@@ -1,30 +1,26 @@
-//! The flags that make a run a job; `wait` and `merge`.
+//! The flags that make a run a job, and what its end means for a command.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use selvedge::{
-    ActivityState, GoalStatus, ThreadId,
-    client::{Client, Follower},
-    protocol::{
-        job::{JobOutcome, Report},
-        method,
-        params::{Overrides, Request},
-    },
+    Activity, ActivityState, JobOutcome, ThreadId,
+    client::Client,
+    protocol::{job::Report, method, params::Request},
 };
 
 use super::{
-    names, note, say,
-    text::{brief, count, safe, short},
-    time,
-    watch::{BUDGET_SPENT, FAILED, INTERRUPTED},
+    note,
+    text::{brief, short},
 };
 
+pub const FAILED: u8 = 3;
+pub const BUDGET_SPENT: u8 = 4;
 const BLOCKED: u8 = 5;
-const TIMED_OUT: u8 = 124;
-/// Sub-agents that outlast a stopped root send it no news.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+const UNPROVEN: u8 = 6;
+pub const TIMED_OUT: u8 = 124;
+pub const INTERRUPTED: u8 = 130;
 
 #[derive(Args, Default)]
 pub struct Job {
@@ -34,9 +30,18 @@ pub struct Job {
     /// The same, with the project's usual check
     #[arg(long)]
     check: bool,
+    /// Once the other checks pass, run this on a scratch copy; no model sees it or its output
+    #[arg(long, value_name = "COMMAND")]
+    verify: Vec<String>,
+    /// Changing the tests or their config at this path is part of the task; may be repeated
+    #[arg(long, value_name = "PATH")]
+    may_change: Vec<PathBuf>,
     /// Work in a checkout of its own, which `selvedge merge` brings back
     #[arg(long, conflicts_with_all = ["latest", "thread"])]
     pub worktree: bool,
+    /// The same, from this commit, branch or tag, and without your uncommitted changes
+    #[arg(long, value_name = "REF", conflicts_with_all = ["latest", "thread"])]
+    pub from: Option<String>,
     /// Have a worker of the fleet with this label do it; the changes come back as a worktree's
     #[arg(long, value_name = "LABEL", conflicts_with_all = ["latest", "thread"])]
     pub on: Option<String>,
@@ -48,26 +53,18 @@ pub struct Job {
     pub output_schema: Option<PathBuf>,
 }
 
-#[derive(Args)]
-pub struct Wait {
-    /// Names or pieces of ids; . is the latest thread of this folder
-    #[arg(default_value = ".")]
-    threads: Vec<String>,
-    /// Give up after this long, such as 90s or 2h, with the exit status 124
-    #[arg(long, value_name = "TIME", value_parser = time::duration)]
-    timeout: Option<Duration>,
-}
-
 impl Job {
-    pub fn has_goal(&self) -> bool {
-        self.check || !self.until.is_empty()
+    /// Whether these flags ask for more than one turn's work.
+    pub fn is_asked_for(&self) -> bool {
+        let has_goal = self.check || !self.until.is_empty() || !self.verify.is_empty();
+        has_goal || self.worktree || self.from.is_some() || self.on.is_some()
     }
 
     pub fn add_to(&self, request: Request) -> Result<Request> {
-        ensure!(
-            self.until.iter().all(|it| !it.trim().is_empty()),
-            "--until is empty; is a variable unset?"
-        );
+        for (flag, commands) in [("--until", &self.until), ("--verify", &self.verify)] {
+            let is_empty = commands.iter().any(|command| command.trim().is_empty());
+            ensure!(!is_empty, "{flag} is empty; is a variable unset?");
+        }
         let schema = self.output_schema.as_ref().map(|path| {
             let read = || -> Result<_> {
                 Ok(serde_json::from_str(&encoding_rs::UTF_8.decode(&std::fs::read(path)?).0)?)
@@ -77,6 +74,8 @@ impl Job {
         Ok(Request {
             until: Some(self.until.clone()),
             usual_check: Some(self.check),
+            verify: Some(self.verify.clone()),
+            may_change: Some(self.may_change.clone()),
             output_schema: schema.transpose()?,
             ..request
         })
@@ -84,107 +83,31 @@ impl Job {
 }
 
 /// Waits until nothing more will wake the thread or its tree.
-pub async fn come_to_rest(follower: &mut Follower) -> Result<Report> {
-    let (id, mut last_told) = (follower.thread, None);
-    loop {
-        let activity = follower.client.thread(id).await?.activity;
-        if activity.state == ActivityState::NeedsPerson && last_told.as_ref() != Some(&activity) {
-            note(format_args!(
-                "{} needs you: {}; see `selvedge approvals`",
-                short(id),
-                brief(&activity.detail, 100)
-            ));
+pub async fn come_to_rest(client: &mut Client, id: ThreadId) -> Result<Report> {
+    let mut last_told: Option<Activity> = None;
+    let mention_asks = |activity: &Activity| {
+        if activity.state == ActivityState::NeedsPerson && last_told.as_ref() != Some(activity) {
+            let what = brief(&activity.detail, 100);
+            note(format_args!("{} needs you: {what}; see `selvedge approvals`", short(id)));
             last_told = Some(activity.clone());
         }
-        if activity.is_under_way() {
-            while !super::watch::may_be_the_end(&follower.next().await?) {}
-            continue;
-        }
-        if !follower.client.descendants(id).await?.iter().any(|it| it.activity.is_under_way()) {
-            let report = follower.client.call(method::ThreadReport, &id.into()).await?;
-            if report.outcome != JobOutcome::UnderWay {
-                return Ok(report);
-            }
-        }
-        tokio::time::sleep(LOOK_AGAIN).await;
-    }
+    };
+    client.wait_for_job(id, mention_asks).await?;
+    client.call(method::ThreadReport, &id.into()).await
 }
 
 /// The exit status, and words for one that is not 0.
 pub fn verdict(report: &Report) -> (u8, Option<String>) {
-    let (status, words) = match report.outcome {
-        JobOutcome::Done | JobOutcome::UnderWay => return (0, None),
-        JobOutcome::Failed => (FAILED, "failed"),
+    let (status, words) = match report.status.outcome {
+        JobOutcome::Done => return (0, None),
         JobOutcome::BudgetSpent => (BUDGET_SPENT, "has stopped"),
         JobOutcome::Blocked => (BLOCKED, "is blocked"),
         JobOutcome::Stopped => (INTERRUPTED, "has stopped"),
+        JobOutcome::Unproven => (UNPROVEN, "is unproven"),
+        JobOutcome::NotStarted => (FAILED, "has not started"),
+        JobOutcome::UnderWay => (FAILED, "has been given more work"),
+        _ => (FAILED, "failed"),
     };
-    (
-        status,
-        Some(format!("The job {} {words}: {}", short(report.thread.id), brief(&report.why, 400))),
-    )
-}
-
-/// A failed job has none, so that nothing passes for an answer that fits its schema.
-pub fn answer(report: &Report) -> Option<&str> {
-    let is_cut_short = matches!(
-        report.outcome,
-        JobOutcome::Failed | JobOutcome::BudgetSpent | JobOutcome::Stopped
-    );
-    report.answer.as_deref().filter(|_| !is_cut_short)
-}
-
-async fn wait_for_each(mut client: Client, threads: &[ThreadId], ended: &mut usize) -> Result<u8> {
-    let mut first_failure = None;
-    for thread in threads {
-        let (mut follower, _) = Follower::new(client, *thread, Overrides::default()).await?;
-        let report = come_to_rest(&mut follower).await?;
-        client = follower.client;
-        client.call(method::ThreadUnsubscribe, &(*thread).into()).await?;
-        answer(&report).map_or(Ok(()), |text| say(super::text::safe_answer(text)))?;
-        if let (status, Some(words)) = verdict(&report) {
-            note(words);
-            first_failure.get_or_insert(status);
-        }
-        *ended += 1;
-    }
-    Ok(first_failure.unwrap_or(0))
-}
-
-pub async fn wait(mut client: Client, wait: Wait) -> Result<ExitCode> {
-    let (mut threads, mut ended) = (Vec::new(), 0);
-    for name in &wait.threads {
-        threads.push(names::thread(&mut client, name).await?);
-    }
-    // With less, even a thread that has ended could not be looked at.
-    let timeout = wait.timeout.unwrap_or(Duration::MAX).max(LOOK_AGAIN);
-    match tokio::time::timeout(timeout, wait_for_each(client, &threads, &mut ended)).await {
-        Ok(status) => Ok(status?.into()),
-        Err(_) => {
-            note(format_args!("The time is up, and {} goes on.", short(threads[ended])));
-            Ok(TIMED_OUT.into())
-        }
-    }
-}
-
-pub async fn merge(client: &mut Client, name: &str) -> Result<()> {
-    let id = names::thread(client, name).await?;
-    let files = client.call(method::ThreadMerge, &id.into()).await?.files;
-    files.iter().try_for_each(|path| say(safe(&path.to_string_lossy())))?;
-    match files.len() {
-        0 => note("Nothing to merge: your files hold all of its work."),
-        changed => note(format_args!(
-            "Merged into {}; `selvedge undo {}` takes it back.",
-            count(changed, "file"),
-            short(id)
-        )),
-    }
-    let goal = client.call(method::GoalGet, &id.into()).await?.goal;
-    if goal.is_some_and(|goal| goal.status != GoalStatus::Complete) {
-        note(format_args!(
-            "warning: its goal was not reached; see `selvedge report {}`",
-            short(id)
-        ));
-    }
-    Ok(())
+    let why = brief(&report.status.why, 400);
+    (status, Some(format!("The job {} {words}: {why}", short(report.thread.id))))
 }

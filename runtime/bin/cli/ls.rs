@@ -59,9 +59,9 @@ impl Ls {
 pub async fn row(client: &mut Client, thread: &Thread) -> String {
     let (ink, cost) = (Ink::stdout(), super::usage::of_tree(client, thread).await);
     format!(
-        "{}  {:9}  {:11}  {:>7}  {}  {}{}",
+        "{}  {:12}  {:11}  {:>7}  {}  {}{}",
         short(thread.id),
-        ink.state(&thread.activity),
+        ink.standing(thread),
         ago(thread.updated_at),
         cost.map_or("-".into(), |cost| cost.to_string()),
         brief(thread.title(), 60),

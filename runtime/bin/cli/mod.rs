@@ -7,6 +7,8 @@ mod codex;
 mod converse;
 mod daemon;
 mod demo;
+mod diff;
+mod discard;
 mod doctor;
 mod export;
 #[cfg(feature = "fleet")]
@@ -15,6 +17,7 @@ mod forward;
 mod job;
 mod ls;
 mod mcp;
+mod merge;
 mod names;
 mod policy;
 mod prompt;
@@ -34,6 +37,7 @@ mod trial;
 mod trust;
 mod undo;
 mod usage;
+mod wait;
 mod watch;
 
 use std::{io, process::ExitCode, time::Duration};
@@ -136,10 +140,11 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
             threads::interrupt(&mut client, &named.thread, tree).await
         }
         Command::Agents(named) => threads::agents(&mut client, &named.thread).await,
-        Command::Diff { of, all } => undo::diff(&mut client, of, all).await,
-        Command::Wait(wait) => return job::wait(client, wait).await,
+        Command::Diff(args) => diff::run(&mut client, args).await,
+        Command::Wait(args) => return wait::run(client, args).await,
         Command::Report(args) => report::run(&mut client, args).await,
-        Command::Merge(named) => job::merge(&mut client, &named.thread).await,
+        Command::Merge(args) => return merge::run(client, args).await,
+        Command::Discard(args) => discard::run(&mut client, args).await,
         Command::Schedule(command) => schedule::run(&home, &mut client, command).await,
         Command::Undo { of, dry_run } => undo::undo(&mut client, of, dry_run).await,
         Command::Search { words, archived } => {

@@ -71,6 +71,14 @@ pub async fn thread(client: &mut Client, typed: &str) -> Result<ThreadId> {
     .map(|thread| thread.id)
 }
 
+pub async fn threads(client: &mut Client, typed: &[String]) -> Result<Vec<ThreadId>> {
+    let mut threads = Vec::new();
+    for name in typed {
+        threads.push(thread(client, name).await?);
+    }
+    Ok(threads)
+}
+
 pub async fn turn(client: &mut Client, thread: ThreadId, typed: &str) -> Result<TurnId> {
     let mut turns =
         client.list(method::TurnsList, TurnsList::without_items(thread), usize::MAX).await?;

@@ -2,8 +2,8 @@
 
 use console::{Style, StyledObject};
 use selvedge::{
-    Activity, ActivityState, Outcome, SandboxMode,
-    protocol::{Approval, Body, Change, Input, Item, PlanStep, StepStatus},
+    Activity, ActivityState, Outcome, SandboxMode, Standing,
+    protocol::{Approval, Body, Change, Input, Item, PlanStep, StepStatus, Thread},
 };
 
 use super::text::{behind, brief, count, safe, short, until};
@@ -164,13 +164,31 @@ impl Ink {
     }
 
     pub fn state(&self, activity: &Activity) -> StyledObject<ActivityState> {
-        let word = self.on(activity.state);
-        match activity.state {
+        self.tint(activity.state, activity.state)
+    }
+
+    fn tint<D>(&self, state: ActivityState, word: D) -> StyledObject<D> {
+        let word = self.on(word);
+        match state {
             ActivityState::NeedsPerson => word.yellow().bold(),
             ActivityState::Retrying => word.yellow(),
             ActivityState::Working => word.green(),
             ActivityState::Queued | ActivityState::Waiting => word.cyan(),
             ActivityState::Failed | ActivityState::Blocked => word.red(),
+            _ => word.dim(),
+        }
+    }
+
+    /// While it is under way, what it is doing says more.
+    pub fn standing(&self, thread: &Thread) -> StyledObject<String> {
+        let word = self.on(thread.job.standing.to_string());
+        match thread.job.standing {
+            Standing::UnderWay | Standing::NeedsPerson => {
+                self.tint(thread.activity.state, thread.activity.state.to_string())
+            }
+            Standing::Ready => word.green().bold(),
+            Standing::InConflict | Standing::Unproven => word.yellow().bold(),
+            Standing::Failed | Standing::Blocked | Standing::OutOfMoney => word.red(),
             _ => word.dim(),
         }
     }

@@ -3,10 +3,11 @@
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use selvedge::{
+    ChangedFile, JobOutcome, Standing,
     client::Client,
     protocol::{
         Receipt,
-        job::{JobOutcome, Report, Sample},
+        job::{Check, Report, Sample},
         method,
         params::{Nothing, ThreadList},
     },
@@ -48,21 +49,23 @@ enum Form {
 struct Row(&'static str, String, Vec<String>);
 
 fn outcome(report: &Report) -> Row {
-    let word = match report.outcome {
-        JobOutcome::UnderWay => {
-            return Row("Outcome", format!("none yet; {}", report.why), Vec::new());
-        }
-        JobOutcome::Done => "done",
-        JobOutcome::Failed => "failed",
-        JobOutcome::BudgetSpent => "out of budget",
-        JobOutcome::Blocked => "blocked",
-        JobOutcome::Stopped => "stopped",
+    let line = match report.status.outcome {
+        JobOutcome::UnderWay => format!("none yet; {}", report.status.why),
+        outcome => format!("{outcome}: {}", report.status.why),
     };
-    Row("Outcome", format!("{word}: {}", report.why), Vec::new())
+    Row("Outcome", line, Vec::new())
 }
 
-fn check(report: &Report) -> Option<Row> {
-    let check = report.last_check.as_ref()?;
+/// Only where it says more than the outcome.
+fn standing(report: &Report) -> Option<Row> {
+    use Standing::*;
+    let standing = report.status.standing;
+    let says_more = matches!(standing, Unchanged | Ready | InConflict | Merged | Discarded);
+    says_more.then(|| Row("Standing", standing.to_string(), Vec::new()))
+}
+
+/// The end of its output is beneath one that failed.
+fn check(label: &'static str, check: &Check, remark: &str) -> Row {
     let result = match check.receipt.exit_code {
         Some(0) => "passed".into(),
         Some(code) => format!("exited with {code}"),
@@ -70,36 +73,72 @@ fn check(report: &Report) -> Option<Row> {
     };
     let shown = if check.receipt.exit_code == Some(0) { 0 } else { 5 };
     let lines = &check.last_lines[check.last_lines.len().saturating_sub(shown)..];
-    let line = format!(
-        "{} {result} ({} in all)",
-        brief(&check.receipt.summary, 60),
-        count(report.checks_run, "run")
-    );
-    Some(Row("Check", line, lines.to_vec()))
+    Row(label, format!("{} {result}{remark}", brief(&check.receipt.summary, 60)), lines.to_vec())
 }
 
-fn files(report: &Report) -> Row {
-    let (added, removed) =
-        report.files.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
+/// What the verdict rests on.
+fn evidence(report: &Report) -> Vec<Row> {
+    let mut rows = Vec::new();
+    if let Some(before) = &report.check_before {
+        let Row(label, line, _) = check("Before", before, "");
+        rows.push(Row(label, line, Vec::new()));
+    }
+    if let Some(last) = &report.last_check {
+        rows.push(check("Check", last, &format!(" ({} in all)", count(report.checks_run, "run"))));
+    }
+    let changed = &report.changed_check_files;
+    if !changed.is_empty() {
+        let line = format!("it changed {} of the check", count(changed.len(), "file"));
+        rows.push(Row("Tests", line, at_most(MAX_FILES, changed.clone())));
+    }
+    if let Some(original) = &report.original_check {
+        rows.push(check("Original", original, " without those changes"));
+    }
+    if let Some(hidden) = &report.hidden_check {
+        rows.push(check("Hidden", hidden, ""));
+    }
+    if !report.changed_dependencies.is_empty() {
+        let folders = report.changed_dependencies.join(", ");
+        rows.push(Row(
+            "Caution",
+            format!("its pass may rest on changes to {folders}, which no merge brings"),
+            Vec::new(),
+        ));
+    }
+    rows
+}
+
+fn at_most(most: usize, mut lines: Vec<String>) -> Vec<String> {
+    let more = lines.len().saturating_sub(most);
+    lines.truncate(most);
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    lines
+}
+
+pub fn describe_file(file: &ChangedFile) -> String {
+    let remark = if file.is_ignored { "  (git ignores it)" } else { "" };
+    format!("{}  +{} -{}{remark}", file.path, file.added, file.removed)
+}
+
+pub fn sum_of_files(report: &Report) -> String {
+    let added: usize = report.files.iter().map(|file| file.added).sum();
+    let removed: usize = report.files.iter().map(|file| file.removed).sum();
     let place = match report.is_merged {
         Some(true) => ", merged",
         Some(false) => ", not merged",
         None => "",
     };
-    let line = match report.files.len() {
-        0 if report.outcome == JobOutcome::UnderWay => "counted when a turn ends".into(),
+    match report.files.len() {
+        0 if report.status.outcome == JobOutcome::UnderWay => "counted when a turn ends".into(),
         0 => "none changed".into(),
         changed => format!("{changed} changed, +{added} -{removed}{place}"),
-    };
-    let shown = report
-        .files
-        .iter()
-        .take(MAX_FILES)
-        .map(|it| format!("{}  +{} -{}", it.path, it.added, it.removed));
-    let more = (report.files.len() > MAX_FILES)
-        .then(|| format!("and {} more", report.files.len() - MAX_FILES));
-    let skipped = report.skipped.iter().take(2).map(|words| format!("not covered: {words}"));
-    Row("Files", line, shown.chain(more).chain(skipped).collect())
+    }
+}
+
+fn files(report: &Report) -> Row {
+    let mut lines = at_most(MAX_FILES, report.files.iter().map(describe_file).collect());
+    lines.extend(report.skipped.iter().take(2).map(|words| format!("not covered: {words}")));
+    Row("Files", sum_of_files(report), lines)
 }
 
 fn spent(report: &Report) -> Row {
@@ -131,9 +170,10 @@ fn rows(report: &Report) -> Vec<Row> {
             Vec::new(),
         )
     });
-    let all = [
-        Some(outcome(report)),
-        check(report),
+    let mut rows = vec![outcome(report)];
+    rows.extend(standing(report));
+    rows.extend(evidence(report));
+    let rest = [
         Some(files(report)),
         Some(spent(report)),
         calls("Refused", &report.refused),
@@ -141,7 +181,8 @@ fn rows(report: &Report) -> Vec<Row> {
         restarts,
         Some(Row("Next", report.next.join(" && "), Vec::new())),
     ];
-    all.into_iter().flatten().collect()
+    rows.extend(rest.into_iter().flatten());
+    rows
 }
 
 fn escaped(text: &str) -> String {

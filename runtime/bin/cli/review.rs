@@ -6,12 +6,12 @@ use anyhow::Result;
 use selvedge::{
     SandboxMode,
     client::{Client, Follower},
-    protocol::{editing::ReviewTarget, params::Overrides},
+    protocol::{Thread, editing::ReviewTarget, params::Overrides},
 };
 
 use super::{
     args::{Format, Spending},
-    note,
+    names, note,
     render::Ink,
     text::short,
     usage,
@@ -21,7 +21,7 @@ use crate::{connect, home::Home, slash};
 
 #[derive(clap::Args)]
 pub struct Review {
-    /// What to review, if not the uncommitted changes
+    /// What to review, if not the uncommitted changes: a job's name or id, or instructions
     #[arg(conflicts_with_all = ["base", "commit"])]
     instructions: Vec<String>,
     /// Review what this branch changes since it left BRANCH
@@ -39,16 +39,27 @@ pub struct Review {
     format: Format,
 }
 
+/// The job that the arguments name, if they are one word. A shorter one could be in any id.
+async fn job_named(client: &mut Client, words: &[String]) -> Option<Thread> {
+    let [word] = words else { return None };
+    let id = names::thread(client, word).await.ok()?;
+    let thread = client.thread(id).await.ok()?;
+    (word == "." || word.len() >= 4 || thread.name.as_ref() == Some(word)).then_some(thread)
+}
+
 pub async fn run(home: &Home, mut client: Client, review: Review) -> Result<ExitCode> {
-    let target = match (review.base, review.commit) {
-        (Some(branch), _) => ReviewTarget::BaseBranch { branch },
-        (_, Some(sha)) => ReviewTarget::Commit { sha },
+    let job = job_named(&mut client, &review.instructions).await;
+    let target = match (review.base, review.commit, &job) {
+        (Some(branch), ..) => ReviewTarget::BaseBranch { branch },
+        (_, Some(sha), _) => ReviewTarget::Commit { sha },
+        (.., Some(job)) => ReviewTarget::Job { thread_id: job.id },
         _ if review.instructions.is_empty() => ReviewTarget::UncommittedChanges,
         _ => ReviewTarget::Custom { instructions: review.instructions.join(" ") },
     };
+    let project_of_job = job.map(|job| job.worktree_of.unwrap_or(job.cwd));
     // A script has nobody to ask.
     let overrides = Overrides {
-        cwd: review.cd.map(std::path::absolute).transpose()?,
+        cwd: review.cd.map(std::path::absolute).transpose()?.or(project_of_job),
         model: review.spending.model,
         max_cost: review.spending.max_cost,
         sandbox: Some(SandboxMode::ReadOnly),

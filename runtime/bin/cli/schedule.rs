@@ -122,6 +122,7 @@ async fn add(home: &Home, client: &mut Client, add: Add) -> Result<()> {
         thread_id,
         name: run.choice.name,
         worktree: Some(run.job.worktree),
+        from: run.job.from,
         request,
     };
     let schedule = client.call(method::ScheduleAdd, &params).await?.schedule;

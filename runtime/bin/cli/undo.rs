@@ -1,6 +1,4 @@
-//! `diff` and `undo`.
-
-use std::io::IsTerminal;
+//! `undo`.
 
 use anyhow::Result;
 use selvedge::{
@@ -11,13 +9,11 @@ use selvedge::{
 
 use super::{
     args::OfTurn,
-    names, note, print,
-    render::Ink,
-    say,
+    names, note, say,
     text::{count, safe, short},
 };
 
-async fn named(client: &mut Client, of: OfTurn) -> Result<params::OfTurn> {
+pub async fn named(client: &mut Client, of: OfTurn) -> Result<params::OfTurn> {
     let thread_id = names::thread(client, &of.named.thread).await?;
     let turn_id = match of.turn {
         Some(typed) => Some(names::turn(client, thread_id, &typed).await?),
@@ -26,7 +22,7 @@ async fn named(client: &mut Client, of: OfTurn) -> Result<params::OfTurn> {
     Ok(params::OfTurn { thread_id, turn_id })
 }
 
-async fn mention_agents(client: &mut Client, thread_id: ThreadId) -> Result<()> {
+pub async fn mention_agents(client: &mut Client, thread_id: ThreadId) -> Result<()> {
     if !client.descendants(thread_id).await?.is_empty() {
         note(format_args!(
             "Sub-agents have diffs of their own; `selvedge agents {}` names them, and `selvedge diff --all` shows all.",
@@ -36,26 +32,10 @@ async fn mention_agents(client: &mut Client, thread_id: ThreadId) -> Result<()> 
     Ok(())
 }
 
-fn note_skipped(skipped: &[String]) {
+pub fn note_skipped(skipped: &[String]) {
     for words in skipped {
         note(format_args!("not covered: {}", safe(words)));
     }
-}
-
-pub async fn diff(client: &mut Client, of: OfTurn, all: bool) -> Result<()> {
-    let turn = named(client, of).await?;
-    if !all {
-        mention_agents(client, turn.thread_id).await?;
-    }
-    let found = client.call(method::DiffRead, &params::DiffRead { turn, all: Some(all) }).await?;
-    note_skipped(&found.skipped);
-    match found.diff.as_str() {
-        "" => note("No file was changed."),
-        diff if std::io::stdout().is_terminal() => say(Ink::stdout().diff("", diff))?,
-        // Byte for byte, so that `git apply` takes it.
-        diff => print(diff)?,
-    }
-    Ok(())
 }
 
 pub async fn undo(client: &mut Client, of: OfTurn, dry_run: bool) -> Result<()> {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use futures::future::OptionFuture;
 use selvedge::{
-    GoalStatus, TurnId,
+    TurnId,
     client::{Event, Follower},
     protocol::{
         ItemStatus, Notification, Turn, TurnStatus, Update, method,
@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     args::Format,
-    job,
+    job::{self, BUDGET_SPENT, FAILED, INTERRUPTED},
     prompt::{Keyboard, Prompt},
     say_json,
     screen::Screen,
@@ -30,9 +30,6 @@ use super::{
 const QUIET: Duration = Duration::from_millis(150);
 /// A line that comes this soon after one prompt has gone was typed before the next could be read.
 const REPEAT: Duration = Duration::from_millis(600);
-pub const FAILED: u8 = 3;
-pub const BUDGET_SPENT: u8 = 4;
-pub const INTERRUPTED: u8 = 130;
 
 #[derive(Clone, Copy, Default)]
 pub struct Manner {
@@ -44,20 +41,16 @@ pub struct Manner {
 }
 
 impl Manner {
-    /// A goal that is not reached makes any turn part of a job.
+    /// A goal makes any turn part of a job.
     pub async fn for_goal_of(self, follower: &mut Follower) -> Result<Self> {
         let goal = follower.client.call(method::GoalGet, &follower.thread.into()).await?.goal;
-        let is_pursued = goal.is_some_and(|goal| match goal.status {
-            GoalStatus::Complete => false,
-            GoalStatus::Paused => goal.reason.is_some(),
-            _ => true,
-        });
+        let is_pursued = goal.is_some_and(|goal| goal.makes_a_job());
         Ok(Self { whole_job: self.whole_job || is_pursued, ..self })
     }
 }
 
 /// Whether the thread may have come to rest with this.
-pub fn may_be_the_end(event: &Event) -> bool {
+fn may_be_the_end(event: &Event) -> bool {
     match event {
         Event::Heard(heard) => {
             matches!(heard.update, Update::TurnEnded { .. } | Update::ActivityChanged { .. })
@@ -298,8 +291,8 @@ impl<'a> Watch<'a> {
     }
 
     async fn conclude_job(&mut self) -> Result<ExitCode> {
-        let report = job::come_to_rest(self.follower).await?;
-        self.screen.finish_job(job::answer(&report).filter(|_| !self.manner.format.json))?;
+        let report = job::come_to_rest(&mut self.follower.client, self.follower.thread).await?;
+        self.screen.finish_job(report.answer.as_deref().filter(|_| !self.manner.format.json))?;
         let (status, words) = job::verdict(&report);
         words.into_iter().for_each(|words| self.screen.line(self.screen.ink.on(words).red()));
         if !report.files.is_empty() || status != 0 {

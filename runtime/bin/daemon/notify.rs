@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Stdio, time::Duration};
 
 use futures::StreamExt;
 use selvedge::{
-    Activity, ActivityState, Notice, NoticeKind, ThreadId, TurnEnd, protocol::Approval,
+    Activity, JobOutcome, JobStatus, Notice, NoticeKind, ThreadId, TurnEnd, protocol::Approval,
 };
 use serde::Serialize;
 use tokio::{process::Command, sync::broadcast::error::RecvError};
@@ -43,6 +43,7 @@ struct Event {
     cwd: PathBuf,
     message: String,
     activity: Activity,
+    job: JobStatus,
 }
 
 fn describe(server: &AppServer, notice: Notice) -> Option<Event> {
@@ -53,11 +54,11 @@ fn describe(server: &AppServer, notice: Notice) -> Option<Event> {
             format!("Waiting for you: {}", Approval::of(*ask, info.id).title()),
         ),
         NoticeKind::JobEnded if !notice.followed => {
-            let message = match (info.activity.state, info.last_end.as_ref()?) {
-                (state @ (ActivityState::Blocked | ActivityState::Failed), TurnEnd::Completed) => {
-                    format!("The job ended, {state}: {}", info.activity.detail)
+            let message = match info.last_end.as_ref()? {
+                TurnEnd::Completed if info.job.outcome != JobOutcome::Done => {
+                    format!("The job ended, {}: {}", info.job.outcome, info.job.why)
                 }
-                (_, end) => format!("The turn ended: {end}"),
+                end => format!("The turn ended: {end}"),
             };
             ("agent-turn-complete", message)
         }
@@ -73,6 +74,7 @@ fn describe(server: &AppServer, notice: Notice) -> Option<Event> {
         cwd: info.worktree_of.unwrap_or(info.settings.cwd.clone()),
         message: message.chars().take(MAX_MESSAGE_CHARS).collect(),
         activity: info.activity,
+        job: info.job,
     })
 }
 

@@ -34,7 +34,8 @@ pub fn overlay(
     configured: &Settings,
     own: &Map<String, Value>,
 ) -> Result<Settings, String> {
-    const FIELDS: [(&str, &[&str]); 14] = [
+    const FIELDS: [(&str, &[&str]); 15] = [
+        ("check_timeout_seconds", &["check_timeout_seconds"]),
         ("model", &["model"]),
         ("model_provider", &["model"]),
         ("model_fallbacks", &["fallbacks"]),

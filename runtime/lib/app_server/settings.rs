@@ -119,6 +119,15 @@ impl Connection {
                 settings.protected.push(path);
             }
         }
+        for named in overrides.hide.iter().flatten() {
+            let path = settings.cwd.join(named);
+            let path = path
+                .canonicalize()
+                .map_err(|error| format!("{} cannot be hidden: {error}", path.display()))?;
+            if !settings.hidden.contains(&path) {
+                settings.hidden.push(path);
+            }
+        }
         let mode = overrides.collaboration_mode.as_ref();
         let effort = mode.and_then(|mode| mode.settings.as_ref()?.reasoning_effort.clone());
         settings.effort = effort.or(overrides.effort.clone()).or(settings.effort);

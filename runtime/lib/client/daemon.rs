@@ -14,7 +14,7 @@ use tokio::{net::UnixStream, time::Instant};
 
 use super::{Client, Dial, Follower, fresh_key};
 use crate::{
-    Activity, Answer, AskId, Error, Goal, Result, Run, ThreadId, TurnEnd, TurnId, Usage,
+    Activity, Answer, AskId, Error, Goal, JobStatus, Result, Run, ThreadId, TurnEnd, TurnId, Usage,
     home::{self, Home},
     protocol::{Body, Input, RpcError, TurnStatus, Update, method, params},
 };
@@ -150,7 +150,7 @@ impl Daemon {
         Ok(self.call(method::TurnStart, turn_start(thread_id, text, None)).await?.turn.id)
     }
 
-    /// The same, and waits for the turn's end.
+    /// The same, and waits for the turn's end. If the thread has a goal or a checkout, it waits for the whole job.
     pub async fn run(&self, thread: ThreadId, text: &str) -> Result<Run> {
         self.follow(turn_start(thread, text, None)).await.map_err(kind_of)
     }
@@ -166,10 +166,32 @@ impl Daemon {
     }
 
     async fn follow(&self, params: params::TurnStart) -> anyhow::Result<Run> {
-        let (mut follower, _) =
-            Follower::new(self.client(), params.thread_id, Default::default()).await?;
-        let started = follower.client.call(method::TurnStart, &params).await?.turn.id;
-        let (mut answer, mut usage) = (String::new(), Usage::default());
+        let id = params.thread_id;
+        let began_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
+        let (mut follower, thread) = Follower::new(self.client(), id, Default::default()).await?;
+        let turn = follower.client.call(method::TurnStart, &params).await?.turn.id;
+        let first = Self::follow_turn(&mut follower, turn).await?;
+        let client = &mut follower.client;
+        let goal = client.call(method::GoalGet, &id.into()).await?.goal;
+        let is_job = thread.worktree_of.is_some() || goal.is_some_and(|goal| goal.makes_a_job());
+        if !is_job || first.end != TurnEnd::Completed {
+            return Ok(first);
+        }
+        client.wait_for_job(id, |_| ()).await?;
+        let report = client.call(method::ThreadReport, &id.into()).await?;
+        let since = params::UsageRead { since_ms: Some(began_ms), thread_id: Some(id) };
+        let usage = client.call(method::UsageRead, &since).await?.total.into();
+        Ok(private::run(
+            id,
+            report.answer.unwrap_or_default(),
+            report.status.into_turn_end(),
+            usage,
+        ))
+    }
+
+    async fn follow_turn(follower: &mut Follower, started: TurnId) -> anyhow::Result<Run> {
+        let mut answer = String::new();
+        let mut usage = Usage::default();
         loop {
             let super::Event::Heard(heard) = follower.next().await? else { continue };
             match heard.update {
@@ -189,7 +211,7 @@ impl Daemon {
                         (None, TurnStatus::Completed) => TurnEnd::Completed,
                         (None, _) => TurnEnd::Interrupted,
                     };
-                    return Ok(private::run(params.thread_id, answer, end, usage));
+                    return Ok(private::run(follower.thread, answer, end, usage));
                 }
                 _ => {}
             }
@@ -204,26 +226,23 @@ impl Daemon {
             status: Some(goal.status),
             token_budget: Some(goal.token_budget),
             checks: Some(goal.checks),
+            verify: Some(goal.verify),
+            may_change: Some(goal.may_change),
         };
         self.call(method::GoalSet, params).await.map(drop)
     }
 
-    /// Waits until nothing more will wake the thread, and says how it has ended.
+    /// Waits until nothing more will wake the thread or its sub-agents, and says how it has ended.
     pub async fn wait(&self, thread: ThreadId) -> Result<Activity> {
-        let waiting = async {
-            let (mut follower, mut described) =
-                Follower::new(self.client(), thread, Default::default()).await?;
-            while described.activity.is_under_way() {
-                if matches!(
-                    follower.next().await?.into_update(),
-                    None | Some(Update::ActivityChanged { .. })
-                ) {
-                    described = follower.client.thread(thread).await?;
-                }
-            }
-            Ok(described.activity)
-        };
-        waiting.await.map_err(kind_of)
+        let mut client = self.client();
+        client.be_patient();
+        Ok(client.wait_for_job(thread, |_| ()).await.map_err(kind_of)?.activity)
+    }
+
+    /// How the thread's job has ended, and what has become of its work.
+    pub async fn status(&self, thread_id: ThreadId) -> Result<JobStatus> {
+        let params = params::ThreadWait { thread_id, timeout_ms: Some(0) };
+        Ok(self.call(method::ThreadWait, params).await?.status)
     }
 
     /// Returns whether this was the first answer.

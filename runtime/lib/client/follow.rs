@@ -1,9 +1,6 @@
 //! One thread's events, without a gap or a repeat, across any number of reconnections.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    time::Duration,
-};
+use std::collections::{HashMap, VecDeque};
 
 use anyhow::{Result, bail};
 
@@ -43,7 +40,7 @@ impl Follower {
         thread: ThreadId,
         overrides: params::Overrides,
     ) -> Result<(Self, Thread)> {
-        client.patience = Duration::MAX;
+        client.be_patient();
         let (streamed, ready) = Default::default();
         let mut follower = Self { client, thread, generation: 0, seq: 0, streamed, ready };
         let described = follower.start_afresh(overrides).await?;

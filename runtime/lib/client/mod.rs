@@ -19,9 +19,11 @@ pub use self::{
     socket::{Socket, Unresponsive, handshake},
 };
 use crate::{
-    Answer, ThreadId,
+    Activity, Answer, JobOutcome, MergeEnd, ThreadId,
     protocol::{
-        Approval, Frame, Method, RpcError, Thread, method,
+        Approval, Frame, Method, RpcError, Thread,
+        job::Waited,
+        method,
         params::{self, ClientContext, Paged},
         replies::{Initialized, Listed},
         request_frame,
@@ -32,6 +34,8 @@ const PAUSE: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_ATTEMPTS: usize = 8;
 const PAGE: usize = 100;
+/// How often a long wait looks at what is going on.
+const PROGRESS_MS: u64 = 500;
 
 /// The way to a server, which may have to be started first.
 pub trait Dial: Send + Sync + 'static {
@@ -200,6 +204,45 @@ impl Client {
     pub async fn descendants(&mut self, thread: ThreadId) -> Result<Vec<Thread>> {
         let params = params::ThreadList { ancestor_thread_id: Some(thread), ..Default::default() };
         self.list(method::ThreadList, params, usize::MAX).await
+    }
+
+    /// From now on it waits for a server that has been stopped, however long that takes.
+    pub fn be_patient(&mut self) {
+        self.patience = Duration::MAX;
+    }
+
+    /// Waits until the thread's job has ended. Meanwhile `on_progress` hears what it is doing.
+    pub async fn wait_for_job(
+        &mut self,
+        thread_id: ThreadId,
+        mut on_progress: impl FnMut(&Activity),
+    ) -> Result<Waited> {
+        let params = params::ThreadWait { thread_id, timeout_ms: Some(PROGRESS_MS) };
+        loop {
+            let waited = self.call(method::ThreadWait, &params).await?;
+            if waited.status.outcome != JobOutcome::UnderWay {
+                return Ok(waited);
+            }
+            on_progress(&waited.activity);
+        }
+    }
+
+    /// The same, for the thread's part of the merge that `key` names.
+    pub async fn wait_for_merge(
+        &mut self,
+        thread_id: ThreadId,
+        key: &str,
+        mut on_progress: impl FnMut(&Activity),
+    ) -> Result<MergeEnd> {
+        let wait = params::ThreadWait { thread_id, timeout_ms: Some(PROGRESS_MS) };
+        let params = params::MergeWait { idempotency_key: key.into(), wait };
+        loop {
+            let progress = self.call(method::MergeWait, &params).await?;
+            match progress.end {
+                Some(end) => return Ok(end),
+                None => on_progress(&progress.activity),
+            }
+        }
     }
 
     /// Returns when the server has hung up, and so has let go of its store.

@@ -66,6 +66,9 @@ pub struct Config {
     sandbox: Sandbox,
     agents: Agents,
     check: Option<String>,
+    check_timeout_seconds: Option<u64>,
+    verify: Option<String>,
+    hide: Vec<PathBuf>,
     setup: Option<String>,
     pub notify: Vec<String>,
     pub fleet: fleet::Fleet,
@@ -252,6 +255,9 @@ impl Config {
         settings.instructions = self.instructions.clone();
         settings.extra_instructions = self.developer_instructions.clone();
         settings.tools = self.tools.as_deref().map(tool_patterns);
+        settings.check_timeout_seconds =
+            self.check_timeout_seconds.unwrap_or(settings.check_timeout_seconds);
+        settings.hidden = self.hide.iter().map(|path| expand(path)).collect();
         settings.turn_budget = self.budget.turn.or(settings.turn_budget);
         settings.thread_budget = self.budget.thread.or(settings.thread_budget);
         settings

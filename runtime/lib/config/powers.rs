@@ -41,8 +41,8 @@ const HOMES_ALONE: [&str; 7] = [
     "unload_after_seconds",
 ];
 /// These are not laid over the home's config, but go into the thread's project.
-const KEPT_APART: [&str; 7] =
-    ["agents", "check", "hooks", "mcp_servers", "network", "rules", "setup"];
+const KEPT_APART: [&str; 9] =
+    ["agents", "check", "hide", "hooks", "mcp_servers", "network", "rules", "setup", "verify"];
 const SCRIPT_ENDINGS: [&str; 9] = ["bash", "cjs", "js", "mjs", "pl", "py", "rb", "sh", "ts"];
 
 /// What one file asks for.
@@ -80,6 +80,9 @@ impl Powers {
                 Ok(hook) => powers.hooks.push(hook),
                 Err(what) => powers.unsupported.push(what),
             }
+        }
+        for path in &mut powers.config.hide {
+            *path = folder.join(super::expand(path));
         }
         for server in powers.config.mcp_servers.values_mut().filter(|it| it.command.is_some()) {
             server.cwd = Some(folder.join(server.cwd.clone().unwrap_or_default()));

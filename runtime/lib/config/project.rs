@@ -170,6 +170,13 @@ impl Survey {
         Ok(config)
     }
 
+    /// What the project keeps from agents. That only narrows, so it needs no trust.
+    pub fn hidden(&self) -> impl Iterator<Item = PathBuf> {
+        self.asked()
+            .flat_map(|(_, powers)| &powers.config.hide)
+            .map(|path| selvedge_sandbox::resolve(path))
+    }
+
     pub fn servers(&self) -> BTreeMap<String, McpServer> {
         self.granted().flat_map(|(_, powers)| powers.config.mcp_servers.clone()).collect()
     }
@@ -181,6 +188,7 @@ impl Survey {
             hooks: base.own_hooks(home, &self.root),
             warnings: self.warnings(),
             check: base.check.clone(),
+            verify: base.verify.clone(),
             setup: base.setup.clone(),
             ..Project::default()
         };
@@ -196,6 +204,7 @@ impl Survey {
             let hooks: Vec<_> = powers.hooks.iter().filter(is_new).cloned().collect();
             project.hooks.extend(hooks);
             project.check = powers.config.check.clone().or(project.check);
+            project.verify = powers.config.verify.clone().or(project.verify);
             project.setup = powers.config.setup.clone().or(project.setup);
             project.hosts.add(&powers.config.hosts());
             project.rules.extend(powers.config.rules.iter().map(|rule| rule.0.clone()));

@@ -13,6 +13,8 @@ pub(super) struct Launch {
     /// The workspace.
     pub root: PathBuf,
     pub way: Way,
+    /// Of the checkout that its program works in, since one that is made again needs a new program.
+    generation: Option<u64>,
     /// What errors must not quote.
     secrets: Vec<String>,
 }
@@ -64,7 +66,12 @@ impl Launch {
                 let env = variables.plain.clone().into_iter().chain(own.clone()).collect();
                 let cwd = root.join(server.cwd.clone().unwrap_or_default());
                 let secret = own.into_iter().filter(|(name, _)| selvedge_sandbox::is_secret(name));
-                (Way::Program { argv: argv.collect::<Result<_, _>>()?, env, cwd }, secret.collect())
+                let argv: Vec<_> = argv.collect::<Result<_, _>>()?;
+                let (argv, cwd) = match &variables.entrance {
+                    Some(entrance) => entrance.command(&argv, &cwd),
+                    None => (argv, cwd),
+                };
+                (Way::Program { argv, env, cwd }, secret.collect())
             }
             (None, Some(url)) => {
                 let mut headers = fill_all(&server.http_headers)?;
@@ -84,7 +91,9 @@ impl Launch {
         let used =
             variables.secret.values().filter(|value| given.contains(value.as_str())).cloned();
         let secrets = own.into_values().chain(used).chain(way.secrets_of_url()).collect();
-        Ok(Self { server: server.clone(), root, way, secrets })
+        let entrance = variables.entrance.as_ref().filter(|_| server.command.is_some());
+        let generation = entrance.map(|entrance| entrance.generation());
+        Ok(Self { server: server.clone(), root, way, generation, secrets })
     }
 
     pub fn startup(&self) -> Duration {

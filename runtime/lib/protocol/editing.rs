@@ -40,9 +40,20 @@ messages! {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ReviewTarget {
     UncommittedChanges,
-    BaseBranch { branch: String },
-    Commit { sha: String },
-    Custom { instructions: String },
+    BaseBranch {
+        branch: String,
+    },
+    Commit {
+        sha: String,
+    },
+    Custom {
+        instructions: String,
+    },
+    /// Extension: the work of another thread.
+    #[serde(rename_all = "camelCase")]
+    Job {
+        thread_id: ThreadId,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Receipt, Thread, Tokens};
-use crate::{GoalStatus, ScheduleInfo, ThreadId, When};
+use crate::{Activity, ChangedFile, GoalStatus, JobStatus, MergeEnd, ScheduleInfo, ThreadId, When};
+
+const CHECK_LINES: usize = 8;
 
 messages! {
     Goal {
@@ -21,12 +20,24 @@ messages! {
         updated_at: u64,
         /// Extension: scripts that must all exit with 0.
         checks: Vec<String>,
+        /// Extension: scripts that must pass too, and that no model sees.
+        #[serde(default)]
+        verify: Vec<String>,
+        /// Extension: files of the check whose change is part of the task.
+        #[serde(default)]
+        may_change: Vec<PathBuf>,
         /// Extension: why it has stopped.
         reason: Option<String>,
     }
     OneGoal { goal: Option<Goal> }
     Cleared { cleared: bool }
     Merged { files: Vec<PathBuf> }
+    /// `outcome` is `underWay` if the time was up first.
+    Waited { #[serde(flatten)] status: JobStatus, activity: Activity }
+    /// `end` is `null` if the time was up first.
+    MergeProgress { end: Option<MergeEnd>, activity: Activity }
+    /// What `git apply` takes.
+    Patch { base64: String }
 
     /// One of `everySeconds`, `cron` and `atMs`.
     #[derive(Default)]
@@ -58,16 +69,27 @@ messages! {
     /// What a thread and its sub-agents have done. Only `answer` is the model's word.
     Report {
         thread: Thread,
-        outcome: JobOutcome,
-        why: String,
+        #[serde(flatten)]
+        status: JobStatus,
         goal: Option<Goal>,
         checks_run: usize,
+        /// The check before the work.
+        check_before: Option<Check>,
         last_check: Option<Check>,
+        /// The tests, scripts and config of the check that the work changes.
+        changed_check_files: Vec<String>,
+        /// The check on the work without those changes.
+        original_check: Option<Check>,
+        hidden_check: Option<Check>,
+        /// Dependency folders that the job has changed, and that no merge brings.
+        changed_dependencies: Vec<String>,
         files: Vec<ChangedFile>,
         /// What `files` does not cover, in words.
         skipped: Vec<String>,
         /// `null` for a thread with no worktree.
         is_merged: Option<bool>,
+        /// Where the files of its checkout are.
+        checkout: Option<PathBuf>,
         tokens: Tokens,
         /// The time of the thread's own turns.
         turns_ms: u64,
@@ -82,24 +104,35 @@ messages! {
         /// Commands to go on with.
         next: Vec<String>,
     }
-    Check { receipt: Receipt, last_lines: Vec<String> }
-    ChangedFile { path: String, added: usize, removed: usize }
-    #[derive(Default)]
+    Check { receipt: Receipt, last_lines: Vec<String>, output: String }
     Sample { count: usize, first: Vec<Receipt> }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum JobOutcome {
-    UnderWay,
-    Done,
-    Failed,
-    BudgetSpent,
-    Blocked,
-    Stopped,
+impl From<crate::CheckRun> for Check {
+    fn from(run: crate::CheckRun) -> Self {
+        let lines: Vec<_> = run.output.lines().filter(|line| !line.trim().is_empty()).collect();
+        let last_lines = &lines[lines.len().saturating_sub(CHECK_LINES)..];
+        let last_lines = last_lines.iter().map(ToString::to_string).collect();
+        Self { receipt: run.receipt.into(), last_lines, output: run.output }
+    }
+}
+
+impl From<crate::Sample> for Sample {
+    fn from(sample: crate::Sample) -> Self {
+        Self { count: sample.count, first: sample.first.into_iter().map(Into::into).collect() }
+    }
 }
 
 impl Goal {
+    /// Whether a turn of its thread is only part of a job. A goal that is reached checks later work too.
+    pub fn makes_a_job(&self) -> bool {
+        match self.status {
+            GoalStatus::Complete => !self.checks.is_empty() || !self.verify.is_empty(),
+            GoalStatus::Paused => self.reason.is_some(),
+            _ => true,
+        }
+    }
+
     pub fn of(thread_id: ThreadId, goal: crate::Goal) -> Self {
         Self {
             thread_id,
@@ -111,6 +144,8 @@ impl Goal {
             created_at: goal.created_at / 1000,
             updated_at: goal.updated_at / 1000,
             checks: goal.checks,
+            verify: goal.verify,
+            may_change: goal.may_change,
             reason: goal.reason,
         }
     }

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde_json::{Map, Value};
 
 use super::{Input, Verdict};
-use crate::{ApprovalPolicy, AskId, Budget, ItemId, Paging, SandboxMode, ThreadId, TurnId, Usd};
+use crate::{
+    ApprovalPolicy, AskId, Budget, ItemId, MergeOptions, Paging, SandboxMode, ThreadId, TurnId, Usd,
+};
 
 macro_rules! params {
     ($($(#[$doc:meta])* $name:ident $fields:tt)*) => {
@@ -53,6 +55,8 @@ params! {
         allow_hosts: Option<Vec<String>>,
         /// Extension: more paths that its whole tree cannot write or move.
         protect: Option<Vec<PathBuf>>,
+        /// Extension: more paths that its whole tree cannot read.
+        hide: Option<Vec<PathBuf>>,
     }
     #[derive(PartialEq)]
     SandboxPolicy {
@@ -77,6 +81,8 @@ params! {
         ephemeral: Option<bool>,
         /// Extension: it gets a checkout of its own.
         worktree: Option<bool>,
+        /// Extension: that checkout is of this commit, without uncommitted changes.
+        from: Option<String>,
         /// Extension: a worker with this label does its work, and `model` is one of that worker's.
         on: Option<String>,
         /// Extension: with `on`, a task whose worker is lost is not tried again.
@@ -141,7 +147,16 @@ params! {
         token_budget: Option<Option<u64>>,
         /// Extension: scripts that must all exit with 0.
         checks: Option<Vec<String>>,
+        /// Extension: scripts that must pass too, and that no model sees.
+        verify: Option<Vec<String>>,
+        /// Extension: files of the check whose change is part of the task.
+        may_change: Option<Vec<PathBuf>>,
     }
+    /// It waits for up to `timeoutMs`, and for 30 seconds at most.
+    ThreadWait { thread_id: ThreadId, timeout_ms: Option<u64> }
+    /// The key names the request, so that it merges nothing twice.
+    MergeStart { thread_ids: Vec<ThreadId>, idempotency_key: String, #[serde(flatten)] options: MergeOptions }
+    MergeWait { idempotency_key: String, #[serde(flatten)] wait: ThreadWait }
     /// With `threadId`, each run is a turn of that thread. `clientUserMessageId` is its idempotency key.
     ScheduleAdd {
         #[serde(flatten)] times: super::job::Times,
@@ -149,6 +164,7 @@ params! {
         thread_id: Option<ThreadId>,
         name: Option<String>,
         worktree: Option<bool>,
+        from: Option<String>,
     }
     OfSchedule { schedule_id: ThreadId }
     OutputRead { thread_id: ThreadId, output_id: String }
@@ -162,6 +178,10 @@ params! {
         until: Option<Vec<String>>,
         /// Extension: the same, with the project's usual check.
         usual_check: Option<bool>,
+        /// Extension: checks of that goal which no model sees.
+        verify: Option<Vec<String>>,
+        /// Extension: files of the check whose change is part of the task.
+        may_change: Option<Vec<PathBuf>>,
         budget: Option<Budget>,
     }
     TurnStart { thread_id: ThreadId, #[serde(flatten)] request: Request }

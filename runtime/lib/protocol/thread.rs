@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Approval, CODEX_VERSION, Item};
-use crate::{Activity, FaultKind, SandboxMode, Settings, ThreadId, ThreadInfo, TurnEnd, TurnId};
+use crate::{
+    Activity, FaultKind, JobStatus, SandboxMode, Settings, ThreadId, ThreadInfo, TurnEnd, TurnId,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,9 @@ pub struct Thread {
     /// Extension: what it is doing, for people.
     #[serde(default)]
     pub activity: Activity,
+    /// Extension: how its job has ended, and what has become of its work.
+    #[serde(default)]
+    pub job: JobStatus,
     /// Extension.
     pub total_tokens: u64,
     /// Extension: without its sub-agents. `null` unless all of it is known.
@@ -199,6 +204,7 @@ impl Thread {
             project_id: None,
             turns: Vec::new(),
             activity: info.activity,
+            job: info.job,
             total_tokens: info.usage.total(),
             cost_usd: info.usage.cost(),
             pending_approvals: info

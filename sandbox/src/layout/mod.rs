@@ -32,6 +32,10 @@ pub(crate) struct Layout {
     pub gaps: Vec<String>,
 }
 
+fn entries<'a>(kind: u8, paths: impl Iterator<Item = &'a Path>) -> Vec<u8> {
+    paths.flat_map(|path| [&[kind], path.as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
+
 impl Layout {
     pub fn of(policy: &Policy) -> Self {
         let mut layout = Self::unguarded(policy);
@@ -53,28 +57,37 @@ impl Layout {
 
     /// As it was when [`guards_as_bytes`](Self::guards_as_bytes) gave `guards`.
     pub fn recalled(policy: &Policy, guards: &[u8]) -> Self {
-        let mut layout = Self::unguarded(policy);
-        for entry in guards.split(|byte| *byte == 0) {
-            match entry
-                .split_first()
-                .map(|(kind, path)| (kind, PathBuf::from(OsStr::from_bytes(path))))
-            {
-                Some((b'r', path)) => drop(layout.layers.insert(path, Access::Read)),
-                Some((_, path)) => layout.must_stay_absent.push(path),
-                None => {}
+        Self::unguarded(policy).with_entries(guards)
+    }
+
+    /// The access and the absent paths of the layout that gave these [bytes](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self::default().with_entries(bytes)
+    }
+
+    fn with_entries(mut self, bytes: &[u8]) -> Self {
+        for (kind, path) in bytes.split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
+            let path = PathBuf::from(OsStr::from_bytes(path));
+            match kind {
+                b'h' => drop(self.layers.insert(path, Access::Hidden)),
+                b'r' => drop(self.layers.insert(path, Access::Read)),
+                b'w' => drop(self.layers.insert(path, Access::Write)),
+                _ => self.must_stay_absent.push(path),
             }
         }
-        layout
+        self
     }
 
     /// Not JSON, since a path need not be UTF-8.
     pub fn guards_as_bytes(&self) -> Vec<u8> {
-        let read_only = self.with(Access::Read).map(|path| (b"r", path));
-        let absent = self.must_stay_absent.iter().map(|path| (b"a", path.as_path()));
-        read_only
-            .chain(absent)
-            .flat_map(|(kind, path)| [kind, path.as_os_str().as_bytes(), b"\0"].concat())
-            .collect()
+        let absent = self.must_stay_absent.iter().map(PathBuf::as_path);
+        [entries(b'r', self.with(Access::Read)), entries(b'a', absent)].concat()
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let hidden = entries(b'h', self.with(Access::Hidden));
+        let writable = entries(b'w', self.with(Access::Write));
+        [hidden, writable, self.guards_as_bytes()].concat()
     }
 
     fn unguarded(policy: &Policy) -> Self {

@@ -76,7 +76,7 @@ impl Claim {
         }
     }
 
-    /// Also leaves the guards for whoever has to [disarm](crate::Spool::disarm) in the runner's place.
+    /// Also leaves the guards for whoever has to [disarm](crate::Sandbox::disarm) in the runner's place.
     pub fn sync(&self, layout: &Layout) -> Result<()> {
         let Some(open) = &self.open else { return Ok(()) };
         if !layout.projects.is_empty() {

@@ -9,6 +9,7 @@
 
 mod claim;
 mod door;
+mod errands;
 mod init;
 mod leader;
 mod mounts;
@@ -29,6 +30,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::door::Door;
+pub(crate) use self::errands::Errand;
 use self::{claim::Claim, pump::Wires};
 use crate::{
     Ending, Enforced, Result, Tier,
@@ -37,6 +39,7 @@ use crate::{
     job::Job,
     layout::{Layout, git},
     sys,
+    view::Holder,
 };
 
 pub(crate) const FLAG: &str = "--selvedge-runner";
@@ -44,6 +47,7 @@ pub(crate) const FLAG: &str = "--selvedge-runner";
 pub(crate) const PREFORK: &str = "nursery";
 pub(crate) const WITH_DOOR: &str = "door";
 pub(crate) const REACH_IN: &str = "reach-in";
+pub(crate) const IN_VIEW: &str = "in-view";
 const FETCH: &str = "fetch";
 pub(crate) const SETUP_FAILED: i32 = 125;
 const TIMED_OUT: i32 = 124;
@@ -101,18 +105,21 @@ struct Ahead {
     /// What came of making the user namespace and a closed network, if that was tried.
     namespaces: Option<Result<()>>,
     door: Option<Door>,
+    /// What came of entering the command's view, if it has one.
+    view: Option<Result<Holder>>,
 }
 
 impl Ahead {
     fn new() -> Self {
         let sockets =
             (sys::landlock_abi() < 9).then(|| File::open("/proc/self/net/unix").ok()).flatten();
-        Self { sockets, namespaces: None, door: None }
+        Self { sockets, namespaces: None, door: None, view: None }
     }
 
     fn with_namespaces(with_door: bool) -> Result<Self> {
-        let (door, sockets) = (with_door.then(Door::fork).transpose()?, Self::new().sockets);
-        Ok(Self { sockets, door, namespaces: Some(namespaces::make(true)) })
+        let door = with_door.then(Door::fork).transpose()?;
+        let sockets = Self::new().sockets;
+        Ok(Self { sockets, door, namespaces: Some(namespaces::make(true)), view: None })
     }
 }
 
@@ -123,6 +130,9 @@ fn run() -> Result<i32> {
         [role, spool, port] if role == REACH_IN => {
             return door::reach_in(spool.as_ref(), port.parse().step("read the port")?).map(|()| 0);
         }
+        [role, view, errand, more @ ..] if role == IN_VIEW => {
+            return errands::run(view, errand, more);
+        }
         [role, more @ ..] if role == PREFORK => prefork::run(more == [WITH_DOOR])?,
         _ => Ahead::new(),
     };
@@ -130,11 +140,12 @@ fn run() -> Result<i32> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line).step("read the job")?;
     let mut job: Job = serde_json::from_str(&line).step("read the job")?;
-    let Some(spool) = job.spool.clone() else { return Ok(run_tethered(&mut job, ahead)) };
-    // Before the claim, so that the door never holds the spool's lock.
-    if job.command.proxy.is_some() && ahead.door.is_none() {
+    // Before the claim, so that the helpers that these fork never hold the spool's lock.
+    if job.spool.is_some() && job.command.proxy.is_some() && ahead.door.is_none() {
         ahead.door = Some(Door::fork()?);
     }
+    ahead.view = job.command.view.as_ref().map(|view| view.enter_for_programs());
+    let Some(spool) = job.spool.clone() else { return Ok(run_tethered(&mut job, ahead)) };
     failpoint("runner.before_claim");
     if let Some(mut claim) = Claim::take(&spool, job.command.tty)? {
         let outcome = supervise(&mut job, ahead, Some(&mut claim)).unwrap_or_else(failed);
@@ -168,6 +179,7 @@ fn run_tethered(job: &mut Job, ahead: Ahead) -> i32 {
 }
 
 fn supervise(job: &mut Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<Outcome> {
+    let holder = ahead.view.transpose()?;
     let mut layout = job.command.policy.as_ref().map(Layout::of).unwrap_or_default();
     if job.tier == Tier::Namespaces {
         ahead.sockets.into_iter().for_each(|table| layout.hide_open_sockets(table));
@@ -181,7 +193,7 @@ fn supervise(job: &mut Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<O
     let (leash_end, mut leash) = io::pipe().step("make a pipe")?;
     let (reports, reports_end) = io::pipe().step("make a pipe")?;
     if sys::fork().step("start init")?.is_none() {
-        drop((leash, reports, wires, ahead.door));
+        drop((leash, reports, wires, ahead.door, holder));
         if let Some(claim) = claim {
             claim.disown();
         }

@@ -3,13 +3,12 @@ use std::{
     path::Path,
 };
 
-use nix::{
-    sched::{CloneFlags, setns, unshare},
-    unistd::{getegid, geteuid},
-};
+use nix::sched::{CloneFlags, setns, unshare};
 
 use super::claim::Claim;
-use crate::{Command, Found, Result, Spool, error::Step, spool::CLAIM, sys};
+use crate::{
+    Command, Found, Result, Spool, error::Step, spool::CLAIM, sys, view::new_user_namespace,
+};
 
 /// Makes a user namespace and, if the network is to be `closed`, one with only loopback.
 pub(super) fn make(closed: bool) -> Result<()> {
@@ -42,14 +41,6 @@ pub(super) fn join(spool: &Path) -> Result<bool> {
     setns(user, CloneFlags::CLONE_NEWUSER).step("join a neighbour's user namespace")?;
     setns(network, CloneFlags::CLONE_NEWNET).step("join a neighbour's network")?;
     Ok(true)
-}
-
-fn new_user_namespace() -> Result<()> {
-    let (user, group) = (geteuid(), getegid());
-    unshare(CloneFlags::CLONE_NEWUSER).step("make a user namespace")?;
-    fs::write("/proc/self/setgroups", "deny").step("freeze the groups")?;
-    fs::write("/proc/self/uid_map", format!("{user} {user} 1")).step("map the user")?;
-    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).step("map the group")
 }
 
 fn namespaces_of(spool: &Path) -> Option<(File, File)> {

@@ -5,7 +5,6 @@ use super::{
     call::Call,
     turn::{Phase, Step, Turn},
 };
-use crate::types::{ActivityState::Blocked, CallOrigin, GoalStatus};
 use crate::{
     text::start_of,
     types::{ActivityState::*, *},
@@ -24,8 +23,11 @@ impl State {
         if let Some(ask) = self.asks().first() {
             return activity(NeedsPerson, asked_about(ask));
         }
+        if let Some(step) = self.job_step_in_words() {
+            return activity(Working, step);
+        }
         if let Some(call) = self.calls.open.iter().find(|call| call.turn.is_none()) {
-            return activity(Working, call.title());
+            return activity(Working, call.purpose());
         }
         match &self.turn {
             Some(turn) => super::workflow::activity(self).unwrap_or_else(|| self.in_turn(turn)),
@@ -35,9 +37,7 @@ impl State {
 
     /// Whether work that it was given has yet to end. An undo or a merge is not such work.
     pub fn has_job(&self) -> bool {
-        let is_users = |call: &Call| call.turn.is_none() && call.origin == CallOrigin::User;
-        self.turn.is_some()
-            || !self.calls.open.iter().any(is_users) && self.activity().is_under_way()
+        !self.is_settled() || self.job.has_uncollected_checkout()
     }
 
     fn in_turn(&self, turn: &Turn) -> Activity {
@@ -75,37 +75,30 @@ impl State {
         let busy = self.agents.children.iter().filter(|child| child.is_busy()).count();
         let waking = self.calls.open.iter().find(|call| call.wakes_thread());
         let may_wake = !self.thread.paused && !summary.closed;
+        match waking {
+            _ if may_wake && busy == 1 => activity(Waiting, "for 1 sub-agent"),
+            _ if may_wake && busy > 1 => activity(Waiting, format!("for {busy} sub-agents")),
+            Some(call) if may_wake => activity(Waiting, format!("for {}", call.title())),
+            _ => self.at_rest(),
+        }
+    }
+
+    fn at_rest(&self) -> Activity {
         let doubt = if self.thread.writes_in_doubt {
             "the machine went down; check the files that its commands wrote"
         } else {
             ""
         };
-        let goal = self.goal.as_ref().map(|pursuit| &*pursuit.goal);
-        let (status, reason) = (goal.map(|it| it.status), goal.and_then(|it| it.reason.as_deref()));
-        match (&summary.last_end, waking) {
-            _ if may_wake && busy == 1 => activity(Waiting, "for 1 sub-agent"),
-            _ if may_wake && busy > 1 => activity(Waiting, format!("for {busy} sub-agents")),
-            (_, Some(call)) if may_wake => activity(Waiting, format!("for {}", call.title())),
-            (
-                Some(
-                    end @ (TurnEnd::BudgetSpent(_) | TurnEnd::ModelFailed(..) | TurnEnd::Failed(_)),
-                ),
-                _,
-            ) => activity(Failed, end.to_string()),
-            (Some(TurnEnd::Interrupted), _) => activity(Stopped, doubt),
-            _ if status == Some(GoalStatus::Blocked) => {
-                activity(Blocked, reason.unwrap_or("its goal is blocked"))
+        let JobStatus { outcome, why, .. } = self.end_of_work();
+        match outcome {
+            JobOutcome::Done | JobOutcome::UnderWay => activity(Done, doubt),
+            JobOutcome::NotStarted => activity(Done, why),
+            JobOutcome::Failed | JobOutcome::BudgetSpent => activity(Failed, why),
+            JobOutcome::Blocked | JobOutcome::Unproven => activity(Blocked, why),
+            JobOutcome::Stopped if self.summary().last_end == Some(TurnEnd::Completed) => {
+                activity(Stopped, if self.thread.stopped_waiting { doubt } else { &why })
             }
-            _ if status == Some(GoalStatus::BudgetLimited) => {
-                activity(Failed, reason.unwrap_or("its goal's budget is spent"))
-            }
-            _ if status == Some(GoalStatus::Paused) => activity(Stopped, "its goal is paused"),
-            // It was stopped while it waited.
-            (Some(TurnEnd::Completed), _) if self.thread.stopped_waiting => {
-                activity(Stopped, doubt)
-            }
-            (Some(TurnEnd::Completed), _) => activity(Done, doubt),
-            (None, _) => activity(Done, "it has had no turn"),
+            JobOutcome::Stopped => activity(Stopped, doubt),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::hooks::HookFact;
 use super::remote::RemoteFact;
 use super::workflow::WorkflowFact;
-use super::{AgentFact, CallFact, PromptFact, State, ThreadFact, TurnFact};
+use super::{AgentFact, CallFact, JobFact, PromptFact, State, ThreadFact, TurnFact};
 use super::{goal::GoalFact, schedule::ScheduleFact};
 use crate::types::{CallId, Digest, Item, Millis, TurnId};
 
@@ -47,6 +47,8 @@ pub enum Fact {
     Workflow(WorkflowFact),
     /// Of its task on another machine.
     Remote(RemoteFact),
+    /// Of its job.
+    Job(JobFact),
 }
 
 impl Fact {
@@ -58,6 +60,7 @@ impl Fact {
             Self::Turn(fact) => fact.blobs(),
             Self::Call(_, fact) => fact.blobs(),
             Self::Agents(fact) => fact.blobs(),
+            Self::Job(fact) => fact.blobs(),
             Self::ItemStarted(_)
             | Self::Hooks(_)
             | Self::Goal(_)
@@ -139,5 +142,11 @@ impl From<WorkflowFact> for Fact {
 impl From<RemoteFact> for Fact {
     fn from(fact: RemoteFact) -> Self {
         Self::Remote(fact)
+    }
+}
+
+impl From<JobFact> for Fact {
+    fn from(fact: JobFact) -> Self {
+        Self::Job(fact)
     }
 }

@@ -4,7 +4,11 @@ use super::{
     AgentMessage, Context, Fact, OperationId, OperationResult, PromptFact, State, ThreadFact,
     agents, call, thread, turn,
 };
-use super::{goal, remote, schedule, workflow};
+use super::{
+    goal,
+    job::{self, MergeRequest},
+    remote, schedule, workflow,
+};
 use crate::types::Goal;
 use crate::{Error, Result, tools::Action, types::*};
 
@@ -38,6 +42,12 @@ pub enum Input {
     SetGoal { goal: Box<Goal>, settings: Option<Box<Settings>> },
     /// Have no goal.
     ClearGoal,
+    /// Merge its work, and then hand the request on to the jobs after it.
+    Merge { request: MergeRequest },
+    /// Throw its work away.
+    Discard,
+    /// Take that back.
+    Restore,
     /// As a schedule, do this.
     Schedule { order: schedule::Order },
     /// As a workflow, keep this JSON for a step.
@@ -129,6 +139,9 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
                 settings.map(|it| thread::reconfigure(state, (*it).into())).transpose()?;
             [configured.unwrap_or_default(), goal::set(state, &goal, false, cx)?].concat()
         }
+        Input::Merge { request } => job::request_merge(state, request.into()),
+        Input::Discard => job::discard(state)?,
+        Input::Restore => job::restore(state, cx)?,
         Input::ClearGoal => goal::clear(state),
         Input::Configure { settings } => thread::reconfigure(state, (*settings).into())?,
         Input::Name { name } => vec![ThreadFact::Named { name }.into()],
@@ -146,7 +159,9 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
             turn::running(state, turn)?;
             turn::interrupt(state)
         }
-        Input::Halt => agents::halt(state, AgentMessage::Halt),
+        Input::Halt => {
+            [agents::halt(state, AgentMessage::Halt), job::abandon_merges(state, cx)].concat()
+        }
         Input::Retry { settings } => {
             if state.turn.is_none() {
                 ensure_idle(state)?;

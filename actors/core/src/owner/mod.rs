@@ -11,6 +11,7 @@ mod fact;
 pub mod goal;
 pub mod hooks;
 mod input;
+pub mod job;
 mod operation;
 pub mod prompt;
 pub mod remote;
@@ -27,9 +28,10 @@ pub use self::{
     context::{AgentLimits, Context, Spending},
     fact::{Fact, Record},
     input::{Input, Route},
+    job::JobFact,
     operation::{
-        CallResult, CommandOutput, Intent, Operation, OperationId, OperationKind, OperationResult,
-        Sampling, Suspect,
+        CallResult, Collection, CommandOutput, Intent, Operation, OperationId, OperationKind,
+        OperationResult, Product, Sampling, Suspect,
     },
     prompt::PromptFact,
     state::{OpenItem, State, apply},
@@ -40,11 +42,12 @@ pub use self::{
 use crate::Result;
 
 /// What each machine does by itself, once it can. The first that has anything to say goes first.
-const PROCEED: [fn(&State, &Context<'_>) -> Vec<Fact>; 10] = [
+const PROCEED: [fn(&State, &Context<'_>) -> Vec<Fact>; 11] = [
     thread::doubt_writes,
     turn::enforce_deadline,
     call::proceed,
     workflow::proceed,
+    job::proceed,
     agents::proceed,
     goal::proceed,
     remote::proceed,

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use super::{State, turn::WriteLog};
 use crate::types::{Digest, Guide, Host};
-use crate::{text::abridge, tools::Action, types::*};
+use crate::{
+    text::abridge,
+    tools::{Action, Place},
+    types::*,
+};
 
 const MAX_DETAIL_BYTES: usize = 2000;
 
@@ -21,6 +25,8 @@ pub struct Operation {
     pub settings: Json<Settings>,
     /// The thread's origin.
     pub origin: Json<Origin>,
+    /// The checkout whose files it works on. With none, it works on the user's.
+    pub checkout: Option<CheckoutId>,
     /// What to do.
     pub kind: OperationKind,
 }
@@ -169,14 +175,52 @@ pub struct CallResult {
     pub content: Vec<Content>,
     /// What a command wrote.
     pub output: CommandOutput,
-    /// The state in which it left the thread's worktree.
-    pub worktree: Option<Worktree>,
+    /// What it has made for the owner.
+    pub product: Product,
     /// The guides that the model now has use for.
     pub guides: Vec<Guide>,
     /// For the user.
     pub warnings: Vec<String>,
+}
+
+/// What a call has made for the owner, beside its receipt.
+#[derive(Debug, Clone, Default)]
+#[allow(missing_docs, reason = "each variant's line covers its fields")]
+pub enum Product {
+    /// Most calls make nothing.
+    #[default]
+    Nothing,
+    /// The thread's checkout is in this state, with this work. A new one may have conflicts.
+    Checkout { worktree: Worktree, work: Option<Work>, conflicts: Vec<String> },
+    /// The job's work has been collected.
+    Collection(Collection),
+    /// The work fits the user's files, which have this digest. The notes are for the user.
+    UsersFiles { digest: Digest, notes: Vec<String> },
+    /// They have changed since the attempt at a merge began.
+    UsersFilesMoved,
+    /// The commit's message, and what the model used for it.
+    Description { message: String, usage: Usage },
+    /// The commit. There is none if it would be empty.
+    Commit(Option<PreparedCommit>),
+    /// The attempt at a merge ends so.
+    MergeEnd(MergeEnd),
+    /// The work of this sub-agent is merged.
+    MergedAgent(ThreadId),
     /// How its task on another machine ended.
-    pub task: Option<TaskEnd>,
+    Task(TaskEnd),
+}
+
+/// What a collection has found.
+#[derive(Debug, Clone)]
+pub struct Collection {
+    /// The work.
+    pub work: Work,
+    /// Whether the agent has changed a file since the last collection.
+    pub has_moved: bool,
+    /// Whether a check has changed a file that git sees, and that no check had changed before.
+    pub has_rewritten_sources: bool,
+    /// The files of the check that the work changes, if the collection was asked for those.
+    pub check_changes: Vec<String>,
 }
 
 /// What a command wrote.
@@ -201,8 +245,29 @@ impl CallResult {
             effect.detail = Some(abridge(&words, MAX_DETAIL_BYTES).into());
         }
         let content = vec![Content::Text(words)];
-        let (output, guides, warnings) = Default::default();
-        Self { effect, content, output, worktree: None, task: None, guides, warnings }
+        Self {
+            effect,
+            content,
+            output: CommandOutput::default(),
+            product: Product::Nothing,
+            guides: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The end of a call that has made `product`.
+    pub fn of(product: Product) -> Self {
+        Self { product, ..Self::saying(Outcome::Succeeded, "") }
+    }
+
+    /// Whether it did what was asked.
+    pub fn has_succeeded(&self) -> bool {
+        self.effect.outcome == Outcome::Succeeded
+    }
+
+    /// What it says to the model.
+    pub fn words(&self) -> String {
+        Content::text_of(&self.content)
     }
 
     /// The end of a call that did nothing, for this reason.
@@ -243,12 +308,23 @@ impl State {
                 (call.blocked_turn(), call.work(self, thread)?)
             }
         };
-        let (mut settings, origin) = (self.settings().clone(), self.origin().clone());
-        if let OperationKind::Inspect(intent) | OperationKind::Perform(intent) = &work
-            && let Some(folder) = intent.action.tool().folder()
-        {
-            settings = Settings { cwd: folder.into(), ..Settings::clone(&settings) }.into();
-        }
-        Some(Operation { id, turn, stop, settings, origin, kind: work })
+        let origin = self.origin().clone();
+        let place = match &work {
+            OperationKind::Inspect(intent) | OperationKind::Perform(intent) => {
+                intent.action.tool().place()
+            }
+            _ => Place::Workspace,
+        };
+        let in_folder = |folder: &std::path::Path| {
+            Json::from(Settings { cwd: folder.into(), ..Settings::clone(self.settings()) })
+        };
+        let (settings, checkout) = match place {
+            Place::Workspace => {
+                (self.settings().clone(), origin.checkout_owner(thread).map(CheckoutId::Own))
+            }
+            Place::Source(folder) => (in_folder(folder), origin.within.map(CheckoutId::Own)),
+            Place::Scratch(folder) => (in_folder(folder), Some(CheckoutId::Scratch(thread))),
+        };
+        Some(Operation { id, turn, stop, settings, origin, checkout, kind: work })
     }
 }

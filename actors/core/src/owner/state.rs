@@ -14,10 +14,10 @@ use super::{
     turn::{self, Turn},
 };
 use super::{
-    goal::{self, Pursuit},
+    goal::{self, GoalState},
+    job::{self, Job},
     schedule::{self, Schedule},
 };
-use crate::types::Worktree;
 use crate::types::*;
 
 /// The sum of a thread's records.
@@ -31,7 +31,8 @@ pub struct State {
     pub(super) calls: Calls,
     pub(super) agents: Agents,
     pub(super) hooks: Hooks,
-    pub(super) goal: Option<Pursuit>,
+    pub(super) goal: Option<GoalState>,
+    pub(super) job: Job,
     pub(super) schedule: Option<Schedule>,
     pub(super) workflow: Option<Workflow>,
     pub(super) tasks: Tasks,
@@ -54,6 +55,7 @@ pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
     state.seq += 1;
     turn::count_time(state, *at, fact);
     hooks::apply(state, fact);
+    job::apply(state, *at, fact);
     goal::apply(state, fact);
     workflow::apply(state, fact);
     remote::apply(state, fact);
@@ -69,7 +71,7 @@ pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
         }
         Fact::ItemEnded(item) => end_item(state, *at, item),
         Fact::Schedule(fact) => schedule::apply(state, fact),
-        Fact::Hooks(_) | Fact::Goal(_) | Fact::Workflow(_) | Fact::Remote(_) => {}
+        Fact::Hooks(_) | Fact::Goal(_) | Fact::Job(_) | Fact::Workflow(_) | Fact::Remote(_) => {}
     }
 }
 
@@ -81,6 +83,8 @@ fn end_item(state: &mut State, at: Millis, item: &Item) {
     let said = match &item.body {
         Body::UserMessage { content, .. } => {
             state.thread.summary.offer_preview(content);
+            // What came before answered something else.
+            state.thread.last_message.clear();
             state.agents.keep_overtaken_answer(state.prompt.entries.last());
             Entry::User(content.clone())
         }
@@ -185,9 +189,20 @@ impl State {
         self.agents.children.iter().any(agents::Child::is_busy)
     }
 
-    /// Its worktree, once it has had one.
-    pub fn worktree(&self) -> Option<&Worktree> {
-        self.agents.worktree.as_deref()
+    /// Its checkout, its work and the verdict on that.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// What the model has said last, unless the user has spoken since.
+    pub fn last_answer(&self) -> &str {
+        &self.thread.last_message
+    }
+
+    /// Whether it has nothing more to do towards its task.
+    pub(super) fn is_settled(&self) -> bool {
+        self.turn.is_none()
+            && (self.thread.paused || !self.awaits_more() && self.active_goal().is_none())
     }
 
     /// The schedule that it is, if it is one.

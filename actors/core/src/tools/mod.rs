@@ -38,7 +38,8 @@ use self::tool::{Arguments, Offer};
 pub use self::{
     exec_command::DEFAULT_OUTPUT_BYTES,
     external_tool::arguments,
-    tool::{Access, Recover, Scope, Tool, Writes, path_in},
+    run_check::{Author, CheckTerms, Round},
+    tool::{Access, Place, Recover, Scope, Tool, Writes, path_in},
 };
 use crate::types::{Settings, SystemPrompt, ToolCall, ToolSource, ToolSpec};
 
@@ -101,6 +102,13 @@ actions! {
         worktree::SetUp,
         worktree::CollectWorktree,
         worktree::RemoveWorktree,
+        worktree::PublishWork,
+        run_check::CollectWork,
+        run_check::MakeScratch,
+        run_check::RemoveScratch,
+        merge::TryMerge,
+        merge::DescribeWork,
+        merge::MakeCommit,
     }
     /// What changes only the thread's own state, and so cannot be cut short.
     OwnerAction as Owner {

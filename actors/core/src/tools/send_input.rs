@@ -17,6 +17,9 @@ pub struct SendInput {
     pub message: String,
     /// Whether to end its turn first.
     pub interrupt: bool,
+    /// Whether to move its work onto the parent's files first.
+    #[serde(default)]
+    pub rebase: bool,
 }
 
 impl Tool for SendInput {
@@ -48,6 +51,7 @@ impl Arguments for Args {
             target: self.target,
             message: task(self.message)?,
             interrupt: self.interrupt == Some(true),
+            rebase: false,
         }))
     }
 }

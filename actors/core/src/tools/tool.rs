@@ -47,9 +47,9 @@ pub trait Tool {
         false
     }
 
-    /// The folder that it works in, if not the thread's.
-    fn folder(&self) -> Option<&Path> {
-        None
+    /// Whose files it works on.
+    fn place(&self) -> Place<'_> {
+        Place::Workspace
     }
 
     /// Its item, as it starts.
@@ -66,6 +66,17 @@ pub trait Tool {
     fn grant(&self, request: &ToolCall) -> String {
         format!("tool {}", request.name)
     }
+}
+
+/// Whose files a call works on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Place<'a> {
+    /// The thread's own.
+    Workspace,
+    /// Those of this folder, which the thread's checkout is made from.
+    Source(&'a Path),
+    /// The scratch copy of this folder.
+    Scratch(&'a Path),
 }
 
 /// What a thread allows by itself.

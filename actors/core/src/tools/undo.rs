@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Scope, Tool};
+use super::{Access, Place, Scope, Tool};
 use crate::types::{Body, ToolCall};
 
 /// Puts back the files that turns changed, all or none. The user calls it.
@@ -26,8 +26,8 @@ impl Tool for Undo {
         Some("undo")
     }
 
-    fn folder(&self) -> Option<&std::path::Path> {
-        self.folder.as_deref()
+    fn place(&self) -> Place<'_> {
+        self.folder.as_deref().map_or(Place::Workspace, Place::Source)
     }
 
     fn body(&self, _: &ToolCall) -> Body {

@@ -10,6 +10,9 @@ use super::{Access, Action, Arguments, Need, Scope, Tool};
 pub struct UpdateGoal {
     /// What is in the way. `None` says that it is reached.
     pub blocked_by: Option<String>,
+    /// Whether that is a test which is wrong.
+    #[serde(default)]
+    pub is_test_wrong: bool,
 }
 
 impl Tool for UpdateGoal {
@@ -21,7 +24,7 @@ impl Tool for UpdateGoal {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Args {
     status: Status,
-    /// What you need from the user, if you are blocked.
+    /// What you need from the user, if you are blocked; or why the test is wrong.
     reason: Option<String>,
 }
 
@@ -30,6 +33,7 @@ pub(super) struct Args {
 enum Status {
     Complete,
     Blocked,
+    TestIsWrong,
 }
 
 impl Arguments for Args {
@@ -40,6 +44,7 @@ impl Arguments for Args {
 
     fn action(self, _: &Path) -> Result<Action, String> {
         let reason = self.reason.unwrap_or_else(|| "it cannot go on".into());
-        Ok(UpdateGoal { blocked_by: (self.status == Status::Blocked).then_some(reason) }.into())
+        let blocked_by = (self.status != Status::Complete).then_some(reason);
+        Ok(UpdateGoal { blocked_by, is_test_wrong: self.status == Status::TestIsWrong }.into())
     }
 }

@@ -1,19 +1,28 @@
+//! The calls by which the runtime makes a checkout, collects its work and removes it.
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Recover;
-use super::{Access, Scope, Tool};
-use crate::types::Worktree;
-use crate::types::{Body, ToolCall};
+use super::{Access, Place, Recover, Scope, Tool};
+use crate::types::{Body, Digest, ToolCall, Work, Worktree};
 
-/// Makes a sub-agent's worktree. The runtime calls it before the sub-agent's first request.
+/// Makes a thread's checkout, or takes up the one that it has.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckOut {
-    /// The parent's folder.
+    /// The user's folder, or the parent's.
     pub source: PathBuf,
-    /// The worktree to go on from, if there has been one.
+    /// The checkout to go on from, if there has been one.
     pub earlier: Option<Worktree>,
+    /// The work that a new checkout gets on top of the source's files.
+    #[serde(default)]
+    pub work: Option<Work>,
+    /// The commit to start from, in place of the source's files.
+    #[serde(default)]
+    pub from: Option<String>,
+    /// Whether to make a new one although the earlier one is still there.
+    #[serde(default)]
+    pub is_rebase: bool,
 }
 
 impl Tool for CheckOut {
@@ -22,15 +31,22 @@ impl Tool for CheckOut {
     }
 
     fn name(&self) -> Option<&'static str> {
-        Some("worktree_check_out")
+        Some("checkout")
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place::Source(&self.source)
     }
 }
 
-/// Commits a worktree's files. The runtime calls it when the sub-agent has nothing more to do.
+/// Finds a checkout's work, when its thread has nothing more to do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CollectWorktree {
     /// Which.
     pub worktree: Worktree,
+    /// Its work, as it was last collected.
+    #[serde(default)]
+    pub work: Option<Work>,
 }
 
 impl Tool for CollectWorktree {
@@ -39,11 +55,38 @@ impl Tool for CollectWorktree {
     }
 
     fn name(&self) -> Option<&'static str> {
-        Some("worktree_collect")
+        Some("collect")
     }
 }
 
-/// Removes a worktree. The runtime calls it once the files are committed.
+/// Makes the work a commit under `refs/selvedge/THREAD` in the source's repository, or removes that ref.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PublishWork {
+    /// The folder that the checkout was made from.
+    pub source: PathBuf,
+    /// The checkout.
+    pub worktree: Worktree,
+    /// Its work.
+    pub work: Option<Work>,
+    /// Names what is published. `None` removes the ref.
+    pub wanted: Option<Digest>,
+}
+
+impl Tool for PublishWork {
+    fn access(&self, scope: &Scope<'_>) -> Access {
+        Access::to_write(scope)
+    }
+
+    fn name(&self) -> Option<&'static str> {
+        Some("publish")
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place::Source(&self.source)
+    }
+}
+
+/// Removes a checkout whose work is merged, discarded or nothing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RemoveWorktree {
     /// Which.
@@ -56,18 +99,18 @@ impl Tool for RemoveWorktree {
     }
 
     fn name(&self) -> Option<&'static str> {
-        Some("worktree_remove")
+        Some("remove_checkout")
     }
 }
 
-/// Runs the project's set-up command in a new worktree.
+/// Runs the project's set-up command in a new checkout.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SetUp {
     /// The script.
     pub command: String,
     /// Where.
     pub cwd: PathBuf,
-    /// The folder that the worktree was made from.
+    /// The folder that the checkout was made from.
     pub source: PathBuf,
 }
 
@@ -81,7 +124,7 @@ impl Tool for SetUp {
     }
 
     fn name(&self) -> Option<&'static str> {
-        Some("worktree_set_up")
+        Some("setup")
     }
 
     fn summary(&self) -> String {

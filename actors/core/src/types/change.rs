@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct Version {
     /// Names the content.
     pub digest: Digest,
-    /// `None` leaves it to the umask.
+    /// Its permissions, or the mode of a link, whose content is its target. `None` leaves it to the umask.
     pub mode: Option<u32>,
 }
 
@@ -16,6 +16,7 @@ pub struct Version {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     /// Its canonical path.
+    #[serde(with = "super::path_bytes")]
     pub path: PathBuf,
     /// What it was.
     pub before: Option<Version>,
@@ -73,35 +74,4 @@ pub struct PlannedChange {
     pub change: Change,
     /// When the file last changed before, by its own stamp. That tells who can have changed it.
     pub last_changed: Option<Millis>,
-}
-
-/// A thread's own checkout.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Worktree {
-    /// Where it is checked out.
-    pub folder: PathBuf,
-    /// Where the thread works, beneath that.
-    #[serde(default)]
-    pub subfolder: PathBuf,
-    /// The commit that holds the parent's files as the sub-agent found them.
-    pub base: String,
-    /// The commit that holds the sub-agent's files as of the last collection.
-    pub tip: String,
-    /// The diff between the two, or why there is none.
-    pub diff: String,
-    /// How far it has come.
-    pub stage: WorktreeStage,
-}
-
-/// The life of a worktree, which starts again if the sub-agent gets more work.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum WorktreeStage {
-    /// It is in use.
-    CheckedOut,
-    /// Its work is committed, so the folder can go.
-    Collected,
-    /// Its folder is gone.
-    Removed,
-    /// Its work could not be committed, so the folder stays.
-    Kept,
 }

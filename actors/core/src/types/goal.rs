@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::Millis;
@@ -11,12 +13,22 @@ pub struct Goal {
     pub objective: String,
     /// Scripts that must all exit with 0. With none, the model says when it is done.
     pub checks: Vec<String>,
+    /// Scripts that must exit with 0 too, on a scratch copy of the work, once `checks` have passed.
+    /// No model is told of them or of their output.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub verify: Vec<String>,
+    /// Files and folders of the check, from the workspace, whose change is part of the task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub may_change: Vec<PathBuf>,
     /// The most tokens that the thread may use for it.
     pub token_budget: Option<u64>,
     /// Where it stands.
     pub status: GoalStatus,
     /// Why, if the runtime or the model put it there.
     pub reason: Option<String>,
+    /// Whether it is blocked because its checks pass, and that proves nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unproven: bool,
     /// The tokens that have gone into it.
     pub tokens_used: u64,
     /// The milliseconds of work.
@@ -57,5 +69,32 @@ impl Goal {
     pub fn until(mut self, check: impl Into<String>) -> Self {
         self.checks.push(check.into());
         self
+    }
+
+    /// Adds a check that no model sees. If it fails, the job is unproven.
+    #[must_use]
+    pub fn verify(mut self, check: impl Into<String>) -> Self {
+        self.verify.push(check.into());
+        self
+    }
+
+    /// Lets the job change the tests or the runner's config at `path`, and still be done.
+    #[must_use]
+    pub fn may_change(mut self, path: impl Into<PathBuf>) -> Self {
+        self.may_change.push(path.into());
+        self
+    }
+
+    /// Whether scripts say when it is reached, and not the model.
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty() || !self.verify.is_empty()
+    }
+
+    /// Whether a verdict on this goal is one on `other` too.
+    pub(crate) fn is_judged_as(&self, other: &Self) -> bool {
+        self.objective == other.objective
+            && self.checks == other.checks
+            && self.verify == other.verify
+            && self.may_change == other.may_change
     }
 }

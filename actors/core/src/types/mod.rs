@@ -10,10 +10,12 @@ mod fleet;
 mod goal;
 mod ids;
 mod item;
+mod job;
 pub mod json;
 mod model_info;
 mod money;
 mod origin;
+pub mod path_bytes;
 mod plan;
 pub mod private;
 mod project;
@@ -29,9 +31,9 @@ mod turn;
 mod usage;
 
 pub use self::{
-    activity::*, ask::*, change::*, environment::*, fleet::*, goal::*, ids::*, item::*, json::Json,
-    model_info::*, money::*, origin::*, plan::*, project::*, prompt::*, receipt::*, response::*,
-    rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
+    activity::*, ask::*, change::*, environment::*, fleet::*, goal::*, ids::*, item::*, job::*,
+    json::Json, model_info::*, money::*, origin::*, plan::*, project::*, prompt::*, receipt::*,
+    response::*, rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
 };
 
 pub use selvedge_policy::{Credential, Host, Hosts, Traffic};

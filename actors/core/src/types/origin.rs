@@ -23,6 +23,12 @@ pub struct Origin {
     /// The user's folder, if it is no sub-agent and has a worktree of that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkout_of: Option<PathBuf>,
+    /// The commit that its checkout starts from, if not the user's files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The thread in whose checkout its parent works, if that works in one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<ThreadId>,
     /// Whether it is a schedule, and so has no turns.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_schedule: bool,
@@ -51,6 +57,11 @@ impl Origin {
     /// The folder that its worktree is made from, if it has one.
     pub fn worktree_of(&self) -> Option<&std::path::Path> {
         self.lineage.as_ref().map_or(&self.checkout_of, |lineage| &lineage.worktree_of).as_deref()
+    }
+
+    /// The thread in whose checkout `thread`, whose origin this is, works.
+    pub fn checkout_owner(&self, thread: ThreadId) -> Option<ThreadId> {
+        if self.worktree_of().is_some() { Some(thread) } else { self.within }
     }
 
     /// 0 for a thread that is no sub-agent.

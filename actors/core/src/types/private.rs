@@ -153,18 +153,6 @@ pub fn run(thread: ThreadId, answer: String, end: TurnEnd, usage: Usage) -> Run 
     Run { thread, answer, end, usage }
 }
 
-/// How work for `goal` has ended, if its last turn completed.
-pub fn end_of_goal(goal: &Goal) -> TurnEnd {
-    match (goal.status, &goal.reason) {
-        (GoalStatus::Complete, _) => TurnEnd::Completed,
-        (GoalStatus::Active | GoalStatus::Paused, _) => TurnEnd::Interrupted,
-        (_, reason) => TurnEnd::Failed(format!(
-            "the goal is not reached: {}",
-            reason.as_deref().unwrap_or("it is blocked")
-        )),
-    }
-}
-
 /// One of `shares` equal parts of `amount`.
 pub fn share(amount: Usd, shares: u32) -> Usd {
     amount.times(1.0 / f64::from(shares))

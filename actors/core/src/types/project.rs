@@ -23,6 +23,9 @@ pub struct Project {
     pub hosts: Hosts,
     /// Its usual check, for a goal.
     pub check: Option<String>,
+    /// Its hidden check, for a goal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<String>,
     /// The script that makes a new worktree of it fit to work in.
     pub setup: Option<String>,
     /// The scripts of its hooks, which commands cannot write.

@@ -25,6 +25,9 @@ pub struct Routine {
     pub options: TurnOptions,
     /// Whether each run gets a worktree.
     pub worktree: bool,
+    /// The commit that this starts from, if not the user's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
     /// The thread that gets the message, if not a new one each time.
     pub thread: Option<ThreadId>,
 }

@@ -9,6 +9,8 @@ use super::{ToolSpec, Usd};
 
 const DEFAULT_WINDOW: u64 = 128_000;
 const DEFAULT_RETRIES: u32 = 8;
+/// A test that hangs must not take the whole night.
+const DEFAULT_CHECK_TIMEOUT_SECONDS: u64 = 2 * 3600;
 const PLANNING: &str = "\nPlan mode: until this line is gone, you can only read. Look into the task, ask \
     what you must, and answer with a plan for the user to accept.";
 
@@ -48,6 +50,11 @@ pub struct Settings {
     pub writable_roots: Vec<PathBuf>,
     /// Paths that the thread and its sub-agents cannot write or move. Relative ones hold in each worktree too.
     pub protected: Vec<PathBuf>,
+    /// Paths that the thread, its sub-agents and its checks cannot read. Only a hidden check can.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<PathBuf>,
+    /// How long a check or the project's `setup` may run, in seconds.
+    pub check_timeout_seconds: u64,
     /// Whether `workspace-write` may write `/tmp` and `$TMPDIR`.
     pub writable_tmp: bool,
     /// The environment of commands, if not the runtime's own.
@@ -104,6 +111,8 @@ impl Settings {
             writable_roots: Vec::new(),
             writable_tmp: true,
             protected: Vec::new(),
+            hidden: Vec::new(),
+            check_timeout_seconds: DEFAULT_CHECK_TIMEOUT_SECONDS,
             environment: None,
             project: Project::default(),
             lease: None,
@@ -225,6 +234,7 @@ impl Settings {
         self.mcp_servers.take_if(|own| Some(&*own) != parent.mcp_servers.as_ref());
         self.network &= parent.network;
         self.protected.clone_from(&parent.protected);
+        self.hidden.clone_from(&parent.hidden);
         self.hosts.clone_from(&parent.hosts);
         self.writable_tmp &= parent.writable_tmp;
         self.writable_roots.retain(|root| parent.writable_roots.contains(root));
@@ -262,6 +272,14 @@ impl ModelName {
     /// The model `name` of `provider`.
     pub fn new(provider: impl Into<String>, name: impl Into<String>) -> Self {
         Self { provider: provider.into(), name: name.into() }
+    }
+
+    /// What to tell someone who has set a limit in dollars for this model, which has no price.
+    pub fn lacks_price(&self) -> String {
+        format!(
+            "a limit in dollars needs a price for {self}. In config.toml, under \
+            [models.\"{self}\"], set input_price and output_price, in dollars for a million tokens"
+        )
     }
 }
 

@@ -46,6 +46,16 @@ impl Usage {
         }
     }
 
+    /// The same tokens, for one call that cost this much, if that is known.
+    #[must_use]
+    pub fn priced_at(self, cost: Option<Usd>) -> Self {
+        Self {
+            known_cost: cost.unwrap_or_default(),
+            priced: cost.map_or(0, |_| self.total()),
+            ..self
+        }
+    }
+
     /// What it cost, if all of that is known.
     pub fn cost(&self) -> Option<Usd> {
         (self.priced >= self.total()).then_some(self.known_cost)

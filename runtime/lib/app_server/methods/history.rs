@@ -103,7 +103,11 @@ pub async fn list(client: &Connection, params: ThreadList) -> Outcome<Listed<pro
     query.cwds = folders.into_iter().map(|cwd| cwd.canonicalize().unwrap_or(cwd)).collect();
     let (runtime, paging) = (client.server.runtime.clone(), params.page.paging(true));
     let page = blocking(move || Ok(runtime.list(&query, &paging)?)).await?;
-    page_of(page, |info| Ok(client.describe(info)))
+    let mut data = Vec::new();
+    for info in page.entries {
+        data.push(client.describe_as_of_now(info).await);
+    }
+    Ok(Listed { data, next_cursor: page.next, backwards_cursor: page.first })
 }
 
 pub async fn loaded(client: &Connection, params: Page) -> Outcome<Listed<ThreadId>> {

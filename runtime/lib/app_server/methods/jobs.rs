@@ -1,16 +1,42 @@
-//! Goals, merges and schedules.
+//! Goals, the wait for a job, and schedules.
+
+use std::time::Duration;
 
 use crate::{
     Goal, GoalStatus, NewSchedule, Schedule, ThreadId,
     protocol::{
-        RpcError,
-        job::{self, Cleared, Merged, OneGoal, OneSchedule},
-        params::{GoalSet, Nothing, OfSchedule, OfThread, Overrides, ScheduleAdd},
+        self, RpcError,
+        job::{self, Cleared, OneGoal, OneSchedule, Waited},
+        params::{
+            Folder, GoalSet, Nothing, OfSchedule, OfThread, Overrides, ScheduleAdd, ThreadWait,
+        },
         replies::{Empty, Listed},
     },
 };
 
 use super::{Connection, Outcome, blocking, turns};
+
+/// A request outlasts its connection, so none may wait for ever.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+
+pub fn patience(params: &ThreadWait) -> Duration {
+    params.timeout_ms.map_or(MAX_WAIT, Duration::from_millis).min(MAX_WAIT)
+}
+
+pub async fn wait(client: &Connection, params: ThreadWait) -> Outcome<Waited> {
+    let thread = client.thread(params.thread_id)?;
+    if let Ok(ended) = tokio::time::timeout(patience(&params), thread.wait()).await {
+        ended?;
+    }
+    Ok(Waited { status: thread.status().await?, activity: thread.info()?.activity })
+}
+
+pub async fn list(client: &Connection, params: Folder) -> Outcome<Listed<protocol::Thread>> {
+    let folder = client.folder().join(params.cwd.unwrap_or_default());
+    let runtime = client.server.runtime.clone();
+    let jobs = blocking(move || Ok(runtime.open_jobs(&folder)?)).await?;
+    Ok(jobs.into_iter().map(|info| client.describe(info)).collect())
+}
 
 pub async fn goal(client: &Connection, params: OfThread) -> Outcome<OneGoal> {
     let goal = client.thread(params.thread_id)?.goal().await?;
@@ -26,10 +52,14 @@ fn amended(earlier: Option<Goal>, params: GoalSet) -> Outcome<Goal> {
     }
     let mut goal = earlier.unwrap_or_default();
     let has_new_budget = goal.status == GoalStatus::BudgetLimited && params.token_budget.is_some();
-    let goes_on = params.objective.is_some() || params.checks.is_some() || has_new_budget;
+    let has_new_checks =
+        params.checks.is_some() || params.verify.is_some() || params.may_change.is_some();
+    let goes_on = params.objective.is_some() || has_new_checks || has_new_budget;
     goal.status = params.status.unwrap_or(if goes_on { GoalStatus::Active } else { goal.status });
     goal.objective = params.objective.unwrap_or(goal.objective);
     goal.checks = params.checks.unwrap_or(goal.checks);
+    goal.verify = params.verify.unwrap_or(goal.verify);
+    goal.may_change = params.may_change.unwrap_or(goal.may_change);
     goal.token_budget = params.token_budget.unwrap_or(goal.token_budget);
     Ok(goal)
 }
@@ -43,10 +73,6 @@ pub async fn set_goal(client: &Connection, params: GoalSet) -> Outcome<OneGoal> 
 
 pub async fn clear_goal(client: &Connection, params: OfThread) -> Outcome<Cleared> {
     Ok(Cleared { cleared: client.thread(params.thread_id)?.clear_goal().await? })
-}
-
-pub async fn merge(client: &Connection, params: OfThread) -> Outcome<Merged> {
-    Ok(Merged { files: client.thread(params.thread_id)?.merge().await? })
 }
 
 fn describe(schedule: &Schedule) -> Outcome<OneSchedule> {
@@ -63,7 +89,7 @@ pub async fn add_schedule(client: &Connection, params: ScheduleAdd) -> Outcome<O
     let (when, mut request) = (params.times.try_into()?, params.request);
     let overrides = std::mem::take(&mut request.overrides);
     let settings = match params.thread_id {
-        Some(_) if params.worktree == Some(true) => {
+        Some(_) if params.worktree == Some(true) || params.from.is_some() => {
             return Err(RpcError::refused(
                 "a thread keeps its own folder; leave out the thread or the worktree",
             ));
@@ -73,14 +99,16 @@ pub async fn add_schedule(client: &Connection, params: ScheduleAdd) -> Outcome<O
     };
     let key = request.said.client_user_message_id.take().unwrap_or_default();
     let message = turns::message(request, &settings)?;
-    let new = NewSchedule::new(when, settings, message)
+    let mut new = NewSchedule::new(when, settings, message)
         .worktree(params.worktree == Some(true))
         .idempotency_key(key);
-    let schedule = client
-        .server
-        .runtime
-        .add_schedule(params.thread_id.into_iter().fold(new, NewSchedule::in_thread))
-        .await?;
+    if let Some(commit) = params.from {
+        new = new.worktree_from(commit);
+    }
+    if let Some(thread) = params.thread_id {
+        new = new.in_thread(thread);
+    }
+    let schedule = client.server.runtime.add_schedule(new).await?;
     if let Some(name) = params.name {
         schedule.rename(&name).await?;
     }

@@ -4,6 +4,7 @@ mod files;
 mod forward;
 mod history;
 mod jobs;
+mod merges;
 mod models;
 mod preferences;
 mod project;
@@ -15,7 +16,7 @@ mod turns;
 mod watch;
 
 use crate::{
-    Thread, ThreadId, ThreadInfo,
+    Standing, Thread, ThreadId, ThreadInfo,
     protocol::{self, Method, Notification, RpcError, method, replies::Listed, response_frame},
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -105,7 +106,14 @@ handlers! {
     ChangesList => history::changes [bulky],
     ThreadWatch => watch::start,
     ThreadReport => report::read [bulky],
-    ThreadMerge => jobs::merge,
+    ThreadWait => jobs::wait,
+    JobList => jobs::list [bulky],
+    ThreadMerge => merges::merge_one,
+    MergeStart => merges::start,
+    MergeWait => merges::wait,
+    ThreadDiscard => merges::discard,
+    ThreadRestore => merges::restore,
+    PatchRead => merges::patch [bulky],
     GoalSet => jobs::set_goal,
     GoalGet => jobs::goal,
     GoalClear => jobs::clear_goal,
@@ -187,6 +195,16 @@ impl Connection {
     fn describe(&self, info: ThreadInfo) -> protocol::Thread {
         let loaded = self.server.runtime.is_loaded(info.id);
         protocol::Thread::of(info, loaded)
+    }
+
+    /// The same, but work that no longer fits the user's files is not called ready.
+    async fn describe_as_of_now(&self, mut info: ThreadInfo) -> protocol::Thread {
+        if info.job.standing == Standing::Ready
+            && let Ok(status) = self.server.runtime.thread(info.id).status().await
+        {
+            info.job = status;
+        }
+        self.describe(info)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Outcome, Reply, turns};
 use crate::{
-    Message, Status,
+    Message, Status, Thread,
     app_server::connection::Connection,
     protocol::{
         RpcError,
@@ -15,7 +15,32 @@ const METHOD: &str = "You can read and not write. Read the code around each chan
     what the author would want to mend: faults first, the worst first, each with its file and line \
     and with the case in which it goes wrong. If you find none, say so.";
 
-fn task(target: ReviewTarget) -> Outcome<String> {
+const MAX_DIFF_BYTES: usize = 200_000;
+
+async fn task_for_job(job: &Thread) -> Outcome<String> {
+    let info = job.info()?;
+    let diff = job.whole_diff().await?.unified;
+    if diff.is_empty() {
+        return Err(RpcError::refused(
+            "that job has changed no file, so there is nothing to review",
+        ));
+    }
+    let asked = job.goal().await?.map_or(info.preview, |goal| goal.objective);
+    let place = match info.worktree_of {
+        Some(_) => format!(
+            "The workspace may not have it; `git show refs/selvedge/{}:PATH` gives a file as the job left it.",
+            info.id
+        ),
+        None => "The workspace has it.".into(),
+    };
+    let shown = &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)];
+    let rest = if shown.len() < diff.len() { "\n(The diff is cut here.)" } else { "" };
+    Ok(format!(
+        "Review the work of an agent whose task was: {asked}\n\n{place} This is its diff:\n{shown}{rest}"
+    ))
+}
+
+async fn task(client: &Connection, target: ReviewTarget) -> Outcome<String> {
     let revision = |name: &str| {
         let quoted = shlex::try_quote(name.trim()).ok().map(String::from);
         let is_name = !name.trim().is_empty() && !name.trim().starts_with('-');
@@ -33,12 +58,14 @@ fn task(target: ReviewTarget) -> Outcome<String> {
             return Err(RpcError::refused("say what is to be reviewed"));
         }
         ReviewTarget::Custom { instructions } => format!("Do this review: {instructions}"),
+        ReviewTarget::Job { thread_id } => task_for_job(&client.thread(thread_id)?).await?,
     })
 }
 
 pub async fn start(client: &Connection, params: ReviewStart) -> Outcome<Reply<ReviewStarted>> {
     let thread = client.thread(params.thread_id)?;
-    let message = Message::from(format!("{}\n\n{METHOD}", task(params.target)?)).read_only();
+    let message =
+        Message::from(format!("{}\n\n{METHOD}", task(client, params.target).await?)).read_only();
     let key = params.client_user_message_id.unwrap_or_default();
     if thread.info()?.status != Status::Idle && !thread.has_taken(&key)? {
         return Err(crate::Error::Busy.into());

@@ -102,10 +102,13 @@ pub async fn start(client: &Connection, params: ThreadStart) -> Outcome<Reply<Op
         Some(label) => on_worker(client, label, &params)?,
         None => with_budget(client.settings_for_new(&params.overrides)?, params.budget).into(),
     };
-    let new = new
+    let mut new = new
         .worktree(params.worktree == Some(true))
         .ephemeral(params.ephemeral == Some(true))
         .idempotency_key(params.idempotency_key.unwrap_or_default());
+    if let Some(commit) = params.from {
+        new = new.worktree_from(commit);
+    }
     client.announce(&client.server.runtime.start(new).await?, false).await
 }
 
@@ -202,7 +205,7 @@ pub async fn revert(client: &Connection, params: ThreadRevert) -> Outcome<Revert
 pub async fn undo(client: &Connection, params: ThreadUndo) -> Outcome<Undone> {
     let thread = client.thread(params.turn.thread_id)?;
     let dry_run = params.dry_run == Some(true);
-    // Between jobs a worktree is gone, and all that it has left in the user's files is its merge.
+    // All that a job with a checkout has left in the user's files is its merge.
     let (turn_id, undone, skipped) =
         if thread.info()?.worktree_of.is_some() && params.turn.turn_id.is_none() {
             (Default::default(), thread.undo_merge(dry_run).await?, Vec::new())

@@ -48,20 +48,40 @@ impl Connection {
     }
 }
 
-/// All of a request but its overrides.
-pub fn message(request: Request, settings: &Settings) -> Outcome<Message> {
-    let mut checks = request.until.unwrap_or_default();
+/// The goal that a request's checks make of its message.
+fn goal_of(request: &Request, settings: &Settings) -> Outcome<Option<Goal>> {
+    let mut goal = Goal::new(Input::text_of(&request.said.input));
     if request.usual_check == Some(true) {
         let remedy = "the project names no check, or is not trusted; put `check = \"COMMAND\"` in .selvedge/config.toml and run `selvedge trust`, or use --until";
-        checks.insert(0, settings.project.check.clone().ok_or_else(|| RpcError::refused(remedy))?);
+        goal.checks.push(settings.project.check.clone().ok_or_else(|| RpcError::refused(remedy))?);
     }
-    let goal = (!checks.is_empty()).then(|| {
-        checks.into_iter().fold(Goal::new(Input::text_of(&request.said.input)), Goal::until)
-    });
-    let message =
+    goal.checks.extend(request.until.iter().flatten().cloned());
+    goal.verify = request.verify.clone().unwrap_or_default();
+    goal.may_change = request.may_change.clone().unwrap_or_default();
+    if goal.has_checks() {
+        goal.verify.extend(settings.project.verify.clone());
+        Ok(Some(goal))
+    } else if goal.may_change.is_empty() {
+        Ok(None)
+    } else {
+        Err(RpcError::refused(
+            "--may-change is about a check; give that too, with --until or --check",
+        ))
+    }
+}
+
+/// All of a request but its overrides.
+pub fn message(request: Request, settings: &Settings) -> Outcome<Message> {
+    let goal = goal_of(&request, settings)?;
+    let mut message =
         input::message(request.said, &settings.cwd)?.budget(request.budget.unwrap_or_default());
-    let message = request.output_schema.into_iter().fold(message, Message::output_schema);
-    Ok(goal.into_iter().fold(message, Message::goal))
+    if let Some(schema) = request.output_schema {
+        message = message.output_schema(schema);
+    }
+    if let Some(goal) = goal {
+        message = message.goal(goal);
+    }
+    Ok(message)
 }
 
 pub fn started(thread: &Thread, turn: TurnId) -> OneTurn {

@@ -11,12 +11,14 @@ import { count, dollars, quiet, revealed } from "./words.js";
 
 /** The heading, and its tone. @type {Record<JobOutcome, [string, string]>} */
 const OUTCOMES = {
+  notStarted: ["Not started", "stopped"],
   underWay: ["Under way", "working"],
   done: ["Done", "succeeded"],
   failed: ["Failed", "failed"],
   budgetSpent: ["Its limit is spent", "failed"],
   blocked: ["Blocked", "blocked"],
   stopped: ["Stopped", "stopped"],
+  unproven: ["Unproven", "blocked"],
 };
 
 /** @param {string} heading @param {...import("preact").ComponentChildren} body */

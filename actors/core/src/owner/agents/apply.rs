@@ -13,6 +13,11 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
         AgentFact::Posted { to, message: AgentMessage::RunEnded { .. } } => {
             state.thread.serves.retain(|schedule| schedule != to)
         }
+        AgentFact::Posted { to, message: AgentMessage::Merged { is_merged } } => {
+            if let Some(child) = agents.child_mut(*to) {
+                child.merged_at = is_merged.then_some(state.seq);
+            }
+        }
         AgentFact::Posted { to, message } => post(agents, *to, message),
         AgentFact::Tasked { task } => {
             agents.duty.tasks_given += 1;
@@ -38,7 +43,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
             summary.closed = true;
             agents.duty.unanswered.clear();
         }
-        AgentFact::WorktreeChanged { worktree } => agents.worktree = Some(worktree.clone()),
+        AgentFact::WorktreeChanged { .. } => {}
     }
 }
 
@@ -62,6 +67,9 @@ fn post(agents: &mut Agents, to: ThreadId, message: &AgentMessage) {
         }
         AgentMessage::Narrow { .. }
         | AgentMessage::Halt
+        | AgentMessage::Merge { .. }
+        | AgentMessage::Merged { .. }
+        | AgentMessage::Rebase
         | AgentMessage::Asked { .. }
         | AgentMessage::Resolved { .. }
         | AgentMessage::Gone { .. }

@@ -3,7 +3,9 @@
 use super::{AgentFact, AgentMessage, Answering, Report, inbox::MAX_TASK_BYTES};
 use crate::{
     owner::{
-        Context, Fact, PromptFact, State, ThreadFact, call, thread,
+        Context, Fact, JobFact, PromptFact, State, ThreadFact, call,
+        job::{self, Step},
+        thread,
         turn::{self, Turn},
     },
     text::abridge,
@@ -14,26 +16,17 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     if state.calls.holds_back_turns() {
         return Vec::new();
     }
-    let of_worktree = super::worktree::proceed(state, cx);
-    let Some(lineage) = state.origin().lineage.as_ref().filter(|_| of_worktree.is_empty()) else {
-        return of_worktree;
-    };
+    let Some(lineage) = &state.origin().lineage else { return Vec::new() };
     if state.agents.duty.unanswered.is_empty() || state.turn.is_some() {
         Vec::new()
     } else if has_failed(state) && !state.thread.paused && state.queue().is_empty() {
         halt(state, AgentMessage::Halt)
-    } else if is_settled(state) {
+    } else if state.is_settled() {
         let message = AgentMessage::Result { report: report(state, cx).into() };
         vec![AgentFact::Posted { to: lineage.parent, message }.into()]
     } else {
         Vec::new()
     }
-}
-
-/// Whether it has nothing more to do towards its task.
-pub(super) fn is_settled(state: &State) -> bool {
-    state.turn.is_none()
-        && (state.thread.paused || !state.awaits_more() && state.active_goal().is_none())
 }
 
 fn has_failed(state: &State) -> bool {
@@ -49,21 +42,22 @@ fn report(state: &State, cx: &Context<'_>) -> Report {
         ),
     };
     let answer = format!("{attempts}{}{}", duty.earlier_answers, state.thread.last_message);
-    let text = match state.agents.worktree.as_deref() {
+    let text = match state.job.worktree() {
         Some(Worktree { stage: WorktreeStage::Kept, diff: why, .. }) => {
             format!("[{why}]\n\n{answer}")
         }
-        Some(Worktree { base, tip, diff, .. }) if !diff.is_empty() => format!(
-            "merge_agent brings its changes in.\nTo apply them yourself, run at the top of the repository: git diff --binary {base} \
-                {tip} | git apply\n\n{answer}\n\n{diff}"
-        ),
+        Some(Worktree { base, tip, diff, .. }) if !diff.is_empty() => {
+            let by_git = match base == tip {
+                true => String::new(),
+                false => format!(
+                    "\nTo apply them yourself, run at the top of the repository: git diff --binary {base} {tip} | git apply"
+                ),
+            };
+            format!("merge_agent brings its changes in.{by_git}\n\n{answer}\n\n{diff}")
+        }
         _ => answer,
     };
-    let last_end = match (state.summary().last_end.clone(), state.goal()) {
-        (Some(TurnEnd::Completed), Some(goal)) => Some(private::end_of_goal(&goal)),
-        (end, _) => end,
-    };
-    let end = last_end.filter(|_| has_failed(state) || !state.thread.paused);
+    let end = state.end_of_run().filter(|_| has_failed(state) || !state.thread.paused);
     Report {
         id: cx.fresh(),
         agent: Some(Answering { id: cx.thread, tasks: duty.tasks_given }),
@@ -105,6 +99,12 @@ pub(in crate::owner) fn receive(
             [thread::beginning(origin, settings), vec![known]].concat()
         }
         _ if !state.exists() => Vec::new(),
+        AgentMessage::Merge { request } => job::request_merge(state, request),
+        AgentMessage::Merged { is_merged } => vec![JobFact::MergedByParent { is_merged }.into()],
+        AgentMessage::Rebase if state.origin().worktree_of().is_some() && !state.has_job() => {
+            vec![job::due(Step::Rebase)]
+        }
+        AgentMessage::Rebase => Vec::new(),
         AgentMessage::Task { text, interrupt } => take_task(state, text, interrupt, cx),
         AgentMessage::Request { request } => {
             let task =

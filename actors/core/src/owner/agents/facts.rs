@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::UserRequest;
-use crate::{owner::prompt::pictures_in, types::*};
+use crate::{
+    owner::{job::MergeRequest, prompt::pictures_in},
+    types::*,
+};
 
 /// Something that became true of a thread's place in its tree.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +60,12 @@ pub enum AgentMessage {
     RunEnded { failure: Option<String> },
     /// From a workflow: a task, with its goal, budget and schema.
     Request { request: UserRequest },
+    /// From the job before it in a queue of merges: it is this one's turn.
+    Merge { request: Json<MergeRequest> },
+    /// From the parent: it has merged the work, or with `false` has taken that back.
+    Merged { is_merged: bool },
+    /// From the parent: make the checkout anew from my files, with the work on top.
+    Rebase,
 }
 
 /// A result of background work.

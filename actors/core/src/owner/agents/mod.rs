@@ -1,4 +1,4 @@
-//! A thread's place in a tree of agents: its children, what it owes its parent, and its worktree.
+//! A thread's place in a tree of agents: its children, and what it owes its parent.
 //!
 //! | Of | From | On | To |
 //! |---|---|---|---|
@@ -9,9 +9,6 @@
 //! | its duty | none | `Tasked` | owed |
 //! | | owed | nothing is left to do: `Posted` a result | none |
 //! | | any | `Closed` | none, for good |
-//! | its worktree | none, `Removed`, `Kept` | a turn starts: a call checks it out | `CheckedOut` |
-//! | | `CheckedOut` | nothing is left to do: a call collects it | `Collected`, or else `Kept` |
-//! | | `Collected` | a call removes it | `Removed` |
 
 mod apply;
 mod child;
@@ -19,15 +16,13 @@ mod facts;
 mod inbox;
 mod parent;
 mod state;
-mod worktree;
 
 pub(super) use self::{
     apply::apply,
     child::{halt, proceed, receive, tell_ancestors},
     inbox::deliver_as_turn,
-    parent::{close, conclude, list, origin_of_child, send, spawn, wait},
+    parent::{close, conclude, list, origin_of_child, send, spawn, tell_of_merge, wait},
     state::{Agents, Child},
-    worktree::move_in,
 };
 pub use self::{
     facts::{AgentFact, AgentMessage, Answering, Report},

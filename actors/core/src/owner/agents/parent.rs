@@ -8,10 +8,10 @@ use super::{
 };
 use crate::{
     owner::{
-        CallResult, Context, Fact, State, Wait,
+        CallResult, Context, Fact, Product, State, Wait,
         call::{self, Call},
     },
-    tools::{CloseAgent, SendInput, SpawnAgent, WaitAgent},
+    tools::{CloseAgent, ExecutorAction, SendInput, SpawnAgent, WaitAgent},
     types::*,
 };
 use std::collections::BTreeMap;
@@ -64,7 +64,36 @@ fn post(to: ThreadId, messages: Vec<AgentMessage>, words: impl Into<String>) -> 
 
 pub(in crate::owner) fn send(state: &State, request: &SendInput) -> Dealt {
     let task = AgentMessage::Task { text: request.message.clone(), interrupt: request.interrupt };
-    post(find(state, &request.target)?, vec![task], "Sent.")
+    let child = find(state, &request.target)?;
+    if !request.rebase {
+        return post(child, vec![task], "Sent.");
+    }
+    if state.agents.children.iter().any(|known| known.id == child && known.is_busy()) {
+        return Err("It is still at work; wait for it.".into());
+    }
+    post(child, vec![AgentMessage::Rebase, task], "It is resolving. Wait for it, and merge again.")
+}
+
+/// A child's next merge brings only what it has done since its last, so it must hear of each.
+pub(in crate::owner) fn tell_of_merge(
+    state: &State,
+    action: &ExecutorAction,
+    result: &CallResult,
+) -> Vec<Fact> {
+    let tell = |to, is_merged| {
+        Fact::from(AgentFact::Posted { to, message: AgentMessage::Merged { is_merged } })
+    };
+    match (action, &result.product) {
+        (_, Product::MergedAgent(child)) => vec![tell(*child, true)],
+        (ExecutorAction::Undo(undo), _) if result.has_succeeded() && undo.folder.is_none() => {
+            let may_be_undone = |child: &&Child| {
+                child.merged_at.is_some_and(|merge| undo.diffs.iter().any(|diff| *diff > merge))
+            };
+            let children = state.agents.children.iter().filter(may_be_undone);
+            children.map(|child| tell(child.id, false)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 pub(in crate::owner) fn close(state: &State, request: &CloseAgent) -> Dealt {
@@ -124,7 +153,8 @@ pub(in crate::owner) fn origin_of_child(
     let mut between = own.ancestors();
     between.pop();
     let proven_providers = [&own.proven_providers[..], &state.thread.proven_providers].concat();
-    Origin { lineage: Some(lineage), between, proven_providers, ..Origin::default() }
+    let within = own.checkout_owner(cx.thread);
+    Origin { lineage: Some(lineage), between, proven_providers, within, ..Origin::default() }
 }
 
 fn remote_for(

@@ -3,14 +3,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
-use crate::types::{Entry, Json, Said, ThreadId, Worktree};
+use crate::types::{Entry, Json, Said, ThreadId};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::owner) struct Agents {
     pub children: Vec<Child>,
     pub inbox: Vec<Json<Report>>,
     pub duty: Duty,
-    pub worktree: Option<Json<Worktree>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +18,8 @@ pub(in crate::owner) struct Child {
     pub task: String,
     pub tasks_given: u32,
     pub tasks_answered: u32,
+    /// The position at which its work was last merged, unless that has been undone.
+    pub merged_at: Option<u64>,
 }
 
 /// What a sub-agent owes its parent.

@@ -166,7 +166,7 @@ pub(in crate::owner) fn apply_receipt(state: &mut State, at: Millis, receipt: &R
     if let Some(turn) = state.turn.as_mut().filter(|turn| Some(turn.id) == call.turn) {
         turn.writes.close_window(call.id, at);
         for planned in std::mem::take(&mut call.changes) {
-            if receipt.effect.files.contains(&planned.change.path) {
+            if receipt.effect.files.contains(&path_bytes::displayable(&planned.change.path)) {
                 turn.writes.add_patch(planned);
             }
         }

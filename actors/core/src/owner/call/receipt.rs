@@ -3,20 +3,15 @@
 use std::sync::Arc;
 
 use super::{Call, CallFact, state::access};
-use crate::owner::{hooks, prompt::PromptFact};
-use crate::owner::{remote, workflow};
 use crate::{
     owner::{
-        AgentFact, CallResult, Context, Fact, State,
+        AgentFact, CallResult, Context, Fact, JobFact, Product, PromptFact, State, agents, hooks,
         input::{note, warning},
-        turn,
+        job, remote, workflow,
     },
     text::abridge,
-    types::*,
-};
-use crate::{
-    owner::{agents, goal},
     tools::{Action, ExecutorAction},
+    types::*,
 };
 
 const MAX_SUMMARY_BYTES: usize = 1000;
@@ -42,17 +37,30 @@ pub(super) fn settle_with(
     mut result: CallResult,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
-    if result.task.is_some() {
+    if matches!(result.product, Product::Task(_)) {
         remote::note_attempts(state, &mut result.effect);
     }
-    let worktree =
-        result.worktree.clone().map(|it| AgentFact::WorktreeChanged { worktree: it.into() });
-    let consequences =
-        [guidance(state, &mut result), consequences(state, call, &result, cx)].concat();
-    let mut facts = end_item(state, call, verdict, result, cx);
-    facts.extend(worktree.map(Fact::from));
-    facts.extend(consequences);
-    facts
+    let found = facts_of(&result.product);
+    let guidance = guidance(state, &mut result);
+    let consequences = consequences(state, call, &result, cx);
+    [end_item(state, call, verdict, result, cx), found, guidance, consequences].concat()
+}
+
+/// What is true of the job's files, whatever follows from it.
+fn facts_of(product: &Product) -> Vec<Fact> {
+    let collected = |work: &Work, has_moved| {
+        Fact::from(JobFact::Collected { work: work.clone().into(), has_moved })
+    };
+    match product {
+        Product::Checkout { worktree, work, .. } => {
+            let mut facts =
+                vec![AgentFact::WorktreeChanged { worktree: worktree.clone().into() }.into()];
+            facts.extend(work.as_ref().map(|work| collected(work, false)));
+            facts
+        }
+        Product::Collection(collection) => vec![collected(&collection.work, collection.has_moved)],
+        _ => Vec::new(),
+    }
 }
 
 fn guidance(state: &State, result: &mut CallResult) -> Vec<Fact> {
@@ -62,49 +70,34 @@ fn guidance(state: &State, result: &mut CallResult) -> Vec<Fact> {
 }
 
 fn consequences(state: &State, call: &Call, result: &CallResult, cx: &Context<'_>) -> Vec<Fact> {
-    let failed = result.effect.outcome != Outcome::Succeeded;
-    let words = || Content::text_of(&result.content);
+    let mut facts = Vec::new();
     if let Action::Executor(action) = &*call.action {
-        match (action, &result.worktree) {
-            (ExecutorAction::RunHook(run), _) => return hooks::conclude(state, run, result),
-            (ExecutorAction::RunCheck(check), _) => {
-                return goal::conclude(state, check, result, cx);
+        match action {
+            _ if call.is_job_step() => return job::conclude(state, action, result, cx),
+            ExecutorAction::RunHook(run) => return hooks::conclude(state, run, result),
+            ExecutorAction::RunWorkflow(_) => return workflow::conclude(state, result, cx),
+            ExecutorAction::RunTask(_) => return remote::conclude(state, result, cx),
+            ExecutorAction::UserCommand(own) => {
+                let told =
+                    format!("[The user ran a command.]\n$ {}\n{}", own.command, result.words());
+                return vec![note(told)];
             }
-            (ExecutorAction::CheckOut(wanted), Some(made)) => {
-                return agents::move_in(state, made, &wanted.source, cx);
-            }
-            (ExecutorAction::RunWorkflow(_), _) => return workflow::conclude(state, result, cx),
-            (ExecutorAction::RunTask(_), _) => return remote::conclude(state, result, cx),
-            (ExecutorAction::UserCommand(own), _) => {
-                return vec![note(format!(
-                    "[The user ran a command.]\n$ {}\n{}",
-                    own.command,
-                    words()
-                ))];
-            }
-            (ExecutorAction::SetUp(_), _) if failed => {
-                return turn::end(
-                    state,
-                    TurnEnd::Failed(format!("the project's set-up command failed. {}", words())),
-                );
-            }
-            _ => {}
+            _ => facts = agents::tell_of_merge(state, action, result),
         }
     }
     match call.origin {
         CallOrigin::Model => {
-            let returned = returned(call, result.content.clone(), failed);
-            [vec![returned], hooks::after_call(state, call, result, cx)].concat()
+            facts.push(returned(call, result.content.clone(), !result.has_succeeded()));
+            facts.extend(hooks::after_call(state, call, result, cx));
         }
-        CallOrigin::Host => workflow::after_step(state, call),
+        CallOrigin::Host => facts.extend(workflow::after_step(state, call)),
         // The model must not go on from files that are no longer as it left them.
-        CallOrigin::User if !result.effect.files.is_empty() => vec![note(format!("[{}]", words()))],
-        CallOrigin::Runtime if failed && state.turn.is_some() => {
-            turn::end(state, TurnEnd::Failed(words()))
+        CallOrigin::User if !result.effect.files.is_empty() => {
+            facts.push(note(format!("[{}]", result.words())));
         }
-        CallOrigin::Runtime if failed => vec![warning(words())],
-        CallOrigin::User | CallOrigin::Runtime | CallOrigin::Hook | CallOrigin::Check => Vec::new(),
+        CallOrigin::User | CallOrigin::Runtime | CallOrigin::Hook | CallOrigin::Check => {}
     }
+    facts
 }
 
 pub(super) fn returned(call: &Call, content: Vec<Content>, failed: bool) -> Fact {

@@ -6,7 +6,7 @@ use super::CallFact;
 use crate::types::Host;
 use crate::{
     owner::{Fact, Intent, OperationId, OperationKind, State, Wait},
-    tools::{Access, Action, OwnerAction, Scope},
+    tools::{Access, Action, ExecutorAction, OwnerAction, Scope},
     types::*,
 };
 
@@ -170,6 +170,27 @@ impl Call {
         self.action.command().map_or(&self.request.name, |command| &command.command)
     }
 
+    /// What a call outside any turn is doing, for people.
+    pub(in crate::owner) fn purpose(&self) -> &str {
+        match &*self.action {
+            Action::Executor(ExecutorAction::CheckOut(_)) => "making its checkout",
+            Action::Executor(ExecutorAction::CollectWorktree(_)) => "collecting its work",
+            Action::Executor(ExecutorAction::PublishWork(_)) => "publishing its work",
+            Action::Executor(ExecutorAction::RemoveWorktree(_)) => "removing its checkout",
+            Action::Executor(ExecutorAction::RemoveScratch(_)) => "removing a scratch copy",
+            _ => self.title(),
+        }
+    }
+
+    /// Whether the runtime makes it for the thread's job.
+    pub(in crate::owner) fn is_job_step(&self) -> bool {
+        let drives_turn = matches!(
+            *self.action,
+            Action::Executor(ExecutorAction::RunTask(_) | ExecutorAction::RunWorkflow(_))
+        );
+        matches!(self.origin, CallOrigin::Runtime | CallOrigin::Check) && !drives_turn
+    }
+
     /// What "accept for this thread" covers: what was shown, in the sandbox that was shown.
     pub(super) fn grant(&self, sandbox: SandboxMode, escalates: bool) -> String {
         format!("{sandbox} {escalates} {}", self.action.tool().grant(&self.request))
@@ -210,6 +231,10 @@ impl Call {
                     && self.turn_ending(state).is_none() =>
             {
                 return None;
+            }
+            // The check of a merge, which the user may have stopped.
+            Stage::Intended { .. } if self.origin == CallOrigin::Check && self.turn.is_none() => {
+                !state.job.is_merging()
             }
             Stage::Inspecting | Stage::Intended { .. } => self.turn_ending(state).is_some(),
             Stage::Session { session, .. } => session.is_stopping,

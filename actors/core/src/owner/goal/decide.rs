@@ -6,11 +6,12 @@ use crate::{
     owner::{Context, Fact, State, input::note},
     text::abridge,
     tools::UpdateGoal,
-    types::{Goal, GoalStatus},
+    types::{Goal, GoalStatus, JobOutcome},
 };
 
 const MAX_OBJECTIVE_BYTES: usize = 256 << 10;
 const MAX_CHECKS: usize = 32;
+const MAX_MAY_CHANGE: usize = 1024;
 const MAX_CHECK_BYTES: usize = 64 << 10;
 const MAX_REASON_BYTES: usize = 2000;
 
@@ -18,12 +19,21 @@ const MAX_REASON_BYTES: usize = 2000;
 fn terms(goal: &Goal) -> String {
     let checks: String = goal.checks.iter().map(|check| format!("\n$ {check}")).collect();
     let done = match checks.as_str() {
+        "" if goal.has_checks() => "End your turn when it is fully reached.".into(),
         "" => "When it is fully reached, call update_goal with complete.".into(),
         _ => format!(
-            "Each time that you end your turn these are run, and it is reached only when they pass:{checks}"
+            "Each time that you end your turn these are run, and it is reached only when they pass:{checks}\n{}",
+            tests_are_the_users(goal)
         ),
     };
     format!("{done}\nIf you cannot get there without the user, call update_goal with blocked.")
+}
+
+fn tests_are_the_users(goal: &Goal) -> String {
+    let paths: Vec<_> = goal.may_change.iter().map(|path| path.display().to_string()).collect();
+    let but =
+        if paths.is_empty() { String::new() } else { format!(", but for {}", paths.join(", ")) };
+    format!("They must also pass with the tests and their config as they are now{but}.")
 }
 
 /// For the model, with the objective word for word.
@@ -37,8 +47,30 @@ pub(in crate::owner) fn moved(
     reason: Option<String>,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
-    let goal = state.goal().map(|goal| Goal { status, reason, updated_at: cx.now, ..goal });
-    goal.into_iter().map(|goal| GoalFact::Updated { goal: goal.into() }.into()).collect()
+    stop_as(state, &Goal { status, reason, ..Goal::default() }, cx)
+}
+
+pub(in crate::owner) fn leave_unproven(
+    state: &State,
+    reason: String,
+    cx: &Context<'_>,
+) -> Vec<Fact> {
+    let reason = Some(reason);
+    let end = Goal { status: GoalStatus::Blocked, reason, is_unproven: true, ..Goal::default() };
+    stop_as(state, &end, cx)
+}
+
+/// Gives the goal the status of `other`, with its reason.
+pub(in crate::owner) fn stop_as(state: &State, other: &Goal, cx: &Context<'_>) -> Vec<Fact> {
+    let Some(goal) = state.goal() else { return Vec::new() };
+    let goal = Goal {
+        status: other.status,
+        reason: other.reason.clone(),
+        is_unproven: other.is_unproven,
+        updated_at: cx.now,
+        ..goal
+    };
+    vec![GoalFact::Updated { goal: goal.into() }.into()]
 }
 
 fn check(goal: &Goal) -> Result<()> {
@@ -48,9 +80,15 @@ fn check(goal: &Goal) -> Result<()> {
         invalid(format!(
             "an objective has 1 to {MAX_OBJECTIVE_BYTES} bytes; put the rest in a file and name that"
         ))
-    } else if goal.checks.len() > MAX_CHECKS || !goal.checks.iter().all(is_script) {
+    } else if goal.checks.len() + goal.verify.len() > MAX_CHECKS
+        || !goal.checks.iter().chain(&goal.verify).all(is_script)
+    {
         invalid(format!(
             "a goal has up to {MAX_CHECKS} checks, each of 1 to {MAX_CHECK_BYTES} bytes; is a variable unset?"
+        ))
+    } else if goal.may_change.len() > MAX_MAY_CHANGE {
+        invalid(format!(
+            "a goal may name {MAX_MAY_CHANGE} paths that may change; name their folders"
         ))
     } else {
         Ok(())
@@ -68,11 +106,11 @@ pub(in crate::owner) fn set(
     if state.origin().lineage.is_some() && !state.origin().is_step {
         return invalid("a sub-agent works for its parent; give the goal to the root of its tree");
     }
-    let earlier = state
-        .goal()
-        .filter(|it| (&it.objective, &it.checks) == (&wanted.objective, &wanted.checks));
-    let has_passed = earlier.as_ref().is_some_and(|it| it.status == GoalStatus::Complete);
-    if wanted.status == GoalStatus::Complete && !wanted.checks.is_empty() && !has_passed {
+    let earlier = state.goal().filter(|earlier| earlier.is_judged_as(wanted));
+    let has_passed = earlier.is_some()
+        && state.has_completed_goal()
+        && state.end_of_work().outcome == JobOutcome::Done;
+    if wanted.status == GoalStatus::Complete && wanted.has_checks() && !has_passed {
         return invalid("a goal with a check is complete only when that passes; clear it instead");
     }
     let is_new = earlier.is_none();
@@ -84,6 +122,7 @@ pub(in crate::owner) fn set(
         created_at,
         updated_at: cx.now,
         reason: None,
+        is_unproven: false,
         ..wanted.clone()
     };
     let told = match (is_said, state.turn.is_some() && is_new) {
@@ -106,14 +145,16 @@ pub(in crate::owner) fn take_up(state: &State, cx: &Context<'_>) -> Vec<Fact> {
         GoalStatus::Blocked => true,
         GoalStatus::Paused => goal.reason.is_some(),
         GoalStatus::BudgetLimited => goal.token_budget.is_none_or(|most| goal.tokens_used < most),
-        GoalStatus::Active | GoalStatus::Complete => false,
+        // Whatever is done for this message must be checked too.
+        GoalStatus::Complete => goal.has_checks(),
+        GoalStatus::Active => false,
     };
     if is_waiting { moved(state, GoalStatus::Active, None, cx) } else { Vec::new() }
 }
 
 /// Its budget in words, if that is spent.
 pub(in crate::owner) fn exhausted(state: &State) -> Option<String> {
-    let most = state.active_goal()?.goal.token_budget?;
+    let most = state.active_goal()?.token_budget?;
     (state.goal()?.tokens_used >= most).then(|| format!("the goal's budget of {most} tokens"))
 }
 
@@ -123,11 +164,23 @@ pub(in crate::owner) fn update(
     request: &UpdateGoal,
     cx: &Context<'_>,
 ) -> std::result::Result<(Vec<Fact>, &'static str), &'static str> {
-    let goal = &state.active_goal().ok_or("There is no goal.")?.goal;
+    let goal = match (state.active_goal(), state.goal_status()) {
+        (Some(goal), _) => goal,
+        (None, None) => return Err("There is no goal."),
+        (None, Some(GoalStatus::Complete)) => return Err("The goal is complete already."),
+        (None, Some(_)) => {
+            return Err("The goal has stopped until the user speaks. End your turn.");
+        }
+    };
     if let Some(why) = &request.blocked_by {
-        let reason = format!("the model says: {}", abridge(why, MAX_REASON_BYTES));
+        let why = abridge(why, MAX_REASON_BYTES);
+        if request.is_test_wrong {
+            let reason = format!("the model says that the test is wrong: {why}");
+            return Ok((leave_unproven(state, reason, cx), "Noted. End your turn."));
+        }
+        let reason = format!("the model says: {why}");
         Ok((moved(state, GoalStatus::Blocked, Some(reason), cx), "Noted. End your turn."))
-    } else if goal.checks.is_empty() {
+    } else if !goal.has_checks() {
         Ok((moved(state, GoalStatus::Complete, None, cx), "Noted."))
     } else {
         Ok((Vec::new(), "Its checks decide that. They are run when you end your turn."))

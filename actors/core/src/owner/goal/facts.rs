@@ -10,8 +10,8 @@ pub enum GoalFact {
     Updated { goal: Json<Goal> },
     /// There is none.
     Cleared,
-    /// The check at this place is to be run, in this turn.
+    /// The check at this place is to be run, in this turn. Only format 2 wrote this.
     CheckDue { index: usize },
-    /// A round has not reached it. `said` stands for what the check said, times aside.
+    /// The check failed. `said` is a digest of its output without timings, so that two runs can be compared.
     Missed { said: Digest, stalls: u32 },
 }

@@ -4,12 +4,12 @@
 //! | From | On | To |
 //! |---|---|---|
 //! | any | the user sets it | `Active` |
-//! | `Active` | a turn has completed, and nothing is awaited: `CheckDue` | `Active`, in a round |
-//! | `Active` | every check passes; with none, the model says that it is done | `Complete` |
+//! | `Active` | a turn has completed, and nothing is awaited | `Active`, in a round, which `job` judges |
+//! | `Active` | the verdict is done; with no check, the model says so | `Complete` |
 //! | `Active` | a check fails: `Missed` | `Active`, and the model is told |
-//! | `Active` | the third such round with no change; the model says so | `Blocked` |
+//! | `Active` | rounds change no file; the model says so; the verdict is unproven | `Blocked` |
 //! | `Active` | a turn fails or is interrupted; a budget is spent | `Paused`; `BudgetLimited` |
-//! | those three | a message | `Active` |
+//! | those three, and `Complete` with checks | a message | `Active` |
 
 mod decide;
 mod facts;
@@ -19,7 +19,7 @@ mod state;
 pub use facts::GoalFact;
 
 pub(super) use self::{
-    decide::{clear, exhausted, moved, set, statement, take_up, update},
-    round::{conclude, proceed},
-    state::{Pursuit, apply},
+    decide::{clear, exhausted, leave_unproven, moved, set, statement, stop_as, take_up, update},
+    round::{miss, proceed},
+    state::{GoalState, apply},
 };

@@ -7,15 +7,18 @@ use regex::Regex;
 use super::{
     GoalFact,
     decide::{exhausted, moved, statement},
-    state::{Pursuit, Stage},
+    state::GoalState,
 };
 use crate::{
-    owner::{CallResult, Context, Fact, State, call, turn},
-    tools::RunCheck,
-    types::{Body, CallOrigin, Content, Digest, GoalStatus, Item, Outcome, TurnEnd, TurnId},
+    owner::{CallResult, Context, Fact, State, job, turn},
+    types::{Body, Digest, GoalStatus, Item, TurnEnd, TurnId},
 };
 
+/// Rounds in a row in which no file changes, and the check says the same.
 const MAX_STALLS: u32 = 3;
+/// Rounds in a row in which no file changes. A check may wait for something outside, or merely
+/// print a new seed each time.
+const MAX_IDLE_ROUNDS: u32 = 8;
 const GO_ON: &str = "[The goal is not marked as reached. Go on with it, or call update_goal.]";
 
 /// Times, dates, addresses and the ids of threads, which differ between two runs of the same thing.
@@ -26,7 +29,7 @@ static PASSING: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 /// Tests that run side by side end in any order, so the order of lines does not count either.
-fn gist(result: &CallResult) -> Digest {
+fn output_digest(result: &CallResult) -> Digest {
     let text = &result.output.text;
     let plain = PASSING.as_ref().map_or(text.into(), |passing| passing.replace_all(text, ""));
     let mut lines: Vec<_> = plain.lines().collect();
@@ -34,10 +37,10 @@ fn gist(result: &CallResult) -> Digest {
     blake3::hash(format!("{:?} {lines:?}", result.effect.exit_code).as_bytes())
 }
 
-fn stalls_after(pursuit: &Pursuit, said: Digest) -> u32 {
-    match (pursuit.has_moved, pursuit.last_said == Some(said)) {
+fn stalls_after(goal: &GoalState, said: Digest) -> u32 {
+    match (goal.has_moved, goal.last_said == Some(said)) {
         (true, _) => 0,
-        (false, true) => pursuit.stalls + 1,
+        (false, true) => goal.stalls + 1,
         (false, false) => 1,
     }
 }
@@ -47,28 +50,16 @@ fn tell(turn: TurnId, text: String, cx: &Context<'_>) -> Vec<Fact> {
 }
 
 pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
-    let Some(pursuit) = state.active_goal().filter(|_| !state.calls.holds_back_turns()) else {
-        return Vec::new();
-    };
-    let Some(turn) = &state.turn else { return between_turns(state, pursuit, cx) };
-    match pursuit.stage {
-        Stage::CheckDue(index)
-            if turn.ending().is_none() && state.calls.blocking(turn.id).next().is_none() =>
-        {
-            let check = RunCheck {
-                command: pursuit.goal.checks[index].clone(),
-                index,
-                cwd: state.settings().cwd.clone(),
-            };
-            vec![call::open(cx.fresh(), CallOrigin::Check, check.into())]
-        }
-        Stage::Fresh | Stage::CheckDue(_) | Stage::Checking | Stage::Tried => Vec::new(),
+    let is_idle = state.turn.is_none() && !state.calls.holds_back_turns();
+    match state.goal.as_ref().filter(|_| is_idle && state.active_goal().is_some()) {
+        Some(goal) => between_turns(state, goal, cx),
+        None => Vec::new(),
     }
 }
 
-fn between_turns(state: &State, pursuit: &Pursuit, cx: &Context<'_>) -> Vec<Fact> {
+fn between_turns(state: &State, pursued: &GoalState, cx: &Context<'_>) -> Vec<Fact> {
     let stop = |status, reason: String| moved(state, status, Some(reason), cx);
-    match state.summary().last_end.as_ref().filter(|_| pursuit.stage == Stage::Tried) {
+    match state.summary().last_end.as_ref().filter(|_| pursued.is_tried) {
         // The queue has the user's next word, which would take the goal up again.
         _ if !state.queue().is_empty() && !state.thread.paused => return Vec::new(),
         Some(end @ TurnEnd::BudgetSpent(_)) => {
@@ -83,57 +74,52 @@ fn between_turns(state: &State, pursuit: &Pursuit, cx: &Context<'_>) -> Vec<Fact
         _ if state.awaits_more() => return Vec::new(),
         Some(_) | None => {}
     }
-    let (id, is_tried) = (cx.fresh(), pursuit.stage == Stage::Tried);
+    let id = cx.fresh();
     let start = turn::follow_up(state, id);
-    if is_tried && !pursuit.goal.checks.is_empty() {
-        return vec![start, GoalFact::CheckDue { index: 0 }.into()];
+    // A worker runs the checks of a task itself.
+    if pursued.is_tried && pursued.goal.has_checks() && state.origin().remote.is_none() {
+        return vec![start, job::begin_round()];
     } else if let Some(budget) = exhausted(state) {
         return stop(GoalStatus::BudgetLimited, format!("{budget} is spent"));
-    } else if !is_tried {
-        return [vec![start], tell(id, statement(&pursuit.goal), cx)].concat();
+    } else if !pursued.is_tried {
+        return [vec![start], tell(id, statement(&pursued.goal), cx)].concat();
     }
     let said = blake3::hash(b"");
-    match stalls_after(pursuit, said) {
+    match stalls_after(pursued, said) {
         MAX_STALLS.. => stop(
             GoalStatus::Blocked,
             format!("the model did nothing in {MAX_STALLS} turns in a row"),
         ),
         stalls => {
-            [vec![start, GoalFact::Missed { said, stalls }.into()], tell(id, GO_ON.into(), cx)]
-                .concat()
+            let missed = GoalFact::Missed { said, stalls }.into();
+            [vec![start, missed], tell(id, GO_ON.into(), cx)].concat()
         }
     }
 }
 
-/// What follows from the end of a check.
-pub(in crate::owner) fn conclude(
+/// The check `command` has failed. The model is told, unless it is getting nowhere.
+pub(in crate::owner) fn miss(
     state: &State,
-    check: &RunCheck,
+    command: &str,
     result: &CallResult,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
-    let pursuit = state.active_goal().filter(|pursuit| pursuit.stage == Stage::Checking);
-    let Some((pursuit, turn)) = pursuit.zip(state.turn.as_ref().filter(|it| it.ending().is_none()))
-    else {
+    let Some((pursued, turn)) = state.goal.as_ref().zip(state.turn.as_ref()) else {
         return Vec::new();
     };
-    if result.effect.outcome == Outcome::Succeeded {
-        return match check.index + 1 {
-            index if index < pursuit.goal.checks.len() => vec![GoalFact::CheckDue { index }.into()],
-            // What the model does for a message that has come meanwhile must be checked too.
-            _ if !turn.steers.is_empty() => Vec::new(),
-            _ => moved(state, GoalStatus::Complete, None, cx),
-        };
-    }
-    let (said, command) = (gist(result), &check.command);
-    let stalls = stalls_after(pursuit, said);
-    if stalls >= MAX_STALLS && turn.steers.is_empty() {
-        let reason = format!(
-            "`{command}` failed in the same way {stalls} times, and no file was changed in between"
-        );
+    let said = output_digest(result);
+    let stalls = stalls_after(pursued, said);
+    let idle_rounds = if pursued.has_moved { 0 } else { pursued.idle_rounds + 1 };
+    let stuck = if stalls >= MAX_STALLS {
+        Some(format!("in the same way {stalls} times"))
+    } else {
+        (idle_rounds >= MAX_IDLE_ROUNDS).then(|| format!("{idle_rounds} times"))
+    };
+    if let Some(how_often) = stuck.filter(|_| turn.is_answered()) {
+        let reason = format!("`{command}` failed {how_often}, and no file was changed in between");
         return moved(state, GoalStatus::Blocked, Some(reason), cx);
     }
-    let output = Content::text_of(&result.content);
+    let output = result.words();
     let words = format!(
         "[The goal is not reached: its check failed. Go on with it.]\n$ {command}\n{output}"
     );
@@ -143,13 +129,14 @@ pub(in crate::owner) fn conclude(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::types::Outcome;
 
     #[test]
     fn times_and_order_do_not_count_and_numbers_do() {
         let of = |text: &str| {
             let mut result = CallResult::saying(Outcome::Failed, "");
             result.output.text = text.into();
-            gist(&result)
+            output_digest(&result)
         };
         let first = of("a ok\nb (41) panicked\n2 failed in 0.31s at 10:02:03 (12 ms)");
         assert_eq!(first, of("b (57) panicked\na ok\n2 failed in 11.2s at 10:02:44 (9 ms)"));

@@ -104,7 +104,7 @@ fn begin(state: &State, turn: &Turn, remote: &Remote, cx: &Context<'_>) -> Vec<F
     let task = Task {
         remote: remote.clone(),
         message: message(state, turn),
-        subfolder: state.worktree().map(|it| it.subfolder.clone()).unwrap_or_default(),
+        subfolder: state.job.worktree().map(|worktree| worktree.subfolder).unwrap_or_default(),
         goal: state.goal().filter(|goal| goal.status == GoalStatus::Active),
         output_schema: turn.options.output_schema.clone(),
         turn_budget: turn.options.budget.or(settings.turn_budget),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{RemoteFact, state::Open};
 use crate::{
     owner::{
-        AgentFact, AgentMessage, CallResult, Context, Fact, PromptFact, State, ThreadFact,
+        AgentFact, AgentMessage, CallResult, Context, Fact, Product, PromptFact, State, ThreadFact,
         TurnFact, agents, goal, input::warning, turn,
     },
     types::*,
@@ -105,7 +105,7 @@ fn follow_asks(
             item: cx.fresh(),
             reason: format!("on a worker labelled {label}; {}", ask.reason),
             task: state.origin().lineage.as_ref().map(|_| state.summary().preview.clone()),
-            project: state.worktree().map(|it| it.folder.clone()),
+            project: state.job.worktree().map(|worktree| worktree.folder),
             ..ask
         });
         facts.push(AgentFact::DescendantAsked { ask: ask.clone() }.into());
@@ -133,7 +133,7 @@ pub(in crate::owner) fn conclude(
     let Some(turn) = state.turn.as_ref().filter(|turn| turn.ending().is_none()) else {
         return facts;
     };
-    let Some(ended @ TaskEnd { end: Some(end), answer, .. }) = &result.task else {
+    let Product::Task(ended @ TaskEnd { end: Some(end), answer, .. }) = &result.product else {
         return [facts, turn::end(state, TurnEnd::Failed(Content::text_of(&result.content)))]
             .concat();
     };
@@ -151,13 +151,10 @@ pub(in crate::owner) fn conclude(
         };
         facts.push(PromptFact::Responded { entry: Arc::new(entry) }.into());
     }
-    let is_ours = |theirs: &&Goal| {
-        state.active_goal().is_some_and(|it| {
-            (&it.goal.objective, &it.goal.checks) == (&theirs.objective, &theirs.checks)
-        })
-    };
+    let is_ours =
+        |theirs: &&Goal| state.active_goal().is_some_and(|ours| ours.is_judged_as(theirs));
     if let Some(theirs) = ended.goal.as_ref().filter(is_ours) {
-        facts.extend(goal::moved(state, theirs.status, theirs.reason.clone(), cx));
+        facts.extend(goal::stop_as(state, theirs, cx));
     }
     // Input that crossed with the result gets a task of its own.
     let controls =

@@ -32,7 +32,7 @@ pub struct Delegated {
     pub cursor: Cursor,
     /// All that its worker is to be told.
     pub controls: Vec<Json<Control>>,
-    /// Its files are those of the tip.
+    /// The checkout whose files it gets.
     pub worktree: Worktree,
 }
 
@@ -85,7 +85,7 @@ impl State {
         Some(Delegated {
             cursor: open.cursor,
             controls: open.controls.clone(),
-            worktree: self.worktree()?.clone(),
+            worktree: self.job.worktree()?,
         })
     }
 }

@@ -41,6 +41,7 @@ fn fire(state: &State, schedule: &Schedule, cx: &Context<'_>) -> Vec<Fact> {
         if routine.worktree {
             let folder = cx.agents.worktrees.join(run.to_string());
             origin.checkout_of = Some(std::mem::replace(&mut settings.cwd, folder));
+            origin.from.clone_from(&routine.from);
         }
         facts.push(post(AgentMessage::Spawn {
             origin: origin.into(),

@@ -134,7 +134,13 @@ pub(in crate::owner) fn run_command(
     let cwd = state.settings().cwd.clone();
     let started = state.turn.is_none().then(|| turn::start(Json::default(), cx));
     let opened = call::open(id, CallOrigin::User, UserCommand { command, cwd, timeout_ms }.into());
-    Ok(started.into_iter().chain([opened]).collect())
+    let mut facts = Vec::from_iter(started);
+    facts.push(opened);
+    // What the command changes must be checked too.
+    if state.has_completed_goal() {
+        facts.extend(crate::owner::goal::take_up(state, cx));
+    }
+    Ok(facts)
 }
 
 /// Each turn that the user starts says what of the project it goes without.

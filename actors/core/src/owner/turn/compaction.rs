@@ -103,11 +103,10 @@ pub(super) fn finish(
         "{SUMMARY_MARK}\n{}",
         abridge(&summary, room(state) as usize / 2)
     ))));
-    let pursued = state.goal.iter().filter(|it| it.goal.status != GoalStatus::Complete);
+    let pursued = state.goal().into_iter().filter(|goal| goal.status != GoalStatus::Complete);
     prompt.extend(
-        pursued.map(|it| {
-            Arc::new(Entry::user(format!("{SUMMARY_MARK}\n{}", goal::statement(&it.goal))))
-        }),
+        pursued
+            .map(|it| Arc::new(Entry::user(format!("{SUMMARY_MARK}\n{}", goal::statement(&it))))),
     );
     prompt.extend(tail.iter().map(without_reasoning));
     facts.push(rewritten(prompt));

@@ -5,8 +5,8 @@ use super::{
     Phase, Step, Turn, TurnFact, budget, compaction, repetition, retrying, sampling, spending,
     state::Diffing,
 };
-use crate::owner::goal;
 use crate::owner::hooks::{self, Passage};
+use crate::owner::{goal, job};
 use crate::{
     Error, Result,
     owner::{Context, Fact, OperationResult, PromptFact, State, call, input::warning},
@@ -31,6 +31,7 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
         }
         (_, Some(message)) => admit(state, turn, message, cx),
         (Step::Ending { end, diff, .. }, None) => wind_up(state, turn, end, *diff, cx),
+        (Step::Answered, None) if state.calls.holds_back_turns() => Vec::new(),
         (Step::Answered, None) => finish(state, turn, cx),
         (Step::Backoff { until, .. }, None) if cx.now < *until => Vec::new(),
         (Step::Unanswered | Step::Calling { .. } | Step::Backoff { .. }, None) => {
@@ -78,6 +79,8 @@ fn ask_model(state: &State, turn: &Turn, cx: &Context<'_>) -> Vec<Fact> {
         vec![TurnFact::Resumed.into()]
     } else if let Some(refusal) = spending::refusal(state, turn, cx) {
         end(state, refusal)
+    } else if let Some(facts) = job::before_sampling(state).filter(|_| !turn.options.compaction) {
+        facts
     } else if let Some(facts) =
         repetition::check(state, turn).or_else(|| spending::warn(state, turn, cx))
     {
@@ -116,6 +119,12 @@ fn wind_up(
 
 pub(in crate::owner) fn start(options: Json<TurnOptions>, cx: &Context<'_>) -> Fact {
     TurnFact::Started { id: cx.fresh(), options }.into()
+}
+
+/// Says `text` to the model, in the running turn, which then goes on.
+pub(in crate::owner) fn tell(state: &State, text: String, cx: &Context<'_>) -> Vec<Fact> {
+    let Some(turn) = state.active_turn() else { return Vec::new() };
+    Fact::whole_item(Item::new(cx.fresh(), turn, Body::Report { agent: None, text }))
 }
 
 /// Starts a turn that goes on from the last, and so owes an answer of the same form.

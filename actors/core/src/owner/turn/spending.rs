@@ -13,15 +13,9 @@ const WRAP_UP_CALLS: f64 = 2.0;
 const UNSEEN_OUTPUT_TOKENS: u64 = 500;
 
 /// The fact for one call. The cost that its provider `reported` wins.
-pub(super) fn used(
-    state: &State,
-    mut last: Usage,
-    reported: Option<Usd>,
-    cx: &Context<'_>,
-) -> Fact {
+pub(super) fn used(state: &State, last: Usage, reported: Option<Usd>, cx: &Context<'_>) -> Fact {
     let cost = reported.or_else(|| (cx.model_info)(state.model()).cost_of(&last));
-    last.known_cost = cost.unwrap_or_default();
-    last.priced = cost.map_or(0, |_| last.total());
+    let last = last.priced_at(cost);
     let mut total = state.summary().usage;
     total += last;
     TurnFact::Used { usage: TokenUsage { last, total, window: state.window() }.into() }.into()
@@ -83,10 +77,7 @@ pub(super) fn can_count(state: &State, turn: &Turn, model: &ModelName, cx: &Cont
 pub(super) fn refusal(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<TurnEnd> {
     let model = state.model();
     if !can_count(state, turn, model, cx) {
-        return Some(TurnEnd::Failed(format!(
-            "a limit in dollars needs a price for {model}. In config.toml, under \
-            [models.\"{model}\"], set input_price and output_price, in dollars for a million tokens"
-        )));
+        return Some(TurnEnd::Failed(model.lacks_price()));
     }
     let Limit { owner, most, .. } =
         limits(state, turn, cx).find(|limit| limit.spent >= limit.most)?;
@@ -106,4 +97,13 @@ pub(super) fn warn(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<Vec<F
         Leave the work in a sound state, and say what is done and what is left.]"
     );
     Some(vec![TurnFact::NearLimit { limit: most }.into(), note(words)])
+}
+
+/// Whether the model may be asked one thing outside any turn.
+pub(in crate::owner) fn may_spend(state: &State, cx: &Context<'_>) -> bool {
+    let limits = [
+        (state.settings().thread_budget.cost, cx.spending.tree),
+        (cx.spending.max_today, cx.spending.today),
+    ];
+    limits.iter().all(|(most, spent)| most.is_none_or(|most| *spent < most))
 }

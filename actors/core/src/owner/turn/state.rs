@@ -110,6 +110,11 @@ impl Turn {
         is_answer.then(|| state.thread.last_message.clone())
     }
 
+    /// Whether the model has nothing to answer, and no message is on its way to it.
+    pub(in crate::owner) fn is_answered(&self) -> bool {
+        self.step == Step::Answered && self.steers.is_empty()
+    }
+
     pub(in crate::owner) fn is_parked(&self) -> bool {
         matches!(self.step, Step::Backoff { is_parked: true, .. })
     }

@@ -1,0 +1,12 @@
+# shellcheck shell=sh disable=SC2154
+# Prints the work as a patch of the files' own bytes, which `git apply` takes.
+git init -q --bare --template= "$scratch/raw"
+mkdir "$scratch/raw/info"
+echo '* -text -filter -ident -working-tree-encoding !diff' > "$scratch/raw/info/attributes"
+cd "$scratch/raw"
+git config core.bare false
+git config core.worktree "$scratch/before"
+export GIT_DIR="$scratch/raw"
+before=$(tree_with "$(tree_of "")" before)
+after=$(tree_with "$before" after)
+git diff-tree -r -p --binary --full-index --no-renames "$before" "$after"

@@ -1,0 +1,69 @@
+# shellcheck shell=sh disable=SC2154
+# Goes before each script, which runs at the top of a repository. $scratch is a folder for its files.
+set -eu
+export GIT_OPTIONAL_LOCKS=0 GIT_LITERAL_PATHSPECS=1
+unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
+
+# None of these may leave a process or a loose end in the repository, and all that they write is synced.
+git() {
+  command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false -c gc.auto=0 \
+    -c core.fsync=all -c core.fsyncMethod=batch -c core.safecrlf=false -c apply.whitespace=nowarn "$@"
+}
+
+# Exits with one of the statuses that `GitError` knows.
+stop() {
+  printf '%s\n' "$2" >&2
+  exit "$1"
+}
+
+head_commit() {
+  git rev-parse -q --verify HEAD || true
+}
+
+# The tree of a commit, or the empty one.
+tree_of() {
+  if [ -n "$1" ]; then git rev-parse "$1^{tree}"; else git mktree < /dev/null; fi
+}
+
+# Prints the tree $1, with the work's files as they are in $scratch/$2. They pass the repository's filters.
+tree_with() (
+  set -e
+  GIT_DIR=$(git rev-parse --absolute-git-dir)
+  export GIT_DIR GIT_WORK_TREE="$scratch/$2" GIT_INDEX_FILE="$scratch/$2.index"
+  cd "$GIT_WORK_TREE"
+  git -c core.sparseCheckout=false read-tree "$1"
+  git update-index --force-remove -z --stdin < "$scratch/paths"
+  git -c core.sparseCheckout=false update-index --add --replace -z --stdin < "$scratch/$2.paths"
+  git write-tree
+)
+
+# Prints the tree $1, with the changes from the tree $2 to the tree $3. It fails if they conflict.
+tree_with_changes() (
+  export GIT_INDEX_FILE="$scratch/merged.index"
+  git -c core.sparseCheckout=false read-tree "$1" || exit
+  git diff-tree -r -p --binary --full-index --no-renames "$2" "$3" > "$scratch/patch" || exit
+  if [ -s "$scratch/patch" ]; then git apply --cached --3way --quiet "$scratch/patch" >&2 || exit; fi
+  git write-tree
+)
+
+# Prints the tree of the commit $1, with the work and without the user's unfinished changes.
+tree_of_work() {
+  committed=$(tree_of "$1")
+  before=$(tree_with "$committed" before)
+  after=$(tree_with "$before" after)
+  tree_with_changes "$committed" "$before" "$after" ||
+    stop 1 "its work builds on changes that you have not committed, or is in a submodule. Commit yours first, or merge without a commit"
+}
+
+# An object's name is on disk before a ref leads to it.
+sync_objects() {
+  objects=$(git rev-parse --git-path objects)
+  find "$objects" -maxdepth 1 -type d -exec sync {} +
+}
+
+# Runs one of the user's hooks, if they have it.
+hook() {
+  name=$1
+  shift
+  (unset GIT_LITERAL_PATHSPECS GIT_OPTIONAL_LOCKS; GIT_EDITOR=: command git hook run --ignore-missing "$name" -- "$@")
+}
