@@ -1,4 +1,4 @@
-//! Three sub-agents each edit a git worktree of their own, and the parent merges their patches.
+//! Three sub-agents each edit a checkout of their own, and the parent merges their work.
 //! `cargo run --example worktrees -- FOLDER`
 
 use std::{path::PathBuf, process::Command};
@@ -28,12 +28,11 @@ fn think(request: &Request) -> Vec<Said> {
         None => vec![ScriptedModel::say("Done.")],
         Some(("Fan", _)) => FILES.map(spawn).into(),
         Some(("Shout", task)) => vec![ScriptedModel::shell(&format!("echo LOUD > {}", &task[3..]))],
-        // Each result says how to apply its patch.
+        // Each result begins with the id of its sub-agent.
         Some(_) => news
             .lines()
-            .filter_map(|line| {
-                line.find("git diff --binary").map(|at| ScriptedModel::shell(&line[at..]))
-            })
+            .filter_map(|line| line.strip_prefix("[From sub-agent ")?.get(..36))
+            .map(|id| ScriptedModel::call("merge_agent", json!({ "target": id })))
             .collect(),
     }
 }
@@ -63,6 +62,7 @@ async fn run(folder: PathBuf) -> selvedge::Result<()> {
             _ => {}
         }
     }
+    parent.wait().await?;
     for file in FILES {
         print!("{file}: {}", std::fs::read_to_string(folder.join("repository").join(file))?);
     }

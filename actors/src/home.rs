@@ -51,6 +51,10 @@ impl Home {
         self.0.join("snapshots")
     }
 
+    pub fn history(&self) -> PathBuf {
+        self.0.join("history")
+    }
+
     pub fn undone(&self) -> PathBuf {
         self.0.join("undone")
     }

@@ -134,8 +134,10 @@ async fn undo(client: &mut Client, thread_id: ThreadId) -> Result<String> {
     let latest =
         turns.iter().rfind(|it| it.thread_id == thread_id && !it.is_undone && !it.diff.is_empty());
     let Some(latest) = latest else { return Ok("Nothing is left to undo.".into()) };
-    let params =
-        ThreadUndo { turn: OfTurn { thread_id, turn_id: Some(latest.turn_id) }, dry_run: None };
+    let params = ThreadUndo {
+        turn: OfTurn { thread_id, turn_id: Some(latest.turn_id) },
+        ..Default::default()
+    };
     let undone = client.call(method::ThreadUndo, &params).await?;
     let line = |path: &std::path::PathBuf| {
         let doubt = if undone.uncertain_files.contains(path) {

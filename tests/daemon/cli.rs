@@ -19,10 +19,17 @@ fn spawn(rig: &Rig, arguments: &[&str]) -> Child {
 #[test]
 fn the_demo_counts_one_run() {
     let output = Rig::new().cli(&["demo"]);
-    for words in ["scripted", "kill -9", "✓ succeeded", "the goal is complete", "counts 1 run"] {
+    for words in [
+        "scripted",
+        "thanks to your changes to the check",
+        "kill -9",
+        "✓ succeeded",
+        "the goal is complete",
+        "counts 1 run",
+    ] {
         has(&output, words);
     }
-    assert_eq!(output.matches("│ ").count(), 6, "{output}");
+    assert_eq!(output.matches("│ ").count(), 7, "{output}");
 }
 
 #[test]

@@ -236,27 +236,26 @@ fn only_child(thread: &mut Thread) -> Value {
 }
 
 #[test]
-fn a_worktree_that_cannot_be_harvested_is_kept_for_the_next_task() {
+fn a_childs_checkout_is_kept_for_its_next_task_until_it_is_merged() {
     let (rig, mut thread) = Rig::with_thread();
     rig.make_repository();
-    let nest = "echo hours > work; git init -q lib; cd lib; git commit -q --allow-empty -m inner";
+    let wait = call("wait_agent", json!({}));
+    let nest = "echo hours > work; git init -q lib; echo inner > lib/file";
     thread.run(&[
         call("spawn_agent", json!({ "message": script(&[shell(nest)]), "worktree": true })),
-        call("wait_agent", json!({})),
+        wait.clone(),
     ]);
-    let report = rig.model.results().pop().unwrap();
-    assert!(
-        report.contains("a repository of their own") && !report.contains("git apply"),
-        "{report}"
-    );
-    let again =
-        json!({ "target": only_child(&mut thread), "message": script(&[shell("rm -rf lib")]) });
-    thread.run(&[call("send_input", again), call("wait_agent", json!({}))]);
+    has(rig.model.results().pop().unwrap(), "+inner");
+    let target = only_child(&mut thread);
+    let again = json!({ "target": target, "message": script(&[shell("rm -rf lib")]) });
+    thread.run(&[call("send_input", again), wait]);
     has(rig.model.results().pop().unwrap(), "+hours");
-    assert_eq!(
-        rig.sh("ls ../home/worktrees ../home/snapshots | grep -c '^[0-9a-f]' || true"),
-        "0\n"
-    );
+
+    thread.run(&[call("merge_agent", json!({ "target": target }))]);
+    assert_eq!(rig.sh("git status --short"), "?? work\n");
+    eventually("its checkout is removed", || {
+        rig.sh("ls ../home/worktrees").is_empty().then_some(())
+    });
 }
 
 #[test]

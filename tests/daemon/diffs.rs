@@ -3,7 +3,7 @@
 use crate::rig::*;
 
 #[test]
-fn the_diff_honours_ignore_files_says_what_it_skipped_and_leaves_git_alone() {
+fn the_diff_shows_no_ignored_file_and_leaves_git_alone() {
     let (rig, mut thread) = Rig::with_thread();
     [(".gitignore", "build/\n"), ("kept", "old\n"), ("gone", "bye\n")]
         .iter()
@@ -16,11 +16,11 @@ fn the_diff_honours_ignore_files_says_what_it_skipped_and_leaves_git_alone() {
 
     thread.run(&[shell("echo new > kept; rm gone; mkdir build; echo x > build/out; head -c 3000000 /dev/zero > huge")]);
     let diff = thread.expect("turn/diff/updated")["params"].take();
-    has(&diff["skipped"], "huge");
-    assert!(!diff.to_string().contains("build/out"));
+    has(&diff["diff"], "huge");
+    assert!(!diff["diff"].to_string().contains("build/out"));
     assert_eq!(git_files(), before);
     rig.write("../turn.diff", rig.cli(&["diff"]));
-    assert_eq!(rig.sh("git apply -R ../turn.diff; cat kept gone"), "old\nbye\n");
+    assert_eq!(rig.sh("git apply -R --exclude huge ../turn.diff; cat kept gone"), "old\nbye\n");
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn undo_puts_files_back_unless_they_have_changed_since() {
 }
 
 #[test]
-fn undo_spares_files_that_a_turn_only_brought_into_view_and_keeps_what_it_removes() {
+fn undo_puts_back_files_that_were_ignored_and_keeps_what_it_removes() {
     let (rig, mut thread) = Rig::with_thread();
     rig.sh("printf '.env\\nnotes\\nsecret\\n' > .gitignore; echo one > .env; echo two > notes; echo three > secret; echo four > old");
     eventually("a tick of the clock", || {
@@ -61,11 +61,10 @@ fn undo_spares_files_that_a_turn_only_brought_into_view_and_keeps_what_it_remove
     thread.run(&[shell(
         "mv .env .env.local; echo > .gitignore; echo more >> notes; mv old moved; echo made > new",
     )]);
-    let undone = thread.ask("thread/undo", json!({}));
-    has(&undone["skipped"], ".env.local, notes, secret: no longer ignored");
+    thread.ask("thread/undo", json!({}));
     assert_eq!(
-        [".env.local", "notes", "secret", "old", "moved", "new"].map(|name| rig.read(name)),
-        ["one\n", "two\nmore\n", "three\n", "four\n", "", ""]
+        [".env", ".env.local", "notes", "secret", "old", "moved", "new"].map(|name| rig.read(name)),
+        ["one\n", "", "two\n", "three\n", "four\n", "", ""]
     );
     assert_eq!(rig.sh("find ../home/undone -name new -exec cat {} +"), "made\n");
 }
@@ -114,4 +113,51 @@ fn undo_spares_another_threads_work_and_says_what_it_cannot_be_sure_of() {
     has(text(&rig.try_cli(&["undo", &thread.id]).stderr), "someone else may have written them");
     assert_eq!(["patched", "made", "neighbours"].map(|name| rig.read(name)), ["", "", "x\n"]);
     assert_eq!(thread.receipts().last().unwrap()["origin"], "user");
+}
+
+#[test]
+fn undo_covers_large_files_links_and_ignored_files_and_can_itself_be_undone() {
+    let rig = Rig::new();
+    rig.sh(
+        "echo .env > .gitignore; echo KEY=quite-secret > .env; seq 900000 > rows; ln -s rows alias",
+    );
+    rig.make_repository();
+    let look = "cat .env; wc -l < rows; readlink alias";
+    let before = rig.sh(look);
+    rig.cli(&["run", &script(&[shell("git clean -fdx; echo one > rows; ln -sfn nowhere alias")])]);
+
+    rig.cli(&["undo"]);
+    assert_eq!(rig.sh(look), before);
+    assert_eq!(rig.sh("grep -rl quite-secret ../home/store || true"), "");
+
+    rig.cli(&["undo", "--redo"]);
+    assert_eq!(rig.sh("test ! -e .env; cat rows; readlink alias"), "one\nnowhere\n");
+}
+
+#[test]
+fn an_undo_that_leaves_something_names_it_and_is_no_success() {
+    let rig = Rig::new();
+    rig.sh("truncate -s 5G huge; echo old > small");
+    rig.cli(&["run", &script(&[shell("rm huge; echo new > small")])]);
+    has(rig.refusal(&["undo"]), "work/huge");
+    assert_eq!(rig.read("small"), "old\n");
+}
+
+#[test]
+fn history_branches_and_the_stash_can_be_had_back() {
+    let look = "git fsck --no-dangling; git log --all --format=%H; git branch; git stash list; git status --short";
+    let harms = [
+        "rm -rf .git",
+        "git branch -D other; git stash drop; git reflog expire --expire=now --all; git gc -q --prune=now",
+    ];
+    for harm in harms {
+        let rig = Rig::new();
+        rig.write("a", "1\n");
+        rig.make_repository();
+        rig.sh("git switch -qc other; git commit -qm more --allow-empty; git switch -q -; echo 2 > a; git stash -q");
+        let before = rig.sh(look);
+        rig.cli(&["run", &script(&[shell(harm)])]);
+        rig.cli(&["undo"]);
+        assert_eq!(rig.sh(look), before, "{harm}");
+    }
 }

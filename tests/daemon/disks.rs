@@ -190,7 +190,13 @@ fn a_worktree_leaves_the_users_repository_sound() {
     let has_no_worktree =
         |rig: &Rig| rig.sh("find ../home -path '*/worktrees/*' -prune").is_empty();
     at_each_step(
-        &["worktree.before_git", "worktree.after_git", "worktree.before_removal"],
+        &[
+            "checkout.before_git",
+            "checkout.after_git",
+            "checkout.before_copy",
+            "checkout.after_copy",
+            "checkout.before_adoption",
+        ],
         |_, thread, arm| {
             arm();
             let task = json!({ "message": script(&[the_patch()]), "worktree": true });
@@ -210,13 +216,61 @@ fn a_worktree_leaves_the_users_repository_sound() {
                 "{context}: {result:.1000}"
             );
             assert_eq!(machine.files(), before(), "{context}");
-            if !is_whole {
-                thread.ask("thread/delete", json!({}));
-                rig.cli(&["store", "prune"]);
-            }
+            thread.ask("thread/delete", json!({}));
+            rig.cli(&["store", "prune"]);
             eventually("the worktree is removed", || has_no_worktree(rig).then_some(()));
         },
     );
+}
+
+#[test]
+#[ignore = "needs root, for loop mounts"]
+fn a_job_lands_exactly_once_whenever_the_power_is_cut() {
+    for failpoint in ["checkout.before_git", "patch.before_file", "checkout.before_removal"] {
+        for passes in 0.. {
+            let mut machine = Machine::new();
+            let rig = &mut machine.rig;
+            rig.start();
+            rig.cli(&[
+                "run",
+                "--worktree",
+                "--name",
+                "job",
+                "--until",
+                "test -e e",
+                &script(&[the_patch()]),
+            ]);
+            rig.write("moved", "so that the merge is checked\n");
+            machine.work.sync();
+            let rig = &mut machine.rig;
+            let job = list(&rig.connect().call("job/list", json!({}))["data"])[0]["id"].clone();
+            rig.arm(failpoint, &format!("wait {passes}"));
+            let request = json!({ "threadIds": [job], "idempotencyKey": "k", "target": "commit", "message": "Land" });
+            rig.connect().call("merge/start", request);
+            let is_merged = |rig: &Rig| rig.cli(&["ls"]).contains("merged");
+            eventually("the step or the end", || {
+                (rig.is_waiting() || is_merged(rig)).then_some(())
+            });
+            if !rig.is_waiting() {
+                assert!(passes > 0, "{failpoint} is never reached");
+                break;
+            }
+            let context = format!("at {failpoint}, pass {passes}");
+            machine.cut_power();
+            machine.rig.let_go();
+            machine.rig.start();
+            eventually(&context, || is_merged(&machine.rig).then_some(()));
+
+            assert_eq!(machine.files(), after(), "{context}");
+            assert_eq!(machine.rig.sh("git log --format=%s"), "Land\nstart\n", "{context}");
+            assert_eq!(
+                machine.rig.sh("git status --short"),
+                "?? moved\n?? uncommitted\n",
+                "{context}"
+            );
+            machine.check_repository(&context);
+        }
+    }
 }
 
 #[test]

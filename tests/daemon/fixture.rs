@@ -148,7 +148,7 @@ fn format_2_opens_and_resumes() {
 fn a_fresh_store_would_make_a_fixture() {
     let mut rig = Rig::new();
     let archive = live_through_everything(&mut rig);
-    assert_eq!(opens_and_resumes(&archive), 44);
+    assert_eq!(opens_and_resumes(&archive), 46);
     if let Some(fixture) = std::env::var_os("NEW_FIXTURE") {
         std::fs::copy(archive, fixture).unwrap();
     }
@@ -178,7 +178,7 @@ fn live_through_jobs(rig: &mut Rig) -> String {
         "false",
         &work,
     ]);
-    rig.cli(&["merge", "job"]);
+    rig.cli(&["merge", "job", "--force"]);
     rig.cli(&[
         "schedule",
         "add",

@@ -2,8 +2,8 @@
 
 use crate::rig::{providers::history, *};
 
-/// Fails twice, in two ways.
-const THIRD: &str = "echo x >> checks; n=$(wc -l < checks); echo try-$n; test $n -ge 3";
+/// Fails before the work, and then twice more, each time in another way.
+const FOURTH: &str = "echo x >> checks; n=$(wc -l < checks); echo try-$n; test $n -ge 4";
 
 fn status(rig: &Rig, arguments: &[&str]) -> (i32, String) {
     let output = rig.try_cli(arguments);
@@ -25,9 +25,12 @@ fn mend_with(rig: &Rig, step: Value) {
 fn the_models_word_does_not_end_a_goal_and_each_failure_is_told_once() {
     let rig = Rig::new();
 
-    let said = rig.cli(&["run", "--until", "true", "--until", THIRD, &script(&[say("finished")])]);
+    let said = rig.cli(&["run", "--until", "true", "--until", FOURTH, &script(&[say("finished")])]);
     let heard = rig.model.last_request().to_string();
-    assert_eq!(["try-1", "try-2", "try-3"].map(|it| heard.matches(it).count()), [1, 1, 0]);
+    assert_eq!(
+        ["try-1", "try-2", "try-3", "try-4"].map(|word| heard.matches(word).count()),
+        [1, 1, 1, 0]
+    );
     let report = report(&rig);
     assert_eq!(
         json!([
@@ -36,7 +39,7 @@ fn the_models_word_does_not_end_a_goal_and_each_failure_is_told_once() {
             report["checksRun"],
             report["lastCheck"]["lastLines"]
         ]),
-        json!(["noted", "done", 6, ["try-3"]])
+        json!(["noted", "done", 6, ["try-4"]])
     );
 }
 
@@ -51,9 +54,9 @@ fn a_goal_that_stalls_is_blocked_until_a_message_takes_it_up() {
     has(rig.cli(&["report", ".", "--format", "md"]), "- **Outcome:** blocked");
     assert_eq!(status(&rig, &["run", "--continue", &script(&[say("still not")])]).0, 5);
     rig.cli(&["run", "--continue", &script(&[shell("touch made")])]);
-    assert_eq!(report(&rig)["why"], "its check passed");
-    rig.cli(&["run", "--continue", &script(&[shell("rm made")])]);
-    assert_eq!(report(&rig)["why"], "it has worked since its check passed");
+    assert_eq!(report(&rig)["why"], "its check failed before, and passes now");
+    assert_eq!(status(&rig, &["run", "--continue", &script(&[shell("rm made")])]).0, 5);
+    assert_eq!(status(&rig, &["wait"]).0, 5);
 }
 
 #[test]
@@ -78,7 +81,11 @@ fn a_kill_during_a_check_neither_repeats_nor_loses_it() {
     rig.kill();
     rig.start();
     rig.release();
-    assert_eq!([rig.cli(&["wait"]).trim(), &rig.read("checks")], ["done", "x\n"]);
+    assert_eq!(
+        [rig.cli(&["wait"]).trim(), &rig.read("checks")],
+        ["done", "x\nx\n"],
+        "once before the work, and once after"
+    );
     assert_eq!(report(&rig)["restarts"], 1);
 }
 

@@ -3,6 +3,7 @@
 #![cfg(feature = "cli")]
 
 mod calls;
+mod checkouts;
 mod cli;
 mod costs;
 mod crashes;
@@ -19,6 +20,7 @@ mod git;
 mod goals;
 mod hooks;
 mod hosts;
+mod landing;
 mod lifecycle;
 mod mcp;
 mod mcp_http;
@@ -40,3 +42,4 @@ mod threads;
 mod tokens;
 mod tools;
 mod upgrade;
+mod verdicts;

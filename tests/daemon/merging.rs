@@ -111,19 +111,21 @@ fn the_readmes_first_example_works_under_random_kills() {
 }
 
 #[test]
-fn a_dot_stays_with_the_last_message_and_a_merge_warns_of_a_goal_that_was_missed() {
+fn a_dot_stays_with_the_last_message_and_a_job_that_missed_its_goal_is_merged_only_by_force() {
     let rig = with_repository();
-    let slow = script(&[shell("until test -e \"$GATE\"; do sleep 0.01; done; touch bad")]);
-    let slow = slow.replace("$GATE", rig.work.join("gate").to_str().unwrap());
+    let mut slow = shell("touch bad");
+    slow["gate"] = json!(rig.work.join("hold"));
+    let slow = script(&[slow]);
     rig.cli(&["run", "-d", "--worktree", "--name", "failing", "--until", "false", &slow]);
     rig.cli(&["run", "--worktree", "--until", "true", &script(&[shell("touch good")])]);
-    rig.write("gate", "");
+    rig.release();
     assert_eq!(rig.try_cli(&["wait", "failing"]).status.code(), Some(5));
 
     has(rig.refusal(&["run", "--check", "go"]), "names no check");
     assert!(!rig.cli(&["ls"]).contains("no turn"));
-    let merged = rig.try_cli(&["merge", "."]);
-    assert_eq!(rig.sh("git status --short"), "?? gate\n?? good\n");
-    assert!(!text(&merged.stderr).contains("warning"));
-    has(text(&rig.try_cli(&["merge", "failing"]).stderr), "its goal was not reached");
+    rig.cli(&["merge", "."]);
+    assert_eq!(rig.sh("git status --short"), " D hold\n?? good\n");
+    has(rig.refusal(&["merge", "failing"]), "it is blocked, not done");
+    rig.cli(&["merge", "failing", "--force"]);
+    assert!(rig.work.join("bad").exists());
 }

@@ -17,6 +17,10 @@ pub struct Undone {
     pub restored: Vec<PathBuf>,
     /// Those of them that changed while a command ran, and so may hold someone else's work.
     pub uncertain: Vec<PathBuf>,
+    /// The files that stay as the turns left them, since no copy of them was kept.
+    pub not_restored: Vec<PathBuf>,
+    /// Whether git's history, branches or stash are put back too.
+    pub restores_history: bool,
     /// The folder that keeps the files as they were before the undo, each under its whole path.
     pub copies: Option<PathBuf>,
 }
@@ -36,6 +40,16 @@ impl Thread {
     /// What [`undo_turns`](Self::undo_turns) would do. It changes nothing.
     pub async fn preview_undo(&self, turns: &[TurnId]) -> Result<Undone> {
         self.undo_at(self.diffs_of(turns).await?, None, true).await
+    }
+
+    /// Takes the latest undo of a turn back. It fails if one of its files has changed since.
+    pub async fn redo(&self, dry_run: bool) -> Result<Undone> {
+        match self.changes_of(self.id).await?.undos.pop() {
+            Some((plan, _)) => self.undo_at(vec![plan], None, dry_run).await,
+            None => {
+                invalid("no turn of it has been undone; a merge that was undone can be made again")
+            }
+        }
     }
 
     /// `diffs` are positions in the log, and `folder` is where they were made, if not in the workspace.
@@ -69,7 +83,13 @@ impl Thread {
                 Some(workspace.copies_folder(receipt.call)).filter(|it| it.exists()),
             )
         };
-        Ok(Undone { uncertain: workspace.uncertain_among(&restored, &diffs)?, restored, copies })
+        Ok(Undone {
+            uncertain: workspace.uncertain_among(&restored, &diffs)?,
+            not_restored: workspace.lost_in(&diffs)?,
+            restores_history: !workspace.lost_history_in(&diffs).is_empty(),
+            restored,
+            copies,
+        })
     }
 
     /// Makes a call for the user. One that does not succeed is an error, in its own words.

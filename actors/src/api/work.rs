@@ -40,6 +40,8 @@ pub(super) struct Changes {
     merged_agents: Vec<String>,
     /// The latest merge of it into the user's files, unless that has been undone.
     pub merge: Option<UsersMerge>,
+    /// The undos of turns that stand: the position of each one's plan, and those of its diffs.
+    pub undos: Vec<(u64, Vec<u64>)>,
     /// The call that was opened last, and the position of its plan.
     latest: Option<(ExecutorAction, u64)>,
 }
@@ -75,6 +77,12 @@ impl Changes {
         }
     }
 
+    fn set_undone(&mut self, positions: &[u64], is_undone: bool) {
+        for position in positions {
+            self.diffs.entry(*position).and_modify(|turn| turn.is_undone = is_undone);
+        }
+    }
+
     fn take_receipt(&mut self, receipt: &Receipt) {
         if !["merge", "merge_agent", "undo"].contains(&receipt.tool.as_str()) {
             return;
@@ -88,10 +96,16 @@ impl Changes {
             Some((ExecutorAction::Merge(Merge { commit, .. }), plan)) => {
                 self.merge = Some(UsersMerge { plan, commit: commit.map(|commit| commit.id) });
             }
-            Some((ExecutorAction::Undo(undo), _)) => {
+            Some((ExecutorAction::Undo(undo), _)) if undo.folder.is_some() => {
                 self.merge.take_if(|merge| undo.diffs.contains(&merge.plan));
-                for position in undo.diffs {
-                    self.diffs.entry(position).and_modify(|turn| turn.is_undone = true);
+            }
+            Some((ExecutorAction::Undo(undo), plan)) => {
+                match self.undos.pop_if(|(earlier, _)| undo.diffs.contains(earlier)) {
+                    Some((_, redone)) => self.set_undone(&redone, false),
+                    None => {
+                        self.set_undone(&undo.diffs, true);
+                        self.undos.push((plan, undo.diffs));
+                    }
                 }
             }
             _ => {}

@@ -48,12 +48,15 @@ pub(super) async fn make_scratch(running: &RunningOperation, wanted: &MakeScratc
         match wanted.round {
             Round::Merged => {
                 let began_at = wanted.work.as_ref().map(|work| work.began_at);
-                return Ok(match workspace.make_merged_scratch(work, began_at).await? {
-                    (digest, conflicts) if conflicts.is_empty() => {
-                        Product::UsersFiles { digest, notes: Vec::new() }
-                    }
-                    (_, files) => Product::MergeEnd(MergeEnd::Conflict { files }),
-                });
+                let runs_checks = !wanted.terms.checks.is_empty();
+                return Ok(
+                    match workspace.make_merged_scratch(work, began_at, runs_checks).await? {
+                        (digest, conflicts) if conflicts.is_empty() => {
+                            Product::UsersFiles { digest, notes: Vec::new() }
+                        }
+                        (_, files) => Product::MergeEnd(MergeEnd::Conflict { files }),
+                    },
+                );
             }
             Round::Original => {
                 let restored =

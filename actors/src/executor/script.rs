@@ -50,10 +50,20 @@ fn name_source(command: &mut Command, confinement: &Confinement, source: &std::p
     command.env.insert("SELVEDGE_SOURCE".into(), readable.to_string_lossy().into());
 }
 
+/// The user's `setup` may make a protected path that the checkout lacks.
+fn for_setup(confinement: &Confinement) -> Confinement {
+    let exists =
+        |path: &std::path::PathBuf| confinement.real(&confinement.settings.cwd.join(path)).exists();
+    confinement.with(|settings| settings.protected.retain(exists))
+}
+
 fn describe_check(running: &RunningOperation, intent: &Intent, check: &RunCheck) -> Command {
     let mut confinement = running.confinement();
     if check.is_hidden {
         confinement = confinement.with(|settings| settings.hidden.clear());
+    }
+    if confinement.settings.project.setup.as_ref() == Some(&check.command) {
+        confinement = for_setup(&confinement);
     }
     let mut command = describe(&confinement, running, intent, &check.command);
     if check.round == Round::Merged {
@@ -100,7 +110,7 @@ pub(super) async fn set_up(
     setup: &SetUp,
 ) -> Result<OperationOutput> {
     let with_source = || {
-        let confinement = running.confinement();
+        let confinement = for_setup(&running.confinement());
         let mut command = describe(&confinement, running, intent, &setup.command);
         name_source(&mut command, &confinement, &setup.source);
         // With no view the project is hidden, and this alone may read it.

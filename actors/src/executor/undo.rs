@@ -36,6 +36,11 @@ pub(super) async fn run(
         let words = format!("Nothing was changed. No copy of the files could be kept: {error}.");
         return Ok(CallResult::saying(Outcome::Failed, words));
     }
+    if let Err(error) = workspace.restore_history(workspace.lost_history_in(&undo.diffs)).await {
+        let words =
+            format!("No file was changed, since git's history could not be put back: {error}.");
+        return Ok(CallResult::saying(Outcome::Failed, words));
+    }
     let empty_folders = if undo.folder.is_some() { EmptyFolders::Go } else { EmptyFolders::Stay };
     let heading = "The user has undone earlier changes to these files:";
     Ok(edit::write(running, intent, intent.sandbox, empty_folders, heading).await?.result)

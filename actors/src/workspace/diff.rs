@@ -4,28 +4,39 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     ffi::OsStr,
+    fs::File,
+    io::Read,
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
+use rustix::fs::OFlags;
 use selvedge_core::{
     Result,
     owner::turn::WriteLog,
     types::{Change, Diff, Digest, TurnId, Version, path_bytes, private},
 };
+use selvedge_sandbox::Files;
 
 use super::{
     Workspace,
     authors::{Author, Evidence, Judge},
+    contents::Contents,
+    kinds::is_build_product,
     snapshot::{Listed, Listing, Snapshots},
     unified::{MAX_DIFF_BYTES, hunks, in_words, section},
 };
-use crate::sync::blocking;
 
-const MAX_UNDO_BYTES: usize = 64 << 20;
+const HISTORY_LOST: &str =
+    "git's history, a branch or the stash was removed; an undo puts them back";
+
+/// Further originals go beside the log at once, so that they are never all in memory.
+const MAX_HELD_BYTES: usize = 16 << 20;
 
 pub(crate) struct Changed {
     pub diff: Diff,
     /// The files that changed while a command ran, which need not have been the command's doing.
+    /// One that the diff has no change for cannot be put back.
     pub uncertain: Vec<PathBuf>,
     /// What the changed files held before.
     pub originals: Vec<Vec<u8>>,
@@ -37,6 +48,7 @@ enum Skip {
     Uncovered,
     Unread,
     Unshown,
+    Ignored,
     SomeoneElses,
     Shared,
 }
@@ -49,6 +61,7 @@ impl Skip {
             }
             Self::Unread => "changed, but are unreadable or too large to compare or undo",
             Self::Unshown => "changed, but do not fit in the diff",
+            Self::Ignored => "changed, and not shown since git ignores them; an undo covers them",
             Self::SomeoneElses => "last changed by someone else while the turn ran",
             Self::Shared => {
                 "changed by someone else too; only the turn's last run of changes counts"
@@ -61,7 +74,8 @@ impl Workspace {
     pub async fn diff(&self, turn: TurnId, writes: WriteLog) -> Result<Changed> {
         let workspace = self.clone();
         if writes.first_command().is_none() {
-            return blocking(move || Ok(Comparison::new(&workspace, &writes).finish())).await;
+            let compare = move |files: &Files| Comparison::new(&workspace, &writes).finish(files);
+            return super::unconfined(move |files| Ok(compare(files))).await.map_err(Into::into);
         }
         self.with_snapshots(move |snapshots, files| {
             let listings = Listing::load(&snapshots.baseline(turn)).and_then(|before| {
@@ -71,11 +85,17 @@ impl Workspace {
             let mut comparison = Comparison::new(&workspace, &writes);
             match &listings {
                 Ok((before, after)) => comparison.take_listings(snapshots, before, after),
-                Err(error) => comparison.remarks.push(format!(
-                    "what commands changed, since the snapshot is unusable: {error}"
-                )),
+                Err(error) => {
+                    let remark =
+                        format!("what commands changed, since the snapshot is unusable: {error}");
+                    comparison.remarks.push(remark);
+                    comparison.lost.push(workspace.root().into());
+                }
             }
-            comparison.finish()
+            if workspace.history().is_some_and(|history| history.end_turn(turn)) {
+                comparison.remarks.push(HISTORY_LOST.into());
+            }
+            comparison.finish(files)
         })
         .await
     }
@@ -89,6 +109,9 @@ struct Comparison<'a> {
     packed: HashMap<Digest, (&'a Snapshots, &'a Listed)>,
     skipped: BTreeMap<Skip, Vec<String>>,
     remarks: Vec<String>,
+    ignored: HashSet<PathBuf>,
+    /// What has changed and cannot be put back.
+    lost: Vec<PathBuf>,
 }
 
 impl<'a> Comparison<'a> {
@@ -103,8 +126,16 @@ impl<'a> Comparison<'a> {
             writes,
             recent: &workspace.shared.recent_patches,
         };
-        let (packed, skipped, remarks) = Default::default();
-        Self { workspace, judge, files, packed, skipped, remarks }
+        Self {
+            workspace,
+            judge,
+            files,
+            packed: HashMap::new(),
+            skipped: BTreeMap::new(),
+            remarks: Vec::new(),
+            ignored: HashSet::new(),
+            lost: Vec::new(),
+        }
     }
 
     fn name(&self, path: &Path) -> String {
@@ -112,6 +143,9 @@ impl<'a> Comparison<'a> {
     }
 
     fn skip(&mut self, why: Skip, path: &Path) {
+        if matches!(why, Skip::Uncovered | Skip::Unread) {
+            self.lost.push(path_bytes::displayable(path));
+        }
         let name = self.name(path);
         self.skipped.entry(why).or_default().push(name);
     }
@@ -128,12 +162,15 @@ impl<'a> Comparison<'a> {
             self.files.keys().filter_map(|path| path.strip_prefix(&snapshots.seen_at).ok());
         let patched: HashSet<_> = patched.map(|path| path.as_os_str().to_owned()).collect();
         pairs.retain(|name, pair| {
-            pair.differs(snapshots) && !pair.is_ignored()
+            pair.differs(snapshots) && !pair.is_built(snapshots)
                 || pair.new.is_some() && patched.contains(*name)
         });
         let was_unseen = was_unseen(before, &pairs);
         for (name, pair) in pairs {
             let path = snapshots.seen_at.join(name);
+            if pair.is_ignored() && !patched.contains(name) {
+                self.ignored.insert(path.clone());
+            }
             if pair.old.is_none() && pair.new.is_some_and(&was_unseen) {
                 self.skip(Skip::Uncovered, &path);
             } else {
@@ -175,9 +212,15 @@ impl<'a> Comparison<'a> {
         packed.or_else(|| Some(self.workspace.content(version).ok()??.bytes))
     }
 
-    fn finish(mut self) -> Changed {
-        let (mut unified, mut changes) = (String::new(), Vec::<Change>::new());
-        let (mut uncertain, mut originals, mut kept_bytes) = (Vec::new(), Vec::new(), 0);
+    fn finish(mut self, files: &Files) -> Changed {
+        let mut unified = String::new();
+        let mut changes = Vec::<Change>::new();
+        let mut uncertain = Vec::new();
+        let mut originals = Vec::new();
+        let mut held_bytes = 0;
+        let beside_log =
+            Contents::of_plans(&self.workspace.confinement.home, self.workspace.thread);
+        let mut set_aside = beside_log.add();
         for (path, evidence) in std::mem::take(&mut self.files) {
             let finding = self.judge.own_part(&path, &evidence);
             if finding.has_other_author {
@@ -185,15 +228,12 @@ impl<'a> Comparison<'a> {
                 self.skip(why, &path);
             }
             let Some(change) = finding.change else { continue };
-            // What a patch replaced is in the log already.
-            let has_room = kept_bytes < MAX_UNDO_BYTES || !finding.is_uncertain;
-            let contents =
-                has_room.then(|| self.bytes(change.before).zip(self.bytes(change.after)));
-            let Some((old, new)) = contents.flatten() else {
+            let Some((old, new)) = self.bytes(change.before).zip(self.bytes(change.after)) else {
                 self.skip(Skip::Unread, &path);
                 continue;
             };
-            let text = (unified.len() < MAX_DIFF_BYTES).then(|| {
+            let is_ignored = self.ignored.contains(&path);
+            let text = (unified.len() < MAX_DIFF_BYTES && !is_ignored).then(|| {
                 section(
                     path.strip_prefix(self.workspace.root()).unwrap_or(&path),
                     change.before,
@@ -203,15 +243,30 @@ impl<'a> Comparison<'a> {
             });
             match text.filter(|text| unified.len() + text.len() <= MAX_DIFF_BYTES) {
                 Some(text) if path.starts_with(self.workspace.root()) => unified += &text,
+                _ if is_ignored => self.skip(Skip::Ignored, &path),
                 _ => self.skip(Skip::Unshown, &path),
             }
+            // What a patch replaced is in the log already.
+            if finding.is_uncertain && change.before.is_some() {
+                // An ignored file often holds keys, and those must not reach the log.
+                if !is_ignored && held_bytes + old.len() <= MAX_HELD_BYTES {
+                    held_bytes += old.len();
+                    originals.push(old);
+                } else if set_aside.put(&old).is_err() {
+                    self.skip(Skip::Unread, &path);
+                    continue;
+                }
+            }
             if finding.is_uncertain {
-                kept_bytes += old.len();
-                originals.extend(change.before.map(|_| old));
                 uncertain.push(path_bytes::displayable(&path));
             }
             changes.push(change);
         }
+        if let Err(error) = set_aside.sync(files) {
+            self.remarks
+                .push(format!("large and ignored files, since no copy could be kept: {error}"));
+        }
+        uncertain.append(&mut self.lost);
         let skipped = self.skipped.into_iter().map(|(why, names)| in_words(names, why.reason()));
         let diff = private::diff(unified, skipped.chain(self.remarks).collect(), changes);
         Changed { diff, uncertain, originals }
@@ -235,6 +290,20 @@ impl Pair<'_> {
                 !snapshots.real(&old.path).symlink_metadata().is_ok_and(|found| !found.is_dir())
             }
         }
+    }
+
+    /// A build makes these again, and an undo must not fail because one has run since.
+    fn is_built(&self, snapshots: &Snapshots) -> bool {
+        let is_product = |file: &Listed| {
+            let mut start = [0; 4];
+            // A link may lead to a pipe, which would never open.
+            let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+            let opened =
+                File::options().read(true).custom_flags(flags).open(snapshots.real(&file.path));
+            drop(opened.and_then(|mut opened| opened.read(&mut start)));
+            is_build_product(&file.path, &start)
+        };
+        self.is_ignored() && self.new.is_some_and(is_product)
     }
 
     fn is_ignored(&self) -> bool {

@@ -8,6 +8,7 @@ mod contents;
 mod diff;
 mod edit;
 mod git;
+mod history;
 mod kinds;
 mod net_diff;
 pub mod patch;

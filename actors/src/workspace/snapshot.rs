@@ -179,9 +179,13 @@ impl Workspace {
     }
 
     pub async fn take_baseline(&self, turn: TurnId) {
+        let history = self.history();
         let take = move |snapshots: &Snapshots, files: &Files| {
             if snapshots.baseline(turn).exists() {
                 return Ok(());
+            }
+            if let Some(Err(error)) = history.map(|history| history.begin_turn(turn)) {
+                tracing::warn!(%error, "no copy of git's history could be kept");
             }
             snapshots.list(files, &Tracked::default())?;
             fs::hard_link(snapshots.folder.join(LATEST), snapshots.baseline(turn))

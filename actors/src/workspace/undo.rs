@@ -9,7 +9,7 @@ use std::{
 use selvedge_core::{
     Error, Result, invalid,
     owner::{Fact, TurnFact},
-    types::{CallId, Change, SandboxMode, private},
+    types::{CallId, Change, Millis, SandboxMode, TurnId, path_bytes, private},
 };
 use selvedge_sandbox::{Files, failpoint};
 
@@ -26,6 +26,8 @@ struct NetChanges {
     changes: BTreeMap<PathBuf, Change>,
     uncertain: HashSet<PathBuf>,
     conflicts: BTreeSet<PathBuf>,
+    /// What a turn changed, and no copy was kept of.
+    lost: BTreeSet<PathBuf>,
 }
 
 impl NetChanges {
@@ -58,6 +60,11 @@ impl Workspace {
             match self.store.fact(self.thread, *seq)? {
                 Fact::Turn(TurnFact::Diffed { diff, uncertain }) => {
                     private::changes(&diff).iter().for_each(|change| net.add(change));
+                    let changes = private::changes(&diff).iter();
+                    let known: HashSet<_> =
+                        changes.map(|change| path_bytes::displayable(&change.path)).collect();
+                    net.lost
+                        .extend(uncertain.iter().filter(|path| !known.contains(*path)).cloned());
                     net.uncertain.extend(uncertain);
                 }
                 Fact::Call(_, CallFact::Inspected { changes }) => {
@@ -99,6 +106,21 @@ impl Workspace {
     pub fn uncertain_among(&self, files: &[PathBuf], diffs: &[u64]) -> Result<Vec<PathBuf>> {
         let uncertain = self.net_changes(diffs)?.uncertain;
         Ok(files.iter().filter(|path| uncertain.contains(*path)).cloned().collect())
+    }
+
+    /// The files that an undo of `diffs` cannot put back.
+    pub fn lost_in(&self, diffs: &[u64]) -> Result<Vec<PathBuf>> {
+        Ok(self.net_changes(diffs)?.lost.into_iter().collect())
+    }
+
+    /// Those turns of `diffs` whose undo has history to put back.
+    pub fn lost_history_in(&self, diffs: &[u64]) -> Vec<(TurnId, Millis)> {
+        let record_at = |seq: &u64| self.store.records(self.thread, seq - 1).next()?.ok();
+        let turns = diffs
+            .iter()
+            .filter_map(record_at)
+            .filter_map(|(_, record)| Some((record.turn?, record.at)));
+        self.turns_with_lost_history(turns.collect())
     }
 
     /// Where the undo with this id keeps what it replaces, each file under its whole path.

@@ -2,8 +2,8 @@
 
 use selvedge_core::{
     owner::{
-        CallFact, Fact, Input, ThreadFact, TurnFact,
-        goal::GoalFact,
+        CallFact, Fact, Input, ThreadFact,
+        job::{JobFact, Step},
         schedule::{Order, ScheduleFact},
     },
     types::*,
@@ -17,6 +17,7 @@ impl World {
     fn goal(&mut self) -> Goal {
         let checks = ["lint", "test"].into_iter().take(self.rng.usize(..3));
         let mut goal = checks.fold(Goal::new("get there"), Goal::until);
+        goal.verify.extend(self.one_in(4).then(|| "unseen".into()));
         goal.token_budget = self.one_in(4).then_some(2000);
         goal
     }
@@ -60,6 +61,7 @@ impl World {
                 content: vec![Content::Text("again".into())],
                 options: self.options(),
                 worktree: thread.is_none() && self.one_in(3),
+                from: None,
                 thread,
             };
             let added = ScheduleFact::Added { routine: routine.into(), next_at: Some(first) };
@@ -77,32 +79,14 @@ pub fn hold_at_rest(world: &World, thread: &Thread) {
     );
 }
 
-/// A round runs each check at most once, and only a passing one completes a goal.
+/// No check runs unless it is due, and so none runs twice.
 fn checks_run_once(thread: &Thread) {
-    let (mut is_due, mut in_round, mut last_passed) = (false, Vec::new(), false);
+    let mut is_due = false;
     for record in thread.records() {
         match record.fact {
-            Fact::Turn(TurnFact::Started { .. }) => in_round.clear(),
-            Fact::Goal(GoalFact::CheckDue { index }) => {
-                assert!(!in_round.contains(&index), "a check was due twice in a round");
-                in_round.push(index);
-                is_due = true;
-            }
+            Fact::Job(JobFact::Due { step }) => is_due = matches!(*step, Step::Check(..)),
             Fact::Call(_, CallFact::Opened { origin: CallOrigin::Check, .. }) => {
                 assert!(std::mem::take(&mut is_due), "a check ran that was not due")
-            }
-            Fact::ItemEnded(item) => {
-                if let Some(receipt) = item.receipt.filter(|it| it.origin == CallOrigin::Check) {
-                    last_passed = receipt.effect.outcome == Outcome::Succeeded;
-                }
-            }
-            Fact::Goal(GoalFact::Updated { goal })
-                if goal.status == GoalStatus::Complete && !goal.checks.is_empty() =>
-            {
-                assert!(
-                    last_passed && in_round.len() == goal.checks.len(),
-                    "a goal is complete without its checks"
-                );
             }
             _ => {}
         }

@@ -2,6 +2,7 @@
 //!
 //! `SEEDS=7..8 cargo test --test simulation` replays one seed, and prints its records if it fails.
 
+mod checkouts;
 mod client;
 mod jobs;
 mod outside;
@@ -21,8 +22,8 @@ use selvedge_core::owner::Fact;
 use world::World;
 
 const STEPS: usize = 150;
-/// The variants of `Fact`, with those of each machine's facts.
-const KINDS_OF_FACT: usize = 79;
+/// The variants of `Fact`, with those of each machine's facts, but for `CheckDue`, which only old logs have.
+const KINDS_OF_FACT: usize = 91;
 
 fn live(seed: u64) -> World {
     let mut world = World::new(seed);
@@ -32,6 +33,7 @@ fn live(seed: u64) -> World {
         world.threads.values_mut().for_each(world::Thread::reconnect);
         promises::hold_at_rest(&world);
         world.threads.values().for_each(|thread| jobs::hold_at_rest(&world, thread));
+        world.threads.values().for_each(checkouts::hold_at_rest);
     };
     if catch_unwind(AssertUnwindSafe(life)).is_err() {
         for (id, thread) in &world.threads {
@@ -53,6 +55,7 @@ fn kind_of(fact: &Fact) -> String {
         Fact::Agents(fact) => format!("Agents{fact:?}"),
         Fact::Hooks(fact) => format!("Hooks{fact:?}"),
         Fact::Goal(fact) => format!("Goal{fact:?}"),
+        Fact::Job(fact) => format!("Job{fact:?}"),
         Fact::Schedule(fact) => format!("Schedule{fact:?}"),
         Fact::Workflow(fact) => format!("Workflow{fact:?}"),
         Fact::Remote(fact) => format!("Remote{fact:?}"),

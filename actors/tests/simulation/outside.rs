@@ -14,11 +14,13 @@ use selvedge_sandbox::Enforced;
 use serde_json::json;
 
 use crate::{
+    checkouts::is_for_job,
     promises,
     world::{Running, World},
 };
 
-const TOOLS: [&str; 11] = [
+const TOOLS: [&str; 12] = [
+    "merge_agent",
     "sleep",
     "update_goal",
     "exec_command",
@@ -41,25 +43,12 @@ pub enum Spool {
     Lost,
 }
 
-fn ended(outcome: Outcome) -> Option<OperationResult> {
+pub fn ended(outcome: Outcome) -> Option<OperationResult> {
     let mut result = CallResult::saying(outcome, "so it ended");
     result.effect.enforced = (outcome == Outcome::Succeeded).then_some(Enforced::UNCONFINED);
     // With this, a hook objects.
     result.effect.exit_code = (outcome == Outcome::Failed).then_some(2);
     Some(result.into())
-}
-
-fn leaving(stage: WorktreeStage) -> Option<OperationResult> {
-    let worktree = Worktree {
-        folder: "/trees/one".into(),
-        subfolder: "part".into(),
-        base: "a".into(),
-        tip: "b".into(),
-        diff: "+x".into(),
-        stage,
-    };
-    let outcome = if stage == WorktreeStage::Kept { Outcome::Failed } else { Outcome::Succeeded };
-    Some(CallResult { worktree: Some(worktree), ..CallResult::saying(outcome, "") }.into())
 }
 
 impl World {
@@ -223,7 +212,7 @@ impl World {
             Fact::Agents(AgentFact::Posted { to, message: AgentMessage::Spawn { .. } }) => Some(to),
             _ => None,
         };
-        let (name, arguments) = match self.rng.u32(..19) {
+        let (name, arguments) = match self.rng.u32(..20) {
             0..3 => (
                 "exec_command",
                 json!({ "cmd": "make", "tty": true, "wake_on_exit": self.rng.bool() }),
@@ -249,6 +238,13 @@ impl World {
                 "spawn_agent",
                 json!({ "message": "help", "fork_context": self.rng.bool(), "worktree": self.one_in(3), "on": self.one_in(4).then_some("big") }),
             ),
+            17 => {
+                let children: Vec<_> = self.thread(id).records().filter_map(child).collect();
+                (
+                    "merge_agent",
+                    json!({ "target": self.rng.choice(children), "resolve": self.one_in(3) }),
+                )
+            }
             kind @ (11 | 12) => {
                 let children: Vec<_> = self.thread(id).records().filter_map(child).collect();
                 (
@@ -264,7 +260,7 @@ impl World {
             15 => ("sleep", json!({ "seconds": 2 })),
             16 => (
                 "update_goal",
-                json!({ "status": self.rng.choice(["complete", "blocked"]), "reason": "so" }),
+                json!({ "status": self.rng.choice(["complete", "blocked", "test_is_wrong"]), "reason": "so" }),
             ),
             14 => ("no such tool", json!("{")),
             _ => (self.rng.choice(["pay", "pay", "look"]).unwrap(), json!({})),
@@ -330,6 +326,7 @@ impl World {
                     }
                     Spool::Running => Spool::Ended(Outcome::Succeeded),
                 };
+                self.thread(intent.caller.thread).files.note(action, found, next);
                 self.spools.insert(spool, next);
                 None
             }
@@ -338,13 +335,7 @@ impl World {
             (ExecutorAction::RunTask(run), _) => {
                 Some(self.follow_task(running, intent, run.task.goal.clone()))
             }
-            (ExecutorAction::CheckOut(_), _) if self.one_in(10) => ended(Outcome::Failed),
-            (ExecutorAction::CheckOut(_), _) => leaving(WorktreeStage::CheckedOut),
-            (ExecutorAction::CollectWorktree(_), _) if self.one_in(8) => {
-                leaving(WorktreeStage::Kept)
-            }
-            (ExecutorAction::CollectWorktree(_), _) => leaving(WorktreeStage::Collected),
-            (ExecutorAction::RemoveWorktree(_), _) => leaving(WorktreeStage::Removed),
+            _ if is_for_job(action) => self.perform_for_job(intent.caller.thread, action),
             (ExecutorAction::ExternalTool(tool), _)
                 if tool.recovery == Recovery::Unknown && !running.first_attempt =>
             {

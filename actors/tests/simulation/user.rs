@@ -76,7 +76,7 @@ impl World {
         }
     }
 
-    fn submit(&mut self, id: ThreadId, route: Route) {
+    pub fn submit(&mut self, id: ThreadId, route: Route) {
         let submission =
             private::submission(self.fresh(), None, vec![Content::Text("do it".into())]);
         let mut request = UserRequest::from(submission.clone());
@@ -113,7 +113,7 @@ impl World {
         let (turn, ask) =
             (self.thread(id).state.active_turn(), self.thread(id).state.asks().first().cloned());
         let queued = self.acknowledged.last().map(|sent| sent.1).unwrap_or_default();
-        let input = match (self.rng.u32(..44), turn, ask) {
+        let input = match (self.rng.u32(..50), turn, ask) {
             (0..16, _, Some(ask)) => {
                 let answer = self.reply_to(&ask);
                 return self.answer(&ask, answer);
@@ -159,6 +159,8 @@ impl World {
                     Vec::new(),
                 );
             }
+            (44 | 45, ..) if self.threads.len() < 6 => return self.start_job(),
+            (44..50, ..) => return self.use_job(),
             (31, ..) => Input::Call {
                 id: self.fresh(),
                 action: Box::new(Undo { diffs: Vec::new(), folder: None }.into()),

@@ -1,7 +1,7 @@
 //! Other machines, which tell of a task, ask, are lost and start again.
 
 use selvedge_core::{
-    owner::{CallResult, Intent, OperationResult},
+    owner::{CallResult, Intent, OperationResult, Product},
     types::*,
 };
 use serde_json::json;
@@ -54,7 +54,8 @@ impl World {
             goal
         });
         let controls_taken = delegated.controls.len().saturating_sub(self.one_in(3).into());
-        let task = Some(TaskEnd { end, answer: "done there".into(), goal, controls_taken });
-        CallResult { task, ..CallResult::saying(outcome, "") }.into()
+        let product =
+            Product::Task(TaskEnd { end, answer: "done there".into(), goal, controls_taken });
+        CallResult { product, ..CallResult::saying(outcome, "") }.into()
     }
 }

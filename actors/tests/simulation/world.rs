@@ -18,7 +18,7 @@ use selvedge_core::{
 };
 use selvedge_storage::codec;
 
-use crate::{client::Client, outside::Spool, promises};
+use crate::{checkouts::Files, client::Client, outside::Spool, promises};
 
 const MAX_SETTLING_STEPS: usize = 20_000;
 
@@ -46,6 +46,7 @@ pub struct Thread {
     pub log: Vec<Record>,
     pub mail: VecDeque<AgentMessage>,
     pub client: Client,
+    pub files: Files,
     checkpoint: Option<Vec<u8>>,
     pub state: State,
     pub operations: Vec<Running>,
@@ -206,6 +207,7 @@ impl World {
             return false;
         }
         self.commit(id, &records, is_message);
+        crate::checkouts::hold_for_verdict(self.thread(id), &records);
         if !records.is_empty() && self.one_in(60) {
             self.crash();
             return false;

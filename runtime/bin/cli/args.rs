@@ -156,13 +156,7 @@ pub enum Command {
     /// Show what a turn changed in the workspace
     Diff(super::diff::Diff),
     /// Put back the files that a turn or a merge changed
-    Undo {
-        #[command(flatten)]
-        of: OfTurn,
-        /// Only say what would be put back
-        #[arg(long)]
-        dry_run: bool,
-    },
+    Undo(super::undo::Undo),
     /// Find threads by what was said or run in them
     Search {
         /// All of these must occur in one turn

@@ -146,7 +146,7 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
         Command::Merge(args) => return merge::run(client, args).await,
         Command::Discard(args) => discard::run(&mut client, args).await,
         Command::Schedule(command) => schedule::run(&home, &mut client, command).await,
-        Command::Undo { of, dry_run } => undo::undo(&mut client, of, dry_run).await,
+        Command::Undo(args) => undo::run(&mut client, args).await,
         Command::Search { words, archived } => {
             threads::search(&mut client, &words.join(" "), archived).await
         }

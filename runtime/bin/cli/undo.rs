@@ -1,6 +1,8 @@
 //! `undo`.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
 use selvedge::{
     ThreadId, TurnId,
     client::Client,
@@ -9,9 +11,13 @@ use selvedge::{
 
 use super::{
     args::OfTurn,
-    names, note, say,
+    names, note,
+    prompt::Keyboard,
+    say,
     text::{count, safe, short},
 };
+
+const UNCERTAIN: &str = "These changed while a command ran, so someone else may have written them:";
 
 pub async fn named(client: &mut Client, of: OfTurn) -> Result<params::OfTurn> {
     let thread_id = names::thread(client, &of.named.thread).await?;
@@ -38,37 +44,82 @@ pub fn note_skipped(skipped: &[String]) {
     }
 }
 
-pub async fn undo(client: &mut Client, of: OfTurn, dry_run: bool) -> Result<()> {
-    let params = params::ThreadUndo { turn: named(client, of).await?, dry_run: Some(dry_run) };
-    mention_agents(client, params.turn.thread_id).await?;
-    let undone = client.call(method::ThreadUndo, &params).await?;
-    note_skipped(&undone.skipped);
-    let turn = if undone.turn_id == TurnId::default() {
-        "the merge".into()
-    } else {
-        format!("turn {}", short(undone.turn_id))
-    };
-    if undone.restored_files.is_empty() {
-        note(format_args!("Nothing of {turn} is left to undo; name an earlier turn with --turn."));
-        return Ok(());
+#[derive(clap::Args)]
+pub struct Undo {
+    #[command(flatten)]
+    of: OfTurn,
+    /// Only say what would be put back
+    #[arg(long)]
+    dry_run: bool,
+    /// Take the latest undo back
+    #[arg(long, conflicts_with = "turn")]
+    redo: bool,
+    /// Do not ask about files that someone else may have written
+    #[arg(short, long)]
+    yes: bool,
+}
+
+fn note_files(heading: &str, files: &[PathBuf]) {
+    if !files.is_empty() {
+        note(heading);
     }
+    for path in files {
+        note(format_args!("  {}", safe(&path.to_string_lossy())));
+    }
+}
+
+/// Returns whether the person has been shown the files whose author is uncertain.
+async fn ask_first(client: &mut Client, params: &params::ThreadUndo) -> Result<bool> {
+    let Some(keyboard) = Keyboard::open() else { return Ok(false) };
+    let preview = params::ThreadUndo { dry_run: Some(true), ..params.clone() };
+    let uncertain = client.call(method::ThreadUndo, &preview).await?.uncertain_files;
+    if !uncertain.is_empty() {
+        note_files(UNCERTAIN, &uncertain);
+        note("Put them back too? [y/N]");
+        let answer = keyboard.line().await.unwrap_or_default().trim().to_lowercase();
+        ensure!(answer == "y" || answer == "yes", "nothing was undone");
+    }
+    Ok(true)
+}
+
+pub async fn run(client: &mut Client, undo: Undo) -> Result<()> {
+    let Undo { of, dry_run, redo, yes } = undo;
+    let params = params::ThreadUndo {
+        turn: named(client, of).await?,
+        dry_run: Some(dry_run),
+        redo: Some(redo),
+    };
+    mention_agents(client, params.turn.thread_id).await?;
+    let has_asked = !dry_run && !yes && ask_first(client, &params).await?;
+    let undone = client.call(method::ThreadUndo, &params).await?;
+    let what = match undone.turn_id {
+        _ if redo => "the undo".into(),
+        turn if turn == TurnId::default() => "the merge".into(),
+        turn => format!("turn {}", short(turn)),
+    };
     let verb = if dry_run { "Would put back" } else { "Put back" };
-    note(format_args!("{verb} {} of {turn}.", count(undone.restored_files.len(), "file")));
+    if undone.restores_history {
+        note(format_args!("{verb} git's history, branches and stash."));
+    }
+    if !undone.restored_files.is_empty() {
+        note(format_args!("{verb} {} of {what}.", count(undone.restored_files.len(), "file")));
+    } else if !undone.restores_history && undone.not_restored_files.is_empty() {
+        note(format_args!("Nothing of {what} is left to undo; name an earlier turn with --turn."));
+    }
     for path in &undone.restored_files {
         say(safe(&path.to_string_lossy()))?;
     }
-    if !undone.uncertain_files.is_empty() {
-        note("These changed while a command ran, so someone else may have written them:");
-        for path in &undone.uncertain_files {
-            note(format_args!("  {}", safe(&path.to_string_lossy())));
-        }
+    if !has_asked {
+        note_files(UNCERTAIN, &undone.uncertain_files);
     }
-    match undone.copies {
-        Some(folder) => {
-            note(format_args!("The files as they were before the undo are in {}", folder.display()))
-        }
-        None if dry_run => note("A copy of each file that is replaced would be kept."),
-        None => {}
+    if let Some(folder) = undone.copies {
+        note(format_args!("The files as they were before the undo are in {}", folder.display()));
     }
+    note_skipped(&undone.skipped);
+    note_files(
+        "These stay as they are, since no copy of them was kept:",
+        &undone.not_restored_files,
+    );
+    ensure!(undone.not_restored_files.is_empty(), "not all of {what} can be undone");
     Ok(())
 }

@@ -135,7 +135,8 @@ params! {
     PagedOfThread { thread_id: ThreadId, #[serde(flatten)] page: Page }
     /// With no turn named, the latest that changed files.
     OfTurn { thread_id: ThreadId, turn_id: Option<TurnId> }
-    ThreadUndo { #[serde(flatten)] turn: OfTurn, dry_run: Option<bool> }
+    /// With `redo`, the latest undo is taken back.
+    ThreadUndo { #[serde(flatten)] turn: OfTurn, dry_run: Option<bool>, redo: Option<bool> }
     /// `all` is the whole thread, with its sub-agents.
     DiffRead { #[serde(flatten)] turn: OfTurn, all: Option<bool> }
     GoalSet {

@@ -60,6 +60,10 @@ messages! {
         restored_files: Vec<PathBuf>,
         /// Those that changed while a command ran, and so may hold someone else's work.
         #[serde(default)] uncertain_files: Vec<PathBuf>,
+        /// Those that stay as they are, since no copy was kept.
+        #[serde(default)] not_restored_files: Vec<PathBuf>,
+        /// Whether git's history, branches or stash are put back too.
+        #[serde(default)] restores_history: bool,
         /// The folder that keeps the files as they were before the undo.
         copies: Option<PathBuf>,
         skipped: Vec<String>,

@@ -105,6 +105,22 @@ impl Rig {
         rig
     }
 
+    /// Its workspace is a repository in which these files are committed, unless they are ignored.
+    pub fn with_files(files: &[(&str, &str)]) -> Self {
+        let rig = Self::new();
+        for (name, content) in files {
+            rig.write(name, content);
+        }
+        rig.make_repository();
+        rig
+    }
+
+    /// Starts a job in a checkout, whose agent runs `work`. Returns the exit status of its end.
+    pub fn job(&self, name: &str, flags: &[&str], work: &str) -> i32 {
+        let start = ["run", "-a", "never", "--worktree", "--name", name];
+        self.exit_status(&[&start, flags, &[&script(&[shell(work)])]].concat())
+    }
+
     /// A running daemon, and a new thread in it.
     pub fn with_thread() -> (Self, Thread) {
         let mut rig = Self::new();
@@ -171,6 +187,21 @@ impl Rig {
             text(&output.stderr)
         );
         text(&output.stdout)
+    }
+
+    pub fn exit_status(&self, arguments: &[&str]) -> i32 {
+        self.try_cli(arguments).status.code().unwrap()
+    }
+
+    pub fn report(&self, thread: &str) -> Value {
+        serde_json::from_str(&self.cli(&["report", thread, "--json"])).unwrap()
+    }
+
+    /// Whenever the latest message to the model has these words, it takes this step.
+    pub fn answer_with(&self, words: &'static str, step: Value) {
+        self.model.overrule(move |request| {
+            providers::history(request).last()?.to_string().contains(words).then(|| step.clone())
+        });
     }
 
     /// The stderr of a command that fails.

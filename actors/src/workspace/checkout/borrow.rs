@@ -24,7 +24,7 @@ const MAX_COPIED_BYTES: u64 = 4 << 20;
 
 pub(super) struct Folder {
     /// From the top of the checkout.
-    path: PathBuf,
+    pub path: PathBuf,
     kind: FolderKind,
     /// Where its files are, topmost first.
     layers: Vec<PathBuf>,

@@ -42,6 +42,8 @@ pub(crate) struct Source {
     /// A checkout of the same source, whose dependency folders it has in place of the source's, where
     /// those have changed since this time.
     pub dependencies_of: Option<(Checkout, Millis)>,
+    /// The script that will run in it first.
+    pub setup: Option<String>,
 }
 
 /// The files of a folder, as a checkout would get them.
@@ -193,6 +195,9 @@ impl Workspace {
             if let Some((earlier, since)) = &source.dependencies_of {
                 borrow::prefer_dependencies_of(earlier, *since, &mut folders)?;
             }
+            if let Some(setup) = &source.setup {
+                folders.retain(|folder| !is_made_by(setup, &folder.path));
+            }
             checkout.overlays = borrow::place(folders, &checkout, has_overlays)?;
             failpoint("checkout.after_copy");
             let needs_head = repositories.needs_head;
@@ -237,6 +242,13 @@ impl Workspace {
         })
         .await
     }
+}
+
+/// Whether `script` names `folder` itself, as `mkdir`, `cp -r`, `ln -s` and `venv` do. Those expect
+/// it to be missing. A script that only uses what is inside does not count.
+fn is_made_by(script: &str, folder: &Path) -> bool {
+    let words = script.split(|letter: char| letter.is_whitespace() || ";&|()\"'".contains(letter));
+    words.map(Path::new).any(|word| word.ends_with(folder))
 }
 
 pub(super) fn scratch_folder(home: &Home, thread: ThreadId) -> PathBuf {

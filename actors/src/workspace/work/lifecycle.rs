@@ -67,7 +67,8 @@ impl Workspace {
             remove_checkouts(&checkouts).map_err(|error| error.to_string())?;
         }
         let dependencies_of = earlier.zip(wanted.work.as_ref().map(|work| work.began_at));
-        let source = Source { from: wanted.from.clone(), is_for_worker, dependencies_of };
+        let setup = self.confinement.settings.project.setup.clone();
+        let source = Source { from: wanted.from.clone(), is_for_worker, dependencies_of, setup };
         let made = self.make(wanted, &folder, &source).await;
         if made.is_err() {
             drop(remove_tree(&folder));
@@ -198,9 +199,13 @@ impl Workspace {
         &self,
         work: JobWork,
         began_at: Option<u64>,
+        runs_checks: bool,
     ) -> Result<(Digest, Vec<String>), String> {
-        let source =
-            Source { dependencies_of: self.own_checkout().zip(began_at), ..Source::default() };
+        let source = Source {
+            dependencies_of: self.own_checkout().zip(began_at),
+            setup: self.confinement.settings.project.setup.clone().filter(|_| runs_checks),
+            ..Source::default()
+        };
         let (scratch, checkout, digest) = self.copy_to_scratch(&source).await?;
         let conflicts = scratch.merge_at_once(work, Markers::No).await?;
         self.adopt(&checkout, CheckoutId::Scratch(self.thread)).await?;

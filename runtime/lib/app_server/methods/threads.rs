@@ -206,23 +206,26 @@ pub async fn undo(client: &Connection, params: ThreadUndo) -> Outcome<Undone> {
     let thread = client.thread(params.turn.thread_id)?;
     let dry_run = params.dry_run == Some(true);
     // All that a job with a checkout has left in the user's files is its merge.
-    let (turn_id, undone, skipped) =
-        if thread.info()?.worktree_of.is_some() && params.turn.turn_id.is_none() {
-            (Default::default(), thread.undo_merge(dry_run).await?, Vec::new())
+    let (turn_id, undone, skipped) = if params.redo == Some(true) {
+        (Default::default(), thread.redo(dry_run).await?, Vec::new())
+    } else if thread.info()?.worktree_of.is_some() && params.turn.turn_id.is_none() {
+        (Default::default(), thread.undo_merge(dry_run).await?, Vec::new())
+    } else {
+        let (turn_id, diff) = history::diff_of(&thread, params.turn.turn_id)?
+            .ok_or_else(|| RpcError::refused("no turn of this thread has changed a file"))?;
+        let undone = if dry_run {
+            thread.preview_undo(&[turn_id]).await?
         } else {
-            let (turn_id, diff) = history::diff_of(&thread, params.turn.turn_id)?
-                .ok_or_else(|| RpcError::refused("no turn of this thread has changed a file"))?;
-            let undone = if dry_run {
-                thread.preview_undo(&[turn_id]).await?
-            } else {
-                thread.undo_turns(&[turn_id]).await?
-            };
-            (turn_id, undone, diff.skipped)
+            thread.undo_turns(&[turn_id]).await?
         };
+        (turn_id, undone, diff.skipped)
+    };
     Ok(Undone {
         turn_id,
         restored_files: undone.restored,
         uncertain_files: undone.uncertain,
+        not_restored_files: undone.not_restored,
+        restores_history: undone.restores_history,
         copies: undone.copies,
         skipped,
     })

@@ -1,0 +1,158 @@
+//! From finished jobs to commits.
+
+use crate::rig::*;
+
+const SUITE: [&str; 2] = ["--until", "for t in tests/*; do sh $t || exit; done"];
+
+fn project() -> Rig {
+    Rig::with_files(&[
+        ("list", "start\n"),
+        ("lib.sh", "old() { true; }\n"),
+        ("tests/first", "true\n"),
+    ])
+}
+
+fn standing(rig: &Rig, job: &str) -> Value {
+    rig.report(job)["standing"].take()
+}
+
+/// Two of them conflict, and two break each other.
+fn five_jobs(rig: &Rig) {
+    let jobs = [
+        ("one", "echo one >> list"),
+        ("two", "echo two >> list"),
+        ("rename", "echo 'new() { true; }' > lib.sh"),
+        ("use", "echo '. ./lib.sh; old' > tests/uses"),
+        ("plain", "touch plain"),
+    ];
+    for (name, work) in jobs {
+        assert_eq!(rig.job(name, &SUITE, work), 0);
+    }
+    let resolve = "sed -i '/^[<=>|]/d' list; test ! -e tests/uses || sed -i s/old/new/ tests/uses";
+    rig.answer_with("could not be merged", shell(resolve));
+}
+
+#[test]
+fn five_jobs_become_five_commits_under_random_kills() {
+    let mut rig = project();
+    let mut random = fastrand::Rng::with_seed(3);
+    rig.start();
+    five_jobs(&rig);
+    rig.sh("echo draft > notes; echo staged > other; git add other");
+    rig.cli(&["wait", "--all"]);
+    let jobs = each(&list(&rig.connect().call("job/list", json!({}))["data"]), "id");
+    let request =
+        json!({ "threadIds": jobs, "idempotencyKey": "k", "target": "commit", "resolve": true });
+    // The pause picks the moment of the kill; nothing waits on it.
+    for _ in 0..25 {
+        rig.connect().call("merge/start", request.clone());
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(..400)));
+        rig.kill();
+        rig.start();
+    }
+    eventually("all have landed", || {
+        (rig.cli(&["ls"]).matches(" merged ").count() == 5).then_some(())
+    });
+
+    assert_eq!(rig.sh("git rev-list --count HEAD"), "6\n");
+    assert_eq!(rig.sh("git status --short"), "A  other\n?? notes\n");
+    assert_eq!(
+        rig.sh("git fsck --no-dangling; git for-each-ref refs/selvedge; cat list"),
+        "start\none\ntwo\n"
+    );
+    rig.sh(&format!("git clone -q . ../clone; cd ../clone; for c in $(git rev-list HEAD); do git checkout -q $c; {}; done", SUITE[1]));
+}
+
+#[test]
+fn a_job_that_cannot_land_is_passed_over_and_named() {
+    let rig = project();
+    five_jobs(&rig);
+    let said = rig.refusal(&["merge", "--all"]);
+    has(&said, "these have conflicts: list");
+    has(&said, "old: not found");
+    has(&said, "--resolve");
+    let standings = ["one", "two", "rename", "use", "plain"].map(|job| standing(&rig, job));
+    assert_eq!(standings, ["merged", "inConflict", "merged", "inConflict", "merged"]);
+
+    rig.cli(&["merge", "--all", "--resolve"]);
+    assert_eq!(
+        rig.cli(&["diff", "--stat", "use"]),
+        "tests/uses  +1 -0\n1 changed, +1 -0, merged\n"
+    );
+}
+
+#[test]
+fn a_person_can_resolve_by_hand() {
+    let rig = project();
+    rig.job("job", &[], "echo theirs >> list");
+    rig.sh("echo mine >> list");
+    assert_eq!(standing(&rig, "job"), "inConflict");
+    rig.cli(&["merge", "job", "--by-hand"]);
+    assert_eq!(rig.sh("cut -c1-4 list"), "star\n<<<<\nmine\n====\nthei\n>>>>\n");
+}
+
+#[test]
+fn the_users_hooks_apply_and_one_that_refuses_changes_nothing() {
+    let rig = project();
+    let hook = |name: &str, body: &str| {
+        rig.sh(&format!(
+            "printf '#!/bin/sh\\n{body}\\n' > .git/hooks/{name}; chmod +x .git/hooks/{name}"
+        ))
+    };
+    rig.job("job", &[], "touch new");
+    hook("pre-commit", "echo not today; exit 1");
+    has(rig.refusal(&["merge", "job", "--commit", "-m", "Add it"]), "not today");
+    assert_eq!(rig.sh("git status --short; git rev-list --count HEAD"), "1\n");
+
+    hook("pre-commit", "test -e new");
+    hook("commit-msg", "echo Seen >> $1");
+    rig.cli(&["merge", "job", "--commit", "-m", "Add it"]);
+    assert_eq!(
+        rig.sh("git log -1 --format='%ae %s' --name-only"),
+        "test@example.com Add it Seen\n\nnew\n"
+    );
+}
+
+#[test]
+fn a_branch_touches_no_file_and_a_binary_diff_applies() {
+    let rig = project();
+    rig.job("job", &[], r"printf '\0\1' > blob; echo more >> list");
+    rig.write("../patch", rig.try_cli(&["diff", "--binary", "job"]).stdout);
+    rig.cli(&["merge", "job", "--branch", "topic"]);
+    assert_eq!(rig.sh("git status --short"), "");
+    rig.sh("git apply --index ../patch; git diff --quiet topic");
+}
+
+#[test]
+fn a_discarded_job_leaves_nothing_and_can_be_taken_back() {
+    let rig = project();
+    rig.job("job", &[], "echo more >> list");
+    rig.cli(&["discard", "job"]);
+    assert_eq!(standing(&rig, "job"), "discarded");
+    assert_eq!(rig.sh("git for-each-ref refs/selvedge; ls ../home/worktrees"), "");
+    has(rig.refusal(&["merge", "job"]), "discard --undo");
+
+    rig.cli(&["discard", "--undo", "job"]);
+    rig.cli(&["merge", "job"]);
+    assert_eq!(rig.read("list"), "start\nmore\n");
+}
+
+#[test]
+fn a_job_that_goes_on_after_its_merge_is_ready_again() {
+    let rig = project();
+    rig.job("job", &[], "echo first >> list");
+    rig.cli(&["merge", "job"]);
+    rig.sh("sed -i /first/d list");
+    rig.cli(&["run", "--thread", "job", &script(&[shell("touch second")])]);
+    assert_eq!(standing(&rig, "job"), "ready");
+    rig.cli(&["merge", "job"]);
+    assert_eq!(rig.sh("git status --short"), "?? second\n");
+}
+
+#[test]
+fn a_review_takes_a_job() {
+    let rig = project();
+    rig.job("the-job", &[], "echo dubious >> list");
+    rig.cli(&["review", "the-job"]);
+    has(rig.model.last_request(), "+dubious");
+}
