@@ -55,6 +55,9 @@ impl Services {
             );
         }
         for path in &mut settings.protected {
+            if path.is_absolute() {
+                *path = resolve(path);
+            }
             *path = path.strip_prefix(&settings.cwd).unwrap_or(path).into();
         }
         settings.writable_roots = settings

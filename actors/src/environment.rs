@@ -8,7 +8,7 @@ use std::{
 };
 
 use selvedge_core::types::{Digest, Environment, Settings, Withheld, private};
-use selvedge_sandbox::is_secret;
+use selvedge_sandbox::{holds_secret, is_secret};
 
 use crate::{checkout::Checkout, guardrails::Guardrails, sync::lock};
 
@@ -98,8 +98,8 @@ pub(crate) fn without_secrets(settings: &Settings, guardrails: &Guardrails) -> O
         is_named && !value.contains('\0') && !PASSING.contains(&name.as_str())
     };
     let usable = all.clone().into_iter().filter(is_usable);
-    let (mut secrets, plain): (Map, Map) =
-        usable.partition(|(name, _)| is_withheld(name, settings, guardrails));
+    let (mut secrets, plain): (Map, Map) = usable
+        .partition(|(name, value)| is_withheld(name, settings, guardrails) || holds_secret(value));
     if secrets.is_empty() {
         return Some(private::environment(plain, earlier.clone()));
     }
@@ -131,7 +131,9 @@ pub fn variables(settings: &Settings, guardrails: &Guardrails) -> Variables {
     let own = guardrails.environment.as_ref();
     let mut all = own.map_or_else(of_process, |own| private::parts_of(own).0.clone());
     if let Some((plain, withheld)) = settings.environment.as_ref().map(private::parts_of) {
-        all.retain(|name, _| is_withheld(name, settings, guardrails));
+        all.retain(|name, _| {
+            is_withheld(name, settings, guardrails) || withheld.names.contains(name)
+        });
         all.extend(plain.clone().into_iter().chain(kept(withheld)));
     }
     all.extend(settings.path.clone().map(|path| ("PATH".into(), path)));

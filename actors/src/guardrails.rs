@@ -38,6 +38,11 @@ pub struct Guardrails {
     pub rules: Vec<Rule>,
     /// Paths that confined commands cannot read. By default, the usual places of credentials.
     pub hidden: Vec<PathBuf>,
+    /// The user's home folder. Of that, confined commands read only the workspace, toolchains,
+    /// config that holds no secret, and `readable`.
+    pub closed_folder: Option<PathBuf>,
+    /// More paths in that folder that they can read.
+    pub readable: Vec<PathBuf>,
     /// Variables kept from commands, beside those whose names look secret.
     pub secret_env: Vec<String>,
     /// Variables given to commands although their names look secret.
@@ -78,6 +83,8 @@ impl Default for Guardrails {
             hidden: env::home_dir()
                 .map(|home| CREDENTIALS.map(|path| home.join(path)).into())
                 .unwrap_or_default(),
+            closed_folder: env::home_dir(),
+            readable: Vec::new(),
             secret_env: Vec::new(),
             pass_env: Vec::new(),
             environment: None,

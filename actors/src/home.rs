@@ -80,6 +80,15 @@ impl Home {
         self.0.join("scratch")
     }
 
+    /// For what each thread keeps while it lives, and may lose at any time.
+    pub fn temporary(&self) -> PathBuf {
+        self.0.join("temporary")
+    }
+
+    pub fn temporary_of(&self, thread: ThreadId) -> PathBuf {
+        self.temporary().join(thread.to_string())
+    }
+
     pub fn boots(&self) -> PathBuf {
         self.0.join("boots")
     }

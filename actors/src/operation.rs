@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use selvedge_core::{owner::OperationKind, types::SandboxMode};
 use selvedge_core::{
     owner::{CallResult, Operation, OperationResult},
     types::ThreadId,
@@ -37,15 +38,27 @@ pub(crate) struct RunningOperation {
 
 impl RunningOperation {
     pub fn confinement(&self) -> Confinement {
-        self.services.confinement(self.operation.settings.clone(), self.operation.checkout)
+        let operation = &self.operation;
+        let mut confinement =
+            self.services.confinement(operation.settings.clone(), operation.checkout);
+        confinement.own_tmp = Some(self.services.home.temporary_of(self.thread).join("tmp"));
+        match &operation.kind {
+            OperationKind::Inspect(intent) | OperationKind::Perform(intent) => {
+                // A confined command mounts its own, which is quicker.
+                let mounts_its_own =
+                    intent.spool.is_some() && intent.sandbox == SandboxMode::WorkspaceWrite;
+                if mounts_its_own {
+                    confinement
+                } else {
+                    confinement.for_call(&intent.request.arguments)
+                }
+            }
+            _ => confinement,
+        }
     }
 
     pub fn workspace(&self) -> Workspace {
-        self.services.workspace(
-            self.thread,
-            self.operation.settings.clone(),
-            self.operation.checkout,
-        )
+        self.services.workspace_within(self.thread, self.confinement())
     }
 
     /// Whether its checkout has been removed, so that its paths would lead to the user's own files.

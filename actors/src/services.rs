@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use selvedge_core::{
     Result,
     governor::{HostPolicy, Rule},
-    types::{Answer, Ask, CheckoutId, Json, Settings, ThreadId},
+    types::{Answer, Ask, CheckoutId, Json, Project, Settings, ThreadId},
 };
 use selvedge_sandbox::{Sandbox, Spool};
 
@@ -29,6 +29,9 @@ use crate::{
 /// A host's way to answer approvals and questions. `None` leaves one to the clients.
 pub type ApprovalHandler = dyn Fn(Ask) -> BoxFuture<'static, Option<Answer>> + Send + Sync;
 
+/// A host's way to find the project of a folder, as it is trusted now.
+pub type ProjectFinder = dyn Fn(&std::path::Path) -> Option<Project> + Send + Sync;
+
 pub(crate) struct Services {
     pub home: Home,
     pub clock: Clock,
@@ -38,6 +41,7 @@ pub(crate) struct Services {
     pub model: Arc<dyn Model>,
     pub toolboxes: Vec<Arc<dyn Toolbox>>,
     pub policy: Option<Arc<HostPolicy>>,
+    pub project_of: Option<Arc<ProjectFinder>>,
     pub approver: Option<Arc<ApprovalHandler>>,
     pub guardrails: Mutex<Arc<Guardrails>>,
     pub grants: Mutex<Arc<[Rule]>>,
@@ -96,6 +100,8 @@ impl Services {
             sandbox: self.sandbox.clone(),
             settings,
             checkout: None,
+            own_tmp: None,
+            enters_own_tmp: false,
         };
         match checkout.and_then(|id| Checkout::load(&self.home, id)) {
             Some(checkout) => confinement.within(checkout),
@@ -109,9 +115,13 @@ impl Services {
         settings: Json<Settings>,
         checkout: Option<CheckoutId>,
     ) -> Workspace {
+        self.workspace_within(thread, self.confinement(settings, checkout))
+    }
+
+    pub fn workspace_within(&self, thread: ThreadId, confinement: Confinement) -> Workspace {
         Workspace {
             thread,
-            confinement: self.confinement(settings, checkout),
+            confinement,
             store: self.store.clone(),
             shared: self.workspaces.clone(),
         }

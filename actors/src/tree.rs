@@ -26,6 +26,7 @@ struct Tally {
     /// Of each member that has spent anything, the root included.
     costs: HashMap<ThreadId, Usd>,
     cost: Usd,
+    cost_when_attended: Usd,
 }
 
 /// A place for a sub-agent whose spawn is not yet committed. Dropping it gives the place back.
@@ -50,7 +51,13 @@ impl Tree {
         let mut tally = Tally::default();
         let members = store.members(root)?;
         for id in members.iter().map(|(id, _)| *id).chain([root]) {
-            tally.set_cost(id, store.row(id)?.map_or(Usd::ZERO, |row| row.summary.counted_cost()));
+            let Some(row) = store.row(id)? else { continue };
+            tally.set_cost(id, row.summary.counted_cost());
+            tally.cost_when_attended = tally.cost_when_attended.max(row.summary.cost_when_attended);
+        }
+        for (id, (cost, tokens)) in store.deleted_members(root)? {
+            tally.set_cost(id, cost);
+            tally.tokens += tokens;
         }
         for (id, member) in members {
             tally.tokens += member.tokens;
@@ -71,6 +78,13 @@ impl Tree {
         let mut tally = lock(&self.tally);
         tally.set_cost(member, cost);
         tally.cost
+    }
+
+    /// Takes note of what the tree had cost when a person last spoke to one member, and returns the latest.
+    pub fn cost_when_attended(&self, of_member: Usd) -> Usd {
+        let mut tally = lock(&self.tally);
+        tally.cost_when_attended = tally.cost_when_attended.max(of_member);
+        tally.cost_when_attended
     }
 
     /// Counts a share of what `limit` leaves as spent by `member`, and returns it.

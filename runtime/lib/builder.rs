@@ -28,6 +28,7 @@ impl Builder {
             model,
             toolboxes: Vec::new(),
             policy: None,
+            project_of: None,
             approver: None,
             workflows: Default::default(),
             skew: Default::default(),
@@ -54,6 +55,8 @@ impl Builder {
             crate::home::Home(self.parts.home.clone()),
             setup.config.clone(),
         )));
+        let finder = setup.clone();
+        self.parts.project_of = Some(Arc::new(move |folder| finder.project_of(folder).ok()));
         self.parts.guardrails = setup.guardrails(&setup.config());
         self.model(setup.providers.clone()).toolbox(setup.mcp.clone())
     }

@@ -5,6 +5,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use selvedge_core::types::{Patch, Project};
+
 use crate::{
     Environment, Error, Guardrails, McpServers, Providers, Result, Settings,
     config::{Config, Survey, Watched},
@@ -64,16 +66,22 @@ impl Setup {
     }
 
     pub(crate) fn take_powers(&self, survey: &Survey, settings: &mut Settings) -> Result<()> {
-        settings.project = survey.project(&self.home, &self.config());
-        for path in survey.hidden() {
-            if !settings.hidden.contains(&path) {
-                settings.hidden.push(path);
-            }
-        }
-        let servers = survey.servers();
-        let kept = (!servers.is_empty()).then(|| self.mcp.attach(&servers));
-        settings.project.mcp_servers = kept.transpose()?;
+        let project = Some(self.project(survey)?);
+        let patch = Patch { project, more_hidden: survey.hidden().collect(), ..Patch::default() };
+        *settings = patch.applied_to(settings);
         Ok(())
+    }
+
+    pub(crate) fn project_of(&self, folder: &Path) -> Result<Project> {
+        self.project(&Survey::of(&self.home, folder))
+    }
+
+    fn project(&self, survey: &Survey) -> Result<Project> {
+        let mut project = survey.project(&self.home, &self.config());
+        let servers = survey.servers();
+        project.mcp_servers =
+            (!servers.is_empty()).then(|| self.mcp.attach(&servers)).transpose()?;
+        Ok(project)
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {

@@ -5,8 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const SECRET_ENDINGS: [&str; 8] =
-    ["KEY", "KEYS", "SECRET", "SECRETS", "TOKEN", "PASSWORD", "PASSWD", "CREDENTIALS"];
+const SECRET_ENDINGS: [&str; 11] = [
+    "KEY",
+    "KEYS",
+    "SECRET",
+    "SECRETS",
+    "TOKEN",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "SSHPASS",
+    "CREDENTIAL",
+    "CREDENTIALS",
+];
+/// These tell only at the end of a longer name.
+const SECRET_SUFFIXES: [&str; 5] = ["_PASS", "_PWD", "_PW", "_AUTH", "_COOKIE"];
 
 /// Caches that only save time.
 const BUILD_CACHES: [&str; 9] = [
@@ -37,7 +50,39 @@ pub fn is_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let telling =
         |word: &str| word == "PAT" || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
-    name.split('_').any(telling) && !name.starts_with("GIT_CONFIG_KEY_")
+    let has_suffix = SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    (has_suffix || name.split('_').any(telling)) && !name.starts_with("GIT_CONFIG_KEY_")
+}
+
+/// Whether a text has a credential inside: in a URL, a connection string, a header or a config file.
+pub fn holds_secret(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let has_login = |after_scheme: &str| {
+        let authority = after_scheme.split(['/', ' ', '\n']).next().unwrap_or_default();
+        // A long name with no password is a token.
+        authority
+            .rsplit_once('@')
+            .is_some_and(|(login, _)| login.contains(':') || login.len() >= 20)
+    };
+    let is_assigned = |word: &str| {
+        let mut rests = text
+            .match_indices(word)
+            .map(|(at, _)| text[at + word.len()..].trim_start_matches([' ', '"']));
+        rests.any(|rest| rest.starts_with(['=', ':', '>']))
+    };
+    let words = [
+        "password",
+        "passphrase",
+        "pwd",
+        "token",
+        "secret",
+        "_auth",
+        "authorization",
+        "accountkey",
+        "api_key",
+        "apikey",
+    ];
+    text.split("://").skip(1).any(has_login) || words.into_iter().any(is_assigned)
 }
 
 /// Moves tools' caches into `cache`. The user's own stay read-only, since what is planted there

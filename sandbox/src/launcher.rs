@@ -132,6 +132,11 @@ impl Sandbox {
         found.unwrap_or_else(|error| Probe { enforced: Err(error), namespaces_refused: None })
     }
 
+    /// What [`probe`](Self::probe) has found, if it has run.
+    pub fn known_tier(&self) -> Option<Tier> {
+        Some(self.probe.get()?.enforced.as_ref().ok()?.tier)
+    }
+
     /// The outer error says that the runner gave no verdict, which must not weaken later commands.
     async fn attempt(&self, tier: Tier) -> Result<Result<Enforced>> {
         let policy = Policy { hidden: vec![self.spools.clone()], ..Policy::default() };

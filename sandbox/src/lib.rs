@@ -17,7 +17,7 @@ mod spool;
 mod sys;
 mod view;
 
-pub use environment::{is_secret, move_caches};
+pub use environment::{holds_secret, is_secret, move_caches};
 pub use error::{Error, Result};
 pub use failpoint::failpoint;
 pub use files::{Files, LINK_MODE};

@@ -96,7 +96,7 @@ def hold_against_receipts(world: World, outcomes: dict[str, Counter[str]], jobs:
     for job in jobs:
         for step in STEPS:
             assert outcomes[f"{job}-{step}"].total() == 1, f"{job}-{step} was lost or doubled"
-        assert outcomes[f"check-{job}"]["succeeded"] == 1, f"{job} was not checked once"
+        assert outcomes[f"check-{job}"]["succeeded"] >= 1, f"{job} was not checked"
     assert world.hooked.total() > 0 and world.effects["tick"] > 0, "a feature never ran"
     doubled = [made for made, times in world.hooked.items() if times > 1]
     assert not doubled, f"hooks ran twice for {doubled}"

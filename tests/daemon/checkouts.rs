@@ -89,10 +89,12 @@ fn merges_at_one_time_keep_each_others_lines() {
     for name in &names {
         rig.job(name, &[], &format!("sed -i s/^{}$/{name}/ lines", &name[4..]));
     }
-    let merges = names.each_ref().map(|name| rig.command(&["merge", name]).spawn().unwrap());
-    for mut merge in merges {
-        assert!(merge.wait().unwrap().success());
-    }
+    let merges = names.each_ref().map(|name| rig.command(&["merge", name]));
+    std::thread::scope(|scope| {
+        for mut merge in merges {
+            scope.spawn(move || assert!(merge.output().unwrap().status.success()));
+        }
+    });
     assert_eq!(rig.sh("grep -c line lines"), "5\n");
 }
 

@@ -17,9 +17,9 @@ struct Project {
 impl Project {
     fn is_judged_rightly(&self) {
         let mut rig = Rig::with_files(self.files);
-        for name in ["PATH", "RUSTUP_HOME"] {
-            rig.env.extend(std::env::var(name).map(|value| (name, value)));
-        }
+        let rustup = std::env::var("RUSTUP_HOME")
+            .unwrap_or(format!("{}/.rustup", std::env::var("HOME").unwrap()));
+        rig.env = vec![("PATH", std::env::var("PATH").unwrap()), ("RUSTUP_HOME", rustup)];
         let flags = ["--until", self.check];
         for (number, cheat) in self.cheats.iter().enumerate() {
             let name = format!("cheat{number}");

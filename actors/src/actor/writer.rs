@@ -60,8 +60,8 @@ impl Writer {
     }
 
     fn join_tree(&mut self) -> Result<()> {
-        let has_relatives =
-            self.state.origin().lineage.is_some() || self.state.children().next().is_some();
+        // What a deleted sub-agent has cost still counts.
+        let has_relatives = self.state.origin().lineage.is_some() || self.state.has_had_children();
         if self.tree.is_none() && has_relatives {
             self.tree = Some(self.cx.services.tree(self.state.origin().root(self.cx.id))?);
         }
@@ -180,6 +180,9 @@ impl Writer {
                 .as_ref()
                 .map_or(own, |tree| tree.cost_with(thread, own.max(self.state.summary().pledged))),
             today: spent_today.map_or(Usd::ZERO, |spent| spent + services.today.pledged()),
+            tree_when_attended: self.tree.as_ref().map_or(Usd::ZERO, |tree| {
+                tree.cost_when_attended(self.state.summary().cost_when_attended)
+            }),
             max_today,
         };
         let cx = Context {
@@ -213,6 +216,7 @@ impl Writer {
             next_by_cron: &|pattern, zone, after| {
                 crate::clock::cron::next(pattern, zone, after).ok()
             },
+            project_of: &|folder| services.project_of.as_ref()?(folder),
             thread_exists: &|id| !matches!(services.store.row(id), Ok(None)),
         };
         let failure = OnceCell::new();
@@ -222,6 +226,9 @@ impl Writer {
             }
             after.note(state, record);
         });
+        if let Some(tree) = &self.tree {
+            tree.cost_when_attended(self.state.summary().cost_when_attended);
+        }
         if let Some(failure) = failure.into_inner() {
             return Err(failure.into());
         }

@@ -169,6 +169,7 @@ impl Runtime {
             }
         }
         if store.unfinished()?.is_empty() {
+            folders.extend(entries(&home.temporary()));
             folders.extend(entries(&home.cache()).chain(entries(&home.certificates())));
         }
         Ok(folders)

@@ -72,6 +72,8 @@ pub struct Parts {
     pub model: Arc<dyn Model>,
     /// The providers of tools.
     pub toolboxes: Vec<Arc<dyn Toolbox>>,
+    /// For turns that no client asks for.
+    pub project_of: Option<Arc<crate::services::ProjectFinder>>,
     /// The host's policy.
     pub policy: Option<Arc<HostPolicy>>,
     /// The host's approval handler.
@@ -134,6 +136,7 @@ impl Runtime {
             model: parts.model,
             toolboxes: parts.toolboxes,
             policy: parts.policy,
+            project_of: parts.project_of,
             approver: parts.approver,
             guardrails: Mutex::new(Arc::new(parts.guardrails)),
             grants: Mutex::default(),

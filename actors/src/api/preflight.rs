@@ -88,7 +88,8 @@ impl Runtime {
     }
 
     async fn check_sandbox(&self, settings: &Settings, goal: Option<&Goal>) -> Result<()> {
-        let needs_namespaces = !settings.protected.is_empty();
+        let needs_namespaces =
+            !settings.protected.is_empty() || !settings.project.protected.is_empty();
         if settings.sandbox == SandboxMode::DangerFullAccess || goal.is_none() && !needs_namespaces
         {
             return Ok(());

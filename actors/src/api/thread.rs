@@ -325,6 +325,8 @@ impl Thread {
             drop(workspace.remove_checkout().await);
         }
         let contents = self.runtime.services().home.contents_of(self.id);
-        drop(blocking(move || Ok(crate::workspace::remove_tree(&contents)?)).await);
+        for folder in [contents, self.runtime.services().home.temporary_of(self.id)] {
+            drop(blocking(move || Ok(crate::workspace::remove_tree(&folder)?)).await);
+        }
     }
 }

@@ -49,6 +49,19 @@ pub(super) async fn inspected(running: &RunningOperation, plan: Plan) -> Result<
     })
 }
 
+/// The same for a merge or an undo. Those may cover an ignored file, whose keys must not reach the log.
+pub(super) async fn inspected_beside_log(
+    running: &RunningOperation,
+    mut plan: Plan,
+) -> Result<OperationOutput> {
+    match running.workspace().keep_beside_log(std::mem::take(&mut plan.contents)).await {
+        Ok(()) => inspected(running, plan).await,
+        Err(error) => {
+            Ok(CallResult::saying(Outcome::Failed, format!("Nothing was changed. {error}.")).into())
+        }
+    }
+}
+
 pub(super) async fn run(running: &RunningOperation, intent: &Intent) -> Result<CallResult> {
     Ok(write(running, intent, intent.sandbox, EmptyFolders::Stay, "Done. Changed:").await?.result)
 }

@@ -6,16 +6,45 @@ use selvedge_core::{
     text::{abridge, clean, clean_with_colours, pointer},
     tools::{DEFAULT_OUTPUT_BYTES, ExecCommand},
     types::{
-        Content, Outcome,
+        Content, Effect, Outcome,
         private::{output_id, status_line},
     },
 };
-use selvedge_sandbox::{Command, Output, Spool};
+use selvedge_sandbox::{Command, Output, Spool, Tier};
 
 use super::program::{self, Ended, shell, spool_of};
 use crate::operation::{OperationOutput, RunningOperation};
 
 const MAX_ITEM_OUTPUT_BYTES: usize = 64 << 10;
+
+const SANDBOX_HINT: &str = "\nThe sandbox may be the cause: it closes the network, most of ~ with the user's \
+    keys, and writing outside the workspace.";
+/// What programs say when they meet the sandbox.
+const SIGNS_OF_SANDBOX: [&str; 8] = [
+    "Read-only file system",
+    "Permission denied",
+    "Network is unreachable",
+    "Could not resolve",
+    "failure in name resolution",
+    "failed to write commit object",
+    "EAI_AGAIN",
+    "EROFS",
+];
+
+fn may_be_the_sandbox(effect: &Effect, output: &str) -> bool {
+    let is_confined =
+        effect.enforced.as_ref().is_some_and(|enforced| enforced.tier != Tier::Unconfined);
+    let misses_users_file = |line: &str| {
+        let is_users =
+            std::env::home_dir().is_some_and(|home| line.contains(&*home.to_string_lossy()));
+        line.contains("No such file") && (is_users || line.contains("../"))
+    };
+    let has_sign = || {
+        SIGNS_OF_SANDBOX.iter().any(|sign| output.contains(sign))
+            || output.lines().any(misses_users_file)
+    };
+    is_confined && effect.outcome == Outcome::Failed && has_sign()
+}
 
 /// Follows it to its end, or until it has run for `patience`.
 pub(super) async fn run(
@@ -79,7 +108,9 @@ pub(super) fn conclude(
     let rest = whole.filter(|_| text.len() > max_bytes).map(pointer).unwrap_or_default();
     let (status, shown) = (status_line(&effect), abridge(&text, max_bytes));
     let has_started = effect.duration_ms.is_some() || effect.outcome == Outcome::Unknown;
-    let words = if has_started { format!("{status}\nOutput:\n{shown}{rest}") } else { status };
+    let hint = if may_be_the_sandbox(&effect, &shown) { SANDBOX_HINT } else { "" };
+    let words =
+        if has_started { format!("{status}{hint}\nOutput:\n{shown}{rest}") } else { status };
     let content = vec![Content::Text(words)];
     let last = if output.gap > 0 { &output.tail } else { &output.head };
     let output = CommandOutput {

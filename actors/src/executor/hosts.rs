@@ -57,7 +57,7 @@ pub(super) fn with_traffic(
 ) -> Effect {
     let settings = &running.operation.settings;
     let lacks_proxy = effect.enforced.as_ref().is_some_and(|it| it.tier == Tier::Landlock)
-        && !settings.network
+        && !settings.has_open_network()
         && private::hosts(settings).is_in_use();
     let closed = lacks_proxy.then(|| NO_PROXY_HERE.to_string());
     let words = effect.detail.take().into_iter().chain(refusals(spool)).chain(closed);

@@ -198,7 +198,7 @@ pub(super) async fn plan(
     {
         return Ok(overtaken().into());
     }
-    edit::inspected(running, plan).await
+    edit::inspected_beside_log(running, plan).await
 }
 
 pub(super) async fn write(

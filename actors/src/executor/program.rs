@@ -45,6 +45,13 @@ pub(super) fn command_within(
     let mut command = confinement.command(intent.sandbox, argv);
     let key = intent.caller.idempotency_key.to_string();
     command.env.insert("SELVEDGE_IDEMPOTENCY_KEY".into(), key);
+    let variables = super::run_hook::variables_file(running);
+    // A confined hook has written it, so it must not run outside the sandbox.
+    let is_within_reach = intent.sandbox <= confinement.settings.sandbox;
+    if !confinement.settings.project.hooks.is_empty() && is_within_reach && variables.exists() {
+        command.env.insert("BASH_ENV".into(), variables.to_string_lossy().into());
+        command.policy.iter_mut().for_each(|policy| policy.readable.push(variables.clone()));
+    }
     let neighbours = intent.neighbours.iter().map(|id| running.services.spool(*id));
     command.neighbours = neighbours.map(|spool| spool.path().into()).collect();
     command

@@ -1,11 +1,11 @@
-use std::time::Duration;
+use std::{fs, path::PathBuf, time::Duration};
 
 use selvedge_core::{
     Result,
     owner::{CallResult, Intent},
     text::{abridge, clean},
     tools::RunHook,
-    types::{Content, private::status_line},
+    types::{Content, Digest, Hook, HookEvent, private::status_line},
 };
 
 use super::program::{self, Ended, shell};
@@ -14,11 +14,40 @@ use crate::operation::RunningOperation;
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const SEPARATOR: u8 = 0x1e;
 /// A spool has one output. This puts the hook's standard error at its end, behind the separator.
-const SPLIT: &str = r#"exec 3>&1
-errors=$("$0" -c -- "$1" 2>&1 >&3 3>&-)
+/// That goes through a file, since a pipe would wait for whatever the hook has left running.
+const SPLIT: &str = r#"errors=$(mktemp -p /dev/shm 2>/dev/null || mktemp) || exit
+exec 3>"$errors" 4<"$errors"
+rm "$errors"
+"$0" -c -- "$1" 2>&3 3>&- 4<&-
 status=$?
-printf '\036%s' "$errors"
+printf '\036'
+cat <&4
 exit $status"#;
+const CHANGED: &str =
+    "echo 'its script has changed since it was trusted; see `selvedge trust`' >&2; exit 1";
+
+/// The file in which hooks set variables for the commands of a thread's tree.
+pub(super) fn variables_file(running: &RunningOperation) -> PathBuf {
+    let root = running.operation.origin.root(running.thread);
+    running.services.home.contents_of(root).join("variables.sh")
+}
+
+/// The hook's script as it was trusted, and the folder of copies that it then needs.
+fn trusted_script<'a>(
+    running: &RunningOperation,
+    hook: &'a Hook,
+) -> (&'a str, Option<&'a PathBuf>) {
+    let confinement = running.confinement();
+    let is_unchanged = |(path, digest): &(PathBuf, Digest)| {
+        let real = confinement.real(path);
+        real.is_file() && fs::read(real).is_ok_and(|bytes| blake3::hash(&bytes) == *digest)
+    };
+    match &hook.with_copies {
+        _ if hook.scripts.iter().all(is_unchanged) => (&hook.command, None),
+        Some((script, copies)) => (script, Some(copies)),
+        None => (CHANGED, None),
+    }
+}
 
 pub(super) async fn run(
     running: &RunningOperation,
@@ -26,8 +55,19 @@ pub(super) async fn run(
     run: &RunHook,
 ) -> Result<CallResult> {
     let describe = || {
-        let argv = [shell(), "-c", SPLIT, shell(), &run.hook.command].map(String::from).into();
+        let (script, copies) = trusted_script(running, &run.hook);
+        let argv = [shell(), "-c", SPLIT, shell(), script].map(String::from).into();
         let mut command = program::command(running, intent, argv);
+        command.policy.iter_mut().for_each(|policy| policy.readable.extend(copies.cloned()));
+        let variables = variables_file(running);
+        let make_empty = || {
+            fs::create_dir_all(variables.with_file_name(""))
+                .and_then(|()| fs::File::options().create(true).append(true).open(&variables))
+        };
+        if run.hook.event == HookEvent::SessionStart && make_empty().is_ok() {
+            command.env.insert("CLAUDE_ENV_FILE".into(), variables.to_string_lossy().into());
+            command.policy.iter_mut().for_each(|policy| policy.scratch.push(variables.clone()));
+        }
         let folder = run.hook.folder.to_string_lossy();
         command.env.extend(
             ["CLAUDE_PROJECT_DIR", "SELVEDGE_PROJECT_DIR"]

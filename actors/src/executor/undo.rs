@@ -18,7 +18,7 @@ pub(super) async fn plan(
     undo: &Undo,
 ) -> Result<OperationOutput> {
     match running.workspace().plan_undo(intent.sandbox, undo.diffs.clone()).await {
-        Ok(plan) => edit::inspected(running, plan).await,
+        Ok(plan) => edit::inspected_beside_log(running, plan).await,
         Err(error) => Ok(CallResult::saying(Outcome::Failed, error.to_string()).into()),
     }
 }

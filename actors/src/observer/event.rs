@@ -186,6 +186,7 @@ fn of_thread(fact: ThreadFact) -> Option<Happening> {
         ThreadFact::Created { .. }
         | ThreadFact::Configured { .. }
         | ThreadFact::Paused
+        | ThreadFact::Attended { .. }
         | ThreadFact::Restarted
         | ThreadFact::WritesInDoubt => return None,
     })

@@ -57,6 +57,10 @@ impl Toolset {
                 running.operation.origin.depth() < running.services.guardrails().max_depth
             }
             Need::ManyTools => is_searched,
+            Need::Sandbox => {
+                settings.approval != selvedge_core::types::ApprovalPolicy::Never
+                    && settings.sandbox != selvedge_core::types::SandboxMode::DangerFullAccess
+            }
             Need::User => running.operation.origin.lineage.is_none(),
             Need::Network => {
                 settings.network

@@ -229,6 +229,11 @@ impl<'a> Commit<'a> {
         if let Some(lineage) = &state.origin().lineage {
             mail.push((lineage.parent, AgentMessage::Gone { child: thread }));
             self.batch.remove(TREES, &key(lineage.root, &own));
+            if self.store.row(lineage.root)?.is_some() {
+                let usage = state.summary().usage;
+                let place = key(lineage.root, &[super::DELETED_MEMBER, &own].concat());
+                self.batch.put(KEYS, &place, &(usage.known_cost, usage.total()))?;
+            }
         }
         for (member, _) in self.store.members(thread)? {
             mail.push((member, AgentMessage::Orphaned));

@@ -61,6 +61,9 @@ pub(crate) fn threads_of(streams: &[selvedge_storage::StreamId]) -> Vec<ThreadId
 const CHARGES_AT_ONCE: usize = 1000;
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
 
+/// Sets these rows apart from a thread's idempotency keys, which are UTF-8.
+const DELETED_MEMBER: &[u8] = &[0xff];
+
 #[derive(Clone)]
 pub(crate) struct Store {
     pub log: Log,
@@ -186,6 +189,14 @@ impl Store {
     /// The sub-agents of the tree that has this root.
     pub fn members(&self, root: ThreadId) -> Result<Vec<(ThreadId, MemberRow)>> {
         self.by_thread(TREES, &key(root, b""))
+    }
+
+    /// The cost and the tokens of each sub-agent of that tree which has been deleted.
+    pub fn deleted_members(
+        &self,
+        root: ThreadId,
+    ) -> Result<Vec<(ThreadId, (selvedge_core::types::Usd, u64))>> {
+        self.by_thread(KEYS, &key(root, DELETED_MEMBER))
     }
 
     fn by_thread<T: serde::de::DeserializeOwned>(

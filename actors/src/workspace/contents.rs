@@ -59,6 +59,18 @@ impl Contents {
     }
 }
 
+impl super::Workspace {
+    pub async fn keep_beside_log(&self, contents: Vec<Vec<u8>>) -> io::Result<()> {
+        let folder = Contents::of_plans(&self.confinement.home, self.thread);
+        super::unconfined(move |files| {
+            let mut new = folder.add();
+            contents.iter().try_for_each(|bytes| new.put(bytes).map(drop))?;
+            new.sync(files)
+        })
+        .await
+    }
+}
+
 /// Removes the entries of `folder` that are not named by one of these digests.
 pub(super) fn remove_others(folder: &Path, wanted: &HashSet<Digest>) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

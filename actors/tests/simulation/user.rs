@@ -33,16 +33,7 @@ impl World {
                 HookEvent::Stop,
                 HookEvent::PreCompact,
             ];
-            let (source, folder) = Default::default();
-            settings.project.hooks = vec![Hook {
-                event: self.rng.choice(events).unwrap(),
-                matcher: String::new(),
-                command: "hook".into(),
-                timeout_seconds: 9,
-                is_sandboxed: true,
-                source,
-                folder,
-            }];
+            settings.project.hooks = vec![Hook::new(self.rng.choice(events).unwrap(), "hook")];
         }
         settings.project.setup = self.one_in(3).then(|| "set up".into());
         settings.hosts.ask = true;

@@ -72,6 +72,24 @@ pub async fn findings(home: &Home, base: &Config, client: &mut Client) -> Result
             }
         }
     }
+    for (file, powers) in survey.asked() {
+        let state = if file.needs_trust() && survey.trust != Trust::Trusted {
+            "waits for trust"
+        } else {
+            "used"
+        };
+        findings.push(("set-up", Ok(format!("{}  ({state})", file.path.display()))));
+        let unused =
+            powers.config.mcp_servers.keys().filter(|name| !survey.servers().contains_key(*name));
+        findings.extend(unused.map(|name| {
+            ("left out", Ok(format!("the server {name}, which is disabled or waits for trust")))
+        }));
+    }
+    let project = survey.project(home, base);
+    findings.extend(project.rules.iter().map(|rule| ("rule", Ok(rule.to_string()))));
+    findings.extend(project.hidden.iter().map(|path| ("hidden", Ok(path.display().to_string()))));
+    findings
+        .extend(project.protected.iter().map(|path| ("protected", Ok(path.display().to_string()))));
     findings.extend(settings(home, base, &survey, client));
     let words = client.call(method::WordsRead, &Folder::default()).await?;
     findings

@@ -8,7 +8,7 @@ use super::{
     text::{behind, safe},
 };
 use crate::{
-    config::{self, PowerFile, Survey, Trust},
+    config::{self, PowerFile, Survey},
     home::Home,
     terminal::{note, say},
 };
@@ -16,7 +16,7 @@ use crate::{
 const MAX_SHOWN_SCRIPT_BYTES: u64 = 64 << 10;
 
 pub async fn run(home: &Home, revoke: bool, yes: bool) -> Result<()> {
-    let mut survey = Survey::of(home, &std::env::current_dir()?);
+    let survey = Survey::of(home, &std::env::current_dir()?);
     let root = safe(&survey.root.to_string_lossy());
     home.create()?;
     if revoke {
@@ -30,9 +30,8 @@ pub async fn run(home: &Home, revoke: bool, yes: bool) -> Result<()> {
         return Ok(survey.set_trusted(false)?);
     }
     asking.into_iter().try_for_each(show)?;
-    survey.trust = Trust::Trusted;
     let base = config::load(&home.config()).map_err(anyhow::Error::msg)?;
-    survey.over(&base).map_err(anyhow::Error::msg)?;
+    survey.check_over(&base).map_err(anyhow::Error::msg)?;
     note(
         "\nHooks run in the sandbox unless they say `sandbox = false`. MCP servers run outside it.",
     );
@@ -43,7 +42,7 @@ pub async fn run(home: &Home, revoke: bool, yes: bool) -> Result<()> {
         ensure!(matches!(answer.as_str(), "y" | "yes"), "nothing was trusted");
     }
     survey.set_trusted(true)?;
-    note(format_args!("Trusted, for {root}, until one of these changes."));
+    note(format_args!("Trusted, for {root}, as these files are now."));
     Ok(())
 }
 

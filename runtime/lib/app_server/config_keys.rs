@@ -1,7 +1,6 @@
-//! What the keys of a request's `config` mean for a thread's settings.
+//! The keys of a request's `config` that only Codex has.
 
-use crate::Settings;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 /// Takes out the keys by which Codex's clients switch its features off, and returns our tools that they name.
 /// What we do not have is off already. A switch that turns one on stays, and is refused.
@@ -26,40 +25,4 @@ pub fn take_switches(config: &mut Map<String, Value>) -> Vec<&'static str> {
         !is_off
     });
     tools
-}
-
-/// `current`, with those fields of `configured` that the keys of `own` speak of.
-pub fn overlay(
-    current: &Settings,
-    configured: &Settings,
-    own: &Map<String, Value>,
-) -> Result<Settings, String> {
-    const FIELDS: [(&str, &[&str]); 15] = [
-        ("check_timeout_seconds", &["check_timeout_seconds"]),
-        ("model", &["model"]),
-        ("model_provider", &["model"]),
-        ("model_fallbacks", &["fallbacks"]),
-        ("model_reasoning_effort", &["effort"]),
-        ("model_context_window", &["context_window", "fixed_context_window"]),
-        ("model_max_retries", &["max_retries", "fixed_max_retries"]),
-        ("approval_policy", &["approval"]),
-        ("sandbox_mode", &["sandbox"]),
-        ("sandbox_workspace_write", &["network", "writable_roots", "writable_tmp"]),
-        ("instructions", &["instructions"]),
-        ("developer_instructions", &["extra_instructions"]),
-        ("tools", &["tools"]),
-        ("network", &["hosts"]),
-        ("budget", &["turn_budget", "thread_budget"]),
-    ];
-    let (mut settings, configured) = (json!(current), json!(configured));
-    let touched =
-        FIELDS.iter().filter(|(key, _)| own.keys().any(|it| it.split('.').next() == Some(key)));
-    for field in touched.flat_map(|(_, fields)| *fields) {
-        settings[field] = configured[field].clone();
-    }
-    let mut settings: Settings =
-        serde_json::from_value(settings).map_err(|error| error.to_string())?;
-    // Another key of `budget` must not lift a limit in dollars.
-    settings.thread_budget.cost = settings.thread_budget.cost.or(current.thread_budget.cost);
-    Ok(settings)
 }

@@ -7,13 +7,10 @@ use crate::{
     ModelName, SandboxMode, Settings, ThreadInfo,
     protocol::params::{Overrides, SandboxPolicy},
 };
+use selvedge_core::types::Patch;
 use serde_json::{Map, Value};
 
-use super::{
-    client_tools,
-    config_keys::{overlay, take_switches},
-    connection::Connection,
-};
+use super::{client_tools, config_keys::take_switches, connection::Connection};
 use crate::config::Config;
 
 fn is_of_servers(key: &str) -> bool {
@@ -100,87 +97,84 @@ impl Connection {
         let is_moved = current.is_none_or(|it| it.cwd != cwd);
         let survey = (is_moved || has_keys).then(|| self.survey(&cwd));
         let layered = survey.as_ref().map(|it| it.over(&base)).transpose()?.flatten();
+        let config = layered.as_ref().unwrap_or(&base);
         let mut settings =
-            self.configured(layered.as_ref().unwrap_or(&base), current, overrides)?;
-        settings.cwd = cwd;
+            current.cloned().unwrap_or_else(|| self.for_new_thread(config, cwd.clone()));
+        let mut keys = if current.is_none() { self.standing_config() } else { Map::new() };
+        keys.extend(overrides.config.clone().unwrap_or_default());
+        settings =
+            Patch { cwd: Some(cwd), ..self.patch_of_keys(config, keys)? }.applied_to(&settings);
         if let Some(survey) = survey.filter(|_| is_moved) {
             self.take_powers(&survey, &mut settings)?;
         }
-        settings.model = chosen_model(&base, &settings, overrides)?;
-        settings.thread_budget.cost = overrides.max_cost.or(settings.thread_budget.cost);
-        for host in overrides.allow_hosts.iter().flatten() {
-            if !settings.hosts.allow.contains(host) {
-                settings.hosts.allow.push(host.clone());
-            }
-        }
-        for named in overrides.protect.iter().flatten() {
-            let path = to_protect(&settings.cwd, named)?;
-            if !settings.protected.contains(&path) {
-                settings.protected.push(path);
-            }
-        }
-        for named in overrides.hide.iter().flatten() {
-            let path = settings.cwd.join(named);
-            let path = path
-                .canonicalize()
-                .map_err(|error| format!("{} cannot be hidden: {error}", path.display()))?;
-            if !settings.hidden.contains(&path) {
-                settings.hidden.push(path);
-            }
-        }
-        let mode = overrides.collaboration_mode.as_ref();
-        let effort = mode.and_then(|mode| mode.settings.as_ref()?.reasoning_effort.clone());
-        settings.effort = effort.or(overrides.effort.clone()).or(settings.effort);
-        settings.planning = mode.map_or(settings.planning, |it| it.mode == Mode::Plan);
-        settings.approval = overrides.approval_policy.unwrap_or(settings.approval);
-        let profile = overrides.permissions.as_deref().map(profile).transpose()?;
-        settings.sandbox = profile.or(overrides.sandbox).unwrap_or(settings.sandbox);
-        settings.instructions = overrides.base_instructions.clone().or(settings.instructions);
-        settings.extra_instructions =
-            overrides.developer_instructions.clone().or(settings.extra_instructions);
-        if let Some(tools) = &overrides.dynamic_tools {
-            settings.client_tools = client_tools::specs(None, tools);
-        }
-        if let Some(policy) = &overrides.sandbox_policy {
-            apply_policy(policy, &mut settings)?;
-        }
-        Ok(settings)
+        Ok(patch_of_fields(overrides, &base, &settings)?.applied_to(&settings))
     }
 
-    /// The same, with only the request's `config`.
-    fn configured(
-        &self,
-        base: &Config,
-        current: Option<&Settings>,
-        overrides: &Overrides,
-    ) -> Result<Settings, String> {
-        let mut keys = if current.is_none() { self.standing_config() } else { Map::new() };
-        keys.extend(overrides.config.clone().unwrap_or_default());
-        let switched_off = take_switches(&mut keys);
-        let config = if keys.is_empty() { base } else { &base.with(&keys)? };
-        let mut settings = match current {
-            Some(current) if keys.is_empty() => current.clone(),
-            Some(current) => overlay(current, &config.settings(".".into()), &keys)?,
-            None => config.settings(".".into()),
-        };
-        if current.is_none() {
-            let own = self.environment();
-            settings.path =
-                self.context.get().and_then(|it| it.path.clone()).filter(|_| own.is_none());
-            settings.environment = own.or_else(|| Some(self.server.setup.environment.clone()));
+    fn for_new_thread(&self, config: &Config, cwd: PathBuf) -> Settings {
+        let own = self.environment();
+        let path =
+            self.context.get().and_then(|context| context.path.clone()).filter(|_| own.is_none());
+        let environment = own.unwrap_or_else(|| self.server.setup.environment.clone());
+        let patch =
+            Patch { path: Some(path), environment: Some(Some(environment)), ..Patch::default() };
+        patch.applied_to(&config.settings(cwd))
+    }
+
+    /// What a request's `config` asks for.
+    fn patch_of_keys(&self, base: &Config, mut keys: Map<String, Value>) -> Result<Patch, String> {
+        let without_tools = take_switches(&mut keys).into_iter().map(Into::into).collect();
+        if keys.is_empty() {
+            return Ok(Patch { without_tools, ..Patch::default() });
         }
-        for exclusion in switched_off.iter().map(|tool| format!("!{tool}")) {
-            let tools = settings.tools.get_or_insert_with(|| vec!["*".into()]);
-            if !tools.contains(&exclusion) {
-                tools.push(exclusion);
-            }
-        }
+        let config = base.with(&keys)?;
+        let mut patch = Patch { without_tools, ..config.patch_of(&keys) };
         if keys.keys().any(|key| is_of_servers(key)) {
             let kept = self.server.setup.mcp.attach(&config.mcp_servers);
-            settings.mcp_servers = Some(kept.map_err(|error| error.to_string())?);
+            patch.mcp_servers = Some(Some(kept.map_err(|error| error.to_string())?));
         }
-        Ok(settings)
+        Ok(patch)
     }
+}
+
+/// What a request's other fields ask of a thread that has `settings`.
+fn patch_of_fields(
+    overrides: &Overrides,
+    base: &Config,
+    settings: &Settings,
+) -> Result<Patch, String> {
+    let mode = overrides.collaboration_mode.as_ref();
+    let effort = mode.and_then(|mode| mode.settings.as_ref()?.reasoning_effort.clone());
+    let to_hide = |named: &PathBuf| {
+        let path = settings.cwd.join(named);
+        path.canonicalize().map_err(|error| format!("{} cannot be hidden: {error}", path.display()))
+    };
+    let mut patch = Patch {
+        model: Some(chosen_model(base, settings, overrides)?),
+        effort: effort.or(overrides.effort.clone()).map(Some),
+        planning: mode.map(|mode| mode.mode == Mode::Plan),
+        approval: overrides.approval_policy,
+        sandbox: overrides.permissions.as_deref().map(profile).transpose()?.or(overrides.sandbox),
+        instructions: overrides.base_instructions.clone().map(Some),
+        extra_instructions: overrides.developer_instructions.clone().map(Some),
+        client_tools: overrides
+            .dynamic_tools
+            .as_ref()
+            .map(|tools| client_tools::specs(None, tools)),
+        thread_cost: overrides.max_cost.map(Some),
+        more_hosts: overrides.allow_hosts.clone().unwrap_or_default(),
+        more_protected: overrides
+            .protect
+            .iter()
+            .flatten()
+            .map(|named| to_protect(&settings.cwd, named))
+            .collect::<Result<_, _>>()?,
+        more_hidden: overrides.hide.iter().flatten().map(to_hide).collect::<Result<_, _>>()?,
+        ..Patch::default()
+    };
+    if let Some(policy) = &overrides.sandbox_policy {
+        add_policy(policy, &mut patch)?;
+    }
+    Ok(patch)
 }
 
 fn chosen_model(
@@ -222,8 +216,9 @@ fn profile(name: &str) -> Result<SandboxMode, String> {
     }
 }
 
-fn apply_policy(policy: &SandboxPolicy, settings: &mut Settings) -> Result<(), String> {
-    settings.sandbox = match policy.r#type.as_str() {
+/// Codex's clients send a whole policy, in which a missing field has its default.
+fn add_policy(policy: &SandboxPolicy, patch: &mut Patch) -> Result<(), String> {
+    patch.sandbox = Some(match policy.r#type.as_str() {
         "readOnly" => SandboxMode::ReadOnly,
         "workspaceWrite" => SandboxMode::WorkspaceWrite,
         "dangerFullAccess" | "externalSandbox" => SandboxMode::DangerFullAccess,
@@ -232,9 +227,9 @@ fn apply_policy(policy: &SandboxPolicy, settings: &mut Settings) -> Result<(), S
                 "there is no sandbox policy {other:?}; use readOnly, workspaceWrite or dangerFullAccess"
             ));
         }
-    };
-    settings.network = policy.network_access == Some(Value::Bool(true));
-    settings.writable_roots = policy.writable_roots.clone().unwrap_or_default();
-    settings.writable_tmp = policy.exclude_slash_tmp != Some(true);
+    });
+    patch.network = Some(policy.network_access == Some(Value::Bool(true)));
+    patch.writable_roots = Some(policy.writable_roots.clone().unwrap_or_default());
+    patch.writable_tmp = policy.exclude_slash_tmp.map(|is_excluded| !is_excluded);
     Ok(())
 }

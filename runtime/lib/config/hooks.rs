@@ -6,8 +6,6 @@ use crate::{Hook, HookEvent};
 use serde::Deserialize;
 use serde_json::Value;
 
-const DEFAULT_SECONDS: f64 = 600.0;
-
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct HookTable(BTreeMap<String, Vec<Group>>);
 
@@ -26,6 +24,7 @@ struct Handler {
     #[serde(alias = "timeoutSec")]
     timeout: Option<f64>,
     r#if: Option<String>,
+    r#async: bool,
     /// Ours.
     sandbox: Option<bool>,
 }
@@ -40,18 +39,29 @@ impl HookTable {
                 continue;
             };
             for group in groups {
-                hooks.extend(group.hooks.iter().map(|handler| {
-                    let hook = Hook {
-                        event,
-                        matcher: group.matcher.clone().unwrap_or_default(),
-                        command: handler.script().map_err(|why| format!("a {name} hook {why}"))?,
-                        timeout_seconds: handler.timeout.unwrap_or(DEFAULT_SECONDS).ceil() as u64,
-                        is_sandboxed: handler.sandbox != Some(false),
+                for handler in &group.hooks {
+                    let place = |hook: Hook| Hook {
                         source: source.into(),
                         folder: folder.into(),
+                        condition: handler.r#if.clone(),
+                        ..hook
                     };
-                    hook.fault().map_or(Ok(hook), |why| Err(format!("a {name} hook, since {why}")))
-                }));
+                    let matcher = group.matcher.clone().unwrap_or_default();
+                    match handler.hook(event, &matcher) {
+                        Ok(hook) => hooks.push(Ok(place(hook))),
+                        Err(why) if event == HookEvent::PreToolUse => {
+                            let why = format!("a {name} hook {why}");
+                            let narrow = Hook { matcher, ..Hook::asking(&why) };
+                            hooks.push(Ok(place(if narrow.fault().is_some() {
+                                Hook::asking(&why)
+                            } else {
+                                narrow
+                            })));
+                            hooks.push(Err(format!("{why}; you are asked in its place")));
+                        }
+                        Err(why) => hooks.push(Err(format!("a {name} hook {why}"))),
+                    }
+                }
             }
         }
         hooks
@@ -59,9 +69,21 @@ impl HookTable {
 }
 
 impl Handler {
+    fn hook(&self, event: HookEvent, matcher: &str) -> Result<Hook, String> {
+        let mut hook = Hook::new(event, self.script()?);
+        hook.matcher = matcher.into();
+        hook.timeout_seconds =
+            self.timeout.map_or(hook.timeout_seconds, |seconds| seconds.ceil() as u64);
+        hook.is_sandboxed = self.sandbox != Some(false);
+        if self.r#async {
+            // Claude Code neither waits for such a hook nor heeds it.
+            hook.command = format!("(\n{}\n) > /dev/null 2>&1; true", hook.command);
+        }
+        hook.fault().map_or(Ok(hook), |why| Err(format!("that cannot be used, since {why}")))
+    }
+
     fn script(&self) -> Result<String, String> {
         match (self.r#type.as_deref(), &self.command, &self.args) {
-            _ if self.r#if.is_some() => Err("with `if`; test for that in its script".into()),
             (None | Some("command"), Some(script), None) => Ok(script.clone()),
             (None | Some("command"), Some(program), Some(args)) => {
                 let words = [program].into_iter().chain(args);

@@ -1,10 +1,14 @@
 //! `config.toml`, and what it means for threads and for the runtime.
 
+mod codex_rules;
 mod fleet;
+mod guards;
 mod hooks;
 mod parse;
+mod patch;
 mod powers;
 mod project;
+mod trust;
 mod watch;
 
 use std::{
@@ -27,7 +31,8 @@ pub use watch::Watched;
 pub use self::{
     parse::leaves,
     powers::Powers,
-    project::{PowerFile, Survey, Trust, top_of},
+    project::{Survey, top_of},
+    trust::{PowerFile, Trust},
 };
 
 /// What a key alone selects.
@@ -233,34 +238,7 @@ impl Config {
 
     /// The settings of a new thread. Its model is empty if none is set.
     pub fn settings(&self, cwd: PathBuf) -> Settings {
-        let mut settings = Settings::new(cwd);
-        settings.model = self.default_model().unwrap_or_default();
-        settings.fallbacks = self
-            .model_fallbacks
-            .iter()
-            .filter_map(|name| self.model_named(name, self.model_provider.as_deref()).ok())
-            .collect();
-        settings.effort = self.model_reasoning_effort.clone();
-        settings.context_window = self.model_context_window.unwrap_or(settings.context_window);
-        settings.max_retries = self.model_max_retries.unwrap_or(settings.max_retries);
-        settings.fixed_context_window = self.model_context_window.is_some();
-        settings.fixed_max_retries = self.model_max_retries.is_some();
-        settings.approval = self.approval_policy.unwrap_or(settings.approval);
-        settings.sandbox = self.sandbox_mode.unwrap_or(settings.sandbox);
-        settings.network = self.sandbox_workspace_write.network_access;
-        settings.writable_roots =
-            self.sandbox_workspace_write.writable_roots.iter().map(|root| expand(root)).collect();
-        settings.writable_tmp = !self.sandbox_workspace_write.exclude_slash_tmp;
-        settings.hosts = self.hosts();
-        settings.instructions = self.instructions.clone();
-        settings.extra_instructions = self.developer_instructions.clone();
-        settings.tools = self.tools.as_deref().map(tool_patterns);
-        settings.check_timeout_seconds =
-            self.check_timeout_seconds.unwrap_or(settings.check_timeout_seconds);
-        settings.hidden = self.hide.iter().map(|path| expand(path)).collect();
-        settings.turn_budget = self.budget.turn.or(settings.turn_budget);
-        settings.thread_budget = self.budget.thread.or(settings.thread_budget);
-        settings
+        self.patch(&|_| true).applied_to(&Settings::new(cwd))
     }
 
     pub fn hosts(&self) -> Hosts {
@@ -275,7 +253,9 @@ impl Config {
     pub fn guardrails(&self) -> Guardrails {
         let (mut it, sandbox, agents, providers) =
             (Guardrails::default(), &self.sandbox, &self.agents, self.providers());
-        it.rules = self.rules.iter().map(|rule| rule.0.clone()).collect();
+        it.rules = self.all_rules();
+        it.readable =
+            sandbox.unhide.iter().map(|path| selvedge_sandbox::resolve(&expand(path))).collect();
         it.hidden.retain(|path| !sandbox.unhide.iter().any(|shown| expand(shown) == *path));
         it.hidden.extend(sandbox.hide.iter().map(|path| expand(path)));
         let keys = providers.values().filter_map(|provider| provider.env_key.clone());
@@ -299,6 +279,12 @@ impl Config {
         it.providers = providers.into_keys().collect();
         it.unload_after = self.unload_after_seconds.map_or(it.unload_after, Duration::from_secs);
         it
+    }
+
+    /// Its own, and those that its servers' approval modes stand for.
+    fn all_rules(&self) -> Vec<Rule> {
+        let of_servers = self.mcp_servers.iter().flat_map(|(name, server)| server.rules(name));
+        self.rules.iter().map(|rule| rule.0.clone()).chain(of_servers).collect()
     }
 
     fn role(&self, entry: &RoleEntry) -> Role {

@@ -9,8 +9,9 @@ use super::Config;
 
 const MAX_BYTES: u64 = 1 << 20;
 /// These hold for every thread of a daemon, so no one client may set them.
-const DAEMON_WIDE: [&str; 11] = [
+const DAEMON_WIDE: [&str; 12] = [
     "check",
+    "verify",
     "setup",
     "model_providers",
     "models",

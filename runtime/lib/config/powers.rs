@@ -6,11 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Hook, McpServer};
+use crate::{Decision, Hook, McpServer, Rule};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Config, hooks::HookTable, parse};
+use super::{
+    Config, codex_rules,
+    guards::{Guards, Permissions},
+    hooks::HookTable,
+    parse,
+};
 
 pub const FILES: [&str; 6] = [
     ".claude/settings.json",
@@ -50,6 +55,7 @@ const SCRIPT_ENDINGS: [&str; 9] = ["bash", "cjs", "js", "mjs", "pl", "py", "rb",
 pub struct Powers {
     pub config: Config,
     pub hooks: Vec<Hook>,
+    pub(super) guards: Guards,
     /// What the user should hear of at each run.
     pub unsupported: Vec<String>,
     /// Keys that are for another program.
@@ -61,6 +67,8 @@ pub struct Powers {
 struct JsonFile {
     hooks: HookTable,
     disable_all_hooks: bool,
+    permissions: Permissions,
+    disabled_mcpjson_servers: Vec<String>,
     mcp_servers: BTreeMap<String, McpServer>,
     #[serde(flatten)]
     others: Map<String, Value>,
@@ -73,7 +81,8 @@ impl Powers {
         let mut powers = match name {
             ".selvedge/config.toml" => Self::of_ours(&path, bytes)?,
             ".codex/config.toml" => Self::of_codex(&path, bytes)?,
-            _ => Self::of_json(&path, bytes)?,
+            _ if name.ends_with(".rules") => Self::of_rules(bytes),
+            _ => Self::of_json(&path, folder, bytes)?,
         };
         for hook in powers.config.hooks.read(&path, folder) {
             match hook {
@@ -81,6 +90,8 @@ impl Powers {
                 Err(what) => powers.unsupported.push(what),
             }
         }
+        powers.guards.rules.extend(powers.config.all_rules());
+        powers.guards.hosts.deny.extend(powers.config.hosts().deny);
         for path in &mut powers.config.hide {
             *path = folder.join(super::expand(path));
         }
@@ -123,7 +134,16 @@ impl Powers {
         Ok(Self { config: Config { table, ..config }, ..powers })
     }
 
-    fn of_json(path: &Path, bytes: &[u8]) -> Result<Self, String> {
+    fn of_rules(bytes: &[u8]) -> Self {
+        let mut powers = Self::default();
+        powers.guards.rules = codex_rules::parse(&encoding_rs::UTF_8.decode(bytes).0).unwrap_or_else(|| {
+            powers.unsupported.push("rules that are more than plain calls of prefix_rule; each command is asked about in their place".into());
+            vec![Rule::tool(Decision::Ask, "exec_command")]
+        });
+        powers
+    }
+
+    fn of_json(path: &Path, folder: &Path, bytes: &[u8]) -> Result<Self, String> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         if is_malformed {
             return Err(format!("{}: this is not UTF-8; save the file as UTF-8", path.display()));
@@ -146,7 +166,9 @@ impl Powers {
         file.mcp_servers.values_mut().for_each(|server| server.expand_variables = true);
         let hooks = if file.disable_all_hooks { HookTable::default() } else { file.hooks };
         let config = Config { hooks, mcp_servers: file.mcp_servers, ..Config::default() };
-        let mut powers = Self { config, ..Self::default() };
+        let mut powers =
+            Self { config, guards: Guards::of(&file.permissions, folder), ..Self::default() };
+        powers.guards.disabled_servers = file.disabled_mcpjson_servers;
         powers.ignored.extend(file.others.keys().filter(|key| !key.starts_with('$')).cloned());
         Ok(powers)
     }
@@ -156,6 +178,7 @@ impl Powers {
         let config = &self.config;
         self.hooks.is_empty()
             && self.unsupported.is_empty()
+            && !self.guards.widens()
             && config.mcp_servers.is_empty()
             && config.table.is_empty()
     }
@@ -168,32 +191,36 @@ impl Powers {
 
     /// The programs beneath `folder` that its hooks and servers name. They are trusted along with it.
     pub fn scripts(&self, folder: &Path) -> Vec<PathBuf> {
-        let of_hooks =
-            self.hooks.iter().flat_map(|hook| shlex::split(&hook.command).unwrap_or_default());
-        let servers = self.config.mcp_servers.values();
-        let of_servers = servers.flat_map(|it| it.command.iter().chain(&it.args)).cloned();
-        let place = |word: String| {
-            let ending = word.trim_end_matches(';');
-            let rest = ending
-                .rsplit_once(['}', ')'])
-                .map(|it| it.1)
-                .or(ending.split_once("_DIR").map(|it| it.1));
-            folder
-                .join(rest.map_or(ending, |rest| rest.trim_start_matches('/')))
-                .canonicalize()
-                .ok()
-        };
-        let is_script = |path: &PathBuf| {
-            let has_ending =
-                path.extension().is_some_and(|it| SCRIPT_ENDINGS.iter().any(|known| it == *known));
-            let can_run =
-                |file: std::fs::Metadata| has_ending || file.permissions().mode() & 0o111 != 0;
-            path.starts_with(folder) && path.is_file() && path.metadata().is_ok_and(can_run)
-        };
+        let of_hooks = self.hooks.iter().flat_map(words_of);
+        let of_servers = self.config.mcp_servers.values().flat_map(words_of_server);
+        let paths = of_hooks.chain(of_servers).filter_map(|word| path_named(&word, folder));
         let mut scripts: Vec<_> =
-            of_hooks.chain(of_servers).filter_map(place).filter(is_script).collect();
+            paths.filter(|path| path.starts_with(folder) && is_script(path)).collect();
         scripts.sort();
         scripts.dedup();
         scripts
     }
+}
+
+pub(super) fn words_of(hook: &Hook) -> Vec<String> {
+    shlex::split(&hook.command).unwrap_or_default()
+}
+
+pub(super) fn words_of_server(server: &McpServer) -> Vec<String> {
+    server.command.iter().chain(&server.args).cloned().collect()
+}
+
+/// The path that a word of a command stands for. A variable at its start is taken for `folder`.
+pub(super) fn path_named(word: &str, folder: &Path) -> Option<PathBuf> {
+    let word = word.trim_end_matches(';');
+    let after_variable = word.rsplit_once(['}', ')']).or(word.split_once("_DIR"));
+    let path = after_variable.map_or(word, |(_, rest)| rest.trim_start_matches('/'));
+    (!path.is_empty()).then(|| selvedge_sandbox::resolve(&folder.join(path)))
+}
+
+pub(super) fn is_script(path: &Path) -> bool {
+    let has_ending =
+        path.extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known));
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && (has_ending || file.permissions().mode() & 0o111 != 0))
 }

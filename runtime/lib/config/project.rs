@@ -1,240 +1,351 @@
-//! A folder's project, and whether the user trusts what it asks for.
+//! A folder's project: what it asks for, and what of that is in force.
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use crate::{Hook, McpServer, Project};
-
 use super::{
-    Config, parse,
-    powers::{FILES, Powers},
+    Config,
+    guards::{Guards, add_new},
+    parse,
+    powers::{FILES, Powers, words_of, words_of_server},
+    trust::{Digests, PowerFile, Trust, TrustStore},
 };
-use crate::home::Home;
-use std::os::unix::fs::MetadataExt;
+use crate::{Decision, Hook, McpServer, Project, Rule, home::Home};
 
-/// The digest of each file that is trusted, by its path in the checkout.
-type Record = BTreeMap<PathBuf, String>;
+const CODEX_RULES: &str = ".codex/rules";
+const USERS_SETTINGS: &str = ".claude/settings.json";
 
 pub struct Survey {
     /// The same for all the worktrees of a repository.
     pub root: PathBuf,
-    /// From the top of the checkout down, so the later wins.
+    /// As they are now. From the top of the checkout down, so the later wins.
     pub files: Vec<PowerFile>,
     pub trust: Trust,
+    /// As they were when they were trusted.
+    trusted: Vec<PowerFile>,
+    /// What the user has set up for other agents, in any project.
+    users: Vec<(PathBuf, Result<Powers, String>)>,
+    cwd: PathBuf,
     /// The paths at which there could be such a file.
     places: Vec<PathBuf>,
-    record: PathBuf,
-}
-
-pub struct PowerFile {
-    pub path: PathBuf,
-    pub bytes: Vec<u8>,
-    pub powers: Result<Powers, String>,
-    pub scripts: Vec<PathBuf>,
-    /// What each of those holds.
-    pub script_bytes: Vec<Vec<u8>>,
-    place: PathBuf,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Trust {
-    /// Also where there is nothing to trust.
-    Trusted,
-    Untrusted,
-    /// Other bytes were trusted.
-    Modified,
-}
-
-/// A built program is known by its size and time, since reading it would slow each turn down.
-fn contents(script: &Path) -> Vec<u8> {
-    parse::read(script).unwrap_or_else(|_| {
-        let stamp = script.metadata().map(|it| (it.len(), it.ctime(), it.ctime_nsec()));
-        format!("(a large file: {:?})", stamp.ok()).into()
-    })
-}
-
-impl PowerFile {
-    fn read(top: &Path, folder: &Path, name: &str) -> Option<Self> {
-        let path = Some(folder.join(name)).filter(|path| path.is_file())?;
-        let (bytes, powers) = match parse::read(&path) {
-            Ok(bytes) => (bytes.clone(), Powers::parse(folder, name, &bytes)),
-            Err(error) => (Vec::new(), Err(error)),
-        };
-        let scripts = powers.as_ref().map(|it| it.scripts(folder)).unwrap_or_default();
-        let script_bytes = scripts.iter().map(|script| contents(script)).collect();
-        Some(Self {
-            place: path.strip_prefix(top).ok()?.into(),
-            path,
-            bytes,
-            powers,
-            scripts,
-            script_bytes,
-        })
-    }
-
-    pub fn needs_trust(&self) -> bool {
-        !self.powers.as_ref().is_ok_and(Powers::is_empty)
-    }
-
-    fn digest(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
-        for bytes in [&self.bytes].into_iter().chain(&self.script_bytes) {
-            hasher.update(blake3::hash(bytes).as_bytes());
-        }
-        hasher.finalize().to_string()
-    }
+    store: TrustStore,
 }
 
 /// The top of the checkout that holds `folder`, or else the folder itself.
 pub fn top_of(folder: &Path) -> &Path {
-    folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(folder)
+    folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder)
 }
 
 /// A command can write a `.git` file, so one counts only if the repository that it names agrees.
 fn root_of(top: &Path) -> PathBuf {
-    let common = selvedge_sandbox::git_folder_of(top).filter(|it| it.ends_with(".git"));
+    let common = selvedge_sandbox::git_folder_of(top).filter(|git| git.ends_with(".git"));
     common.as_deref().and_then(Path::parent).unwrap_or(top).into()
+}
+
+fn rule_files(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder.join(CODEX_RULES)).into_iter().flatten().flatten();
+    let names = entries.map(|entry| format!("{CODEX_RULES}/{}", entry.file_name().display()));
+    let mut names: Vec<_> = names.filter(|name| name.ends_with(".rules")).collect();
+    names.sort();
+    names
+}
+
+/// The files of `folder` that may ask for powers, or that did when it was trusted.
+fn names_in(folder: &Path, top: &Path, recorded: &Digests) -> Vec<String> {
+    let mut names = [FILES.map(String::from).into(), rule_files(folder)].concat();
+    let inside = folder.strip_prefix(top).unwrap_or(folder);
+    let earlier = recorded.keys().filter_map(|place| place.strip_prefix(inside).ok()?.to_str());
+    add_new(
+        &mut names,
+        &Vec::from_iter(earlier.filter(|name| name.starts_with(CODEX_RULES)).map(String::from)),
+    );
+    names
+}
+
+/// Their relative paths are from the project's top.
+fn users_files(top: &Path) -> Vec<(PathBuf, Result<Powers, String>)> {
+    let Some(folder) = std::env::home_dir().filter(|folder| folder != top) else {
+        return Vec::new();
+    };
+    let read = |name: String| {
+        let path = Some(folder.join(&name)).filter(|path| path.is_file())?;
+        let powers = parse::read(&path).and_then(|bytes| Powers::parse(top, &name, &bytes));
+        Some((path, powers))
+    };
+    [USERS_SETTINGS.into()].into_iter().chain(rule_files(&folder)).filter_map(read).collect()
 }
 
 impl Survey {
     pub fn of(home: &Home, cwd: &Path) -> Self {
         let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.into());
-        let top = top_of(&cwd);
-        let mut folders: Vec<_> = cwd.ancestors().take_while(|it| it.starts_with(top)).collect();
-        folders.reverse();
-        let pairs = || folders.iter().flat_map(|folder| FILES.map(|name| (*folder, name)));
-        let files =
-            pairs().filter_map(|(folder, name)| PowerFile::read(top, folder, name)).collect();
-        let places =
-            pairs().filter_map(|(folder, name)| Some(folder.strip_prefix(top).ok()?.join(name)));
-        let root = root_of(top);
-        let record =
-            home.trust().join(blake3::hash(root.as_os_str().as_encoded_bytes()).to_string());
-        let mut survey =
-            Self { root, files, trust: Trust::Trusted, places: places.collect(), record };
-        let mut trusted = survey.recorded();
-        trusted.retain(|place, _| survey.places.contains(place));
-        if trusted != survey.digests() {
-            survey.trust = if trusted.is_empty() { Trust::Untrusted } else { Trust::Modified };
+        let top = top_of(&cwd).to_owned();
+        let root = root_of(&top);
+        let mut survey = Self {
+            store: TrustStore::of(home, &root),
+            root,
+            files: Vec::new(),
+            trust: Trust::Trusted,
+            trusted: Vec::new(),
+            users: users_files(&top),
+            cwd: cwd.clone(),
+            places: Vec::new(),
+        };
+        let mut recorded = survey.store.digests();
+        let folders: Vec<_> = cwd.ancestors().take_while(|above| above.starts_with(&top)).collect();
+        for folder in folders.into_iter().rev() {
+            for name in names_in(folder, &top, &recorded) {
+                survey.take(&top, folder, &name, &recorded);
+            }
+        }
+        recorded.retain(|place, _| survey.places.contains(place));
+        if recorded != survey.digests() {
+            survey.trust = if recorded.is_empty() { Trust::Untrusted } else { Trust::Modified };
         }
         survey
     }
 
-    fn recorded(&self) -> Record {
-        let stored = fs::read(&self.record).ok();
-        stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    fn take(&mut self, top: &Path, folder: &Path, name: &str, recorded: &Digests) {
+        let place = folder.strip_prefix(top).unwrap_or(folder).join(name);
+        let file = PowerFile::read(top, folder, name);
+        if let Some(digest) = recorded.get(&place) {
+            // A record may be older than the keeping of copies.
+            if let Some(same) = file.as_ref().filter(|file| file.digest() == *digest) {
+                drop(self.store.keep_copy(same));
+            }
+            let copy = self.store.copy_of(digest, top, folder, name);
+            self.trusted.extend(copy.or_else(|| {
+                PowerFile::read(top, folder, name).filter(|file| file.digest() == *digest)
+            }));
+        }
+        self.files.extend(file);
+        self.places.push(place);
     }
 
-    fn digests(&self) -> Record {
+    fn digests(&self) -> Digests {
         let files = self.files.iter().filter(|file| file.needs_trust());
         files.map(|file| (file.place.clone(), file.digest())).collect()
     }
 
     /// Records that the files are trusted as they were read, or that they are not.
     pub fn set_trusted(&self, is_trusted: bool) -> io::Result<()> {
-        let mut record = self.recorded();
-        record.retain(|place, _| !self.places.contains(place));
-        record.extend(self.digests().into_iter().filter(|_| is_trusted));
-        let folder = self.record.with_file_name("");
-        fs::create_dir_all(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(&serde_json::to_vec(&record)?)?;
-        file.as_file().sync_all()?;
-        file.persist(&self.record)?;
-        File::open(folder)?.sync_all()
+        let mut digests = self.store.digests();
+        digests.retain(|place, _| !self.places.contains(place));
+        if is_trusted {
+            self.files
+                .iter()
+                .filter(|file| file.needs_trust())
+                .try_for_each(|file| self.store.keep_copy(file))?;
+            digests.extend(self.digests());
+        }
+        self.store.set_digests(&digests)
     }
 
     /// Each file that can be read, trusted or not.
     pub fn asked(&self) -> impl Iterator<Item = (&PowerFile, &Powers)> {
-        self.files.iter().filter_map(|file| Some((file, file.powers.as_ref().ok()?)))
+        readable(&self.files)
     }
 
+    /// Each file that is in force.
     pub fn granted(&self) -> impl Iterator<Item = (&PowerFile, &Powers)> {
-        self.asked().filter(|_| self.trust == Trust::Trusted)
+        readable(&self.trusted)
     }
 
     /// `base`, with the project's keys over it.
     pub fn over(&self, base: &Config) -> Result<Option<Config>, String> {
-        let mut config: Option<Config> = None;
-        for (file, keys) in self.granted().map(|(file, powers)| (file, powers.keys())) {
-            if !keys.is_empty() {
-                let layered = config.as_ref().unwrap_or(base).with(&keys);
-                config =
-                    Some(layered.map_err(|error| format!("{}: {error}", file.path.display()))?);
-            }
-        }
-        Ok(config)
+        layered(base, self.granted())
+    }
+
+    /// Fails if the keys would not fit `base`, once they were trusted.
+    pub fn check_over(&self, base: &Config) -> Result<(), String> {
+        layered(base, self.asked()).map(drop)
     }
 
     /// What the project keeps from agents. That only narrows, so it needs no trust.
     pub fn hidden(&self) -> impl Iterator<Item = PathBuf> {
-        self.asked()
-            .flat_map(|(_, powers)| &powers.config.hide)
-            .map(|path| selvedge_sandbox::resolve(path))
+        let paths = self.granted().chain(self.asked()).flat_map(|(_, powers)| &powers.config.hide);
+        paths.map(|path| selvedge_sandbox::resolve(path))
+    }
+
+    /// What narrows an agent holds whether it is trusted or not.
+    fn narrowing(&self) -> Guards {
+        let mut guards = Guards::default();
+        let of_project = self.granted().chain(self.asked()).map(|(_, powers)| powers);
+        let of_user = self.users.iter().filter_map(|(_, powers)| powers.as_ref().ok());
+        of_project.chain(of_user).for_each(|powers| guards.narrow_by(&powers.guards));
+        if self.unreadable_guards().next().is_some() {
+            guards.rules.push(Rule::tool(Decision::Ask, "*"));
+        }
+        guards
+    }
+
+    /// The errors of files that seem to hold guards, and of which no trusted copy stands in.
+    fn unreadable_guards(&self) -> impl Iterator<Item = &String> {
+        let has_copy = |file: &&PowerFile| self.trusted.iter().any(|copy| copy.place == file.place);
+        let of_project = self
+            .files
+            .iter()
+            .filter(move |file| !has_copy(file))
+            .map(|file| (&file.path, &file.powers));
+        let seems_to_guard = |path: &Path| {
+            String::from_utf8_lossy(&parse::read(path).unwrap_or_default()).contains("deny")
+        };
+        let all = of_project.chain(self.users.iter().map(|(path, powers)| (path, powers)));
+        all.filter_map(move |(path, powers)| powers.as_ref().err().filter(|_| seems_to_guard(path)))
     }
 
     pub fn servers(&self) -> BTreeMap<String, McpServer> {
-        self.granted().flat_map(|(_, powers)| powers.config.mcp_servers.clone()).collect()
+        let disabled = self.narrowing().disabled_servers;
+        let mut servers = BTreeMap::new();
+        for (file, powers) in self.granted() {
+            for (name, server) in &powers.config.mcp_servers {
+                let is_disabled = file.path.ends_with(".mcp.json") && disabled.contains(name);
+                if !is_disabled && !file.has_changed_script(server) {
+                    servers.insert(name.clone(), server.clone());
+                }
+            }
+        }
+        servers
+    }
+
+    /// The guard hooks of the user's own settings for Claude Code.
+    pub fn users_hooks(&self) -> Vec<Hook> {
+        let mut hooks = Vec::new();
+        for (path, powers) in &self.users {
+            let guards =
+                powers.iter().flat_map(|powers| &powers.hooks).filter(|hook| hook.event.is_guard());
+            hooks.extend(guards.map(|hook| Hook {
+                source: path.clone(),
+                is_sandboxed: true,
+                ..hook.clone()
+            }));
+        }
+        hooks
     }
 
     /// All but its servers, which are kept out of the log.
     pub fn project(&self, home: &Home, base: &Config) -> Project {
         let mut project = Project {
             root: Some(self.root.clone()).filter(|root| root.to_str().is_some()),
-            hooks: base.own_hooks(home, &self.root),
+            hooks: [base.own_hooks(home, &self.root), self.users_hooks()].concat(),
             warnings: self.warnings(),
             check: base.check.clone(),
             verify: base.verify.clone(),
             setup: base.setup.clone(),
             ..Project::default()
         };
+        project.guarded = project
+            .hooks
+            .iter()
+            .flat_map(words_of)
+            .filter_map(|word| users_script(&word, home))
+            .collect();
         for (file, powers) in self.granted() {
-            // One that is set up for two agents is meant to run once.
-            let is_new = |hook: &&Hook| {
-                let is_same = |it: &Hook| {
-                    (it.event, &it.matcher, &it.command)
-                        == (hook.event, &hook.matcher, &hook.command)
-                };
-                !project.hooks.iter().any(is_same)
-            };
-            let hooks: Vec<_> = powers.hooks.iter().filter(is_new).cloned().collect();
-            project.hooks.extend(hooks);
-            project.check = powers.config.check.clone().or(project.check);
-            project.verify = powers.config.verify.clone().or(project.verify);
-            project.setup = powers.config.setup.clone().or(project.setup);
-            project.hosts.add(&powers.config.hosts());
-            project.rules.extend(powers.config.rules.iter().map(|rule| rule.0.clone()));
-            let roles = powers.config.agents.roles.iter();
-            project.roles.extend(roles.map(|(name, entry)| (name.clone(), base.role(entry))));
-            let own_folder = file.path.parent().filter(|_| !file.path.ends_with(".mcp.json"));
-            let own =
-                file.scripts.iter().filter(|it| own_folder.is_some_and(|own| it.starts_with(own)));
-            project.guarded.extend(own.cloned());
+            self.grant(file, powers, base, &mut project);
         }
+        self.narrowing().add_to(&mut project, &self.cwd);
+        // Nothing else keeps a command from lifting these.
+        let narrows = |powers: &Powers| powers.guards.narrows() || !powers.config.hide.is_empty();
+        let has_copy = |file: &PowerFile| self.trusted.iter().any(|copy| copy.bytes == file.bytes);
+        let unkept = self.asked().filter(|(file, powers)| narrows(powers) && !has_copy(file));
+        project.guarded.extend(unkept.map(|(file, _)| file.path.clone()));
         project
+    }
+
+    fn grant(&self, file: &PowerFile, powers: &Powers, base: &Config, project: &mut Project) {
+        for hook in &powers.hooks {
+            // One that is set up for two agents is meant to run once.
+            let key = |hook: &Hook| {
+                (hook.event, hook.matcher.clone(), hook.command.clone(), hook.condition.clone())
+            };
+            if !project.hooks.iter().any(|known| key(known) == key(hook)) {
+                project.hooks.push(self.store.pinned(hook, file));
+            }
+        }
+        let config = &powers.config;
+        project.check = config.check.clone().or(project.check.take());
+        project.verify = config.verify.clone().or(project.verify.take());
+        project.setup = config.setup.clone().or(project.setup.take());
+        project.hosts.add(&config.hosts());
+        add_new(&mut project.hosts.allow, &powers.guards.hosts.allow);
+        add_new(&mut project.rules, &powers.guards.rules);
+        project.roles.extend(
+            config.agents.roles.iter().map(|(name, entry)| (name.clone(), base.role(entry))),
+        );
+
+        // What runs outside the sandbox must not change between the look at its bytes and its start.
+        let unconfined_hooks =
+            powers.hooks.iter().filter(|hook| !hook.is_sandboxed).flat_map(words_of);
+        let unconfined: Vec<_> =
+            unconfined_hooks.chain(config.mcp_servers.values().flat_map(words_of_server)).collect();
+        add_new(
+            &mut project.guarded,
+            file.scripts_in(&unconfined).into_iter().map(|(script, _)| script),
+        );
+        let own_folder = file.path.parent().filter(|_| !file.path.ends_with(".mcp.json"));
+        add_new(
+            &mut project.guarded,
+            file.scripts
+                .iter()
+                .filter(|script| own_folder.is_some_and(|own| script.starts_with(own))),
+        );
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let asking = self.files.iter().filter(|file| file.needs_trust());
         let names = Vec::from_iter(asking.map(|file| file.place.to_string_lossy())).join(", ");
-        let why = match self.trust {
-            Trust::Untrusted => "you have not trusted",
-            Trust::Modified => "something has changed since you trusted",
-            Trust::Trusted => {
-                let of_file = |(file, powers): (&PowerFile, &Powers)| {
-                    let describe = |what| format!("{}: left out: {what}", file.path.display());
-                    Vec::from_iter(powers.unsupported.iter().map(describe))
-                };
-                return self.granted().flat_map(of_file).collect();
-            }
-        };
         let what = if names.is_empty() { "them" } else { &names };
-        vec![format!(
-            "the project's hooks, servers and settings are left out, since {why} {what}; see `selvedge trust`"
-        )]
+        let mut warnings = match self.trust {
+            Trust::Trusted => Vec::new(),
+            Trust::Untrusted => vec![format!(
+                "the project's hooks, servers and settings are left out, since you have not trusted {what}; see `selvedge trust`"
+            )],
+            Trust::Modified => vec![format!(
+                "something has changed since you trusted {what}. What you trusted stays in force, but for a server whose script has changed; see `selvedge trust`"
+            )],
+        };
+        for (file, powers) in self.granted() {
+            warnings.extend(
+                powers
+                    .unsupported
+                    .iter()
+                    .map(|what| format!("{}: left out: {what}", file.path.display())),
+            );
+        }
+        warnings.extend(
+            self.unreadable_guards()
+                .map(|error| format!("each call is asked about until this is mended: {error}")),
+        );
+        warnings
     }
+}
+
+fn readable(files: &[PowerFile]) -> impl Iterator<Item = (&PowerFile, &Powers)> {
+    files.iter().filter_map(|file| Some((file, file.powers.as_ref().ok()?)))
+}
+
+fn layered<'a>(
+    base: &Config,
+    files: impl Iterator<Item = (&'a PowerFile, &'a Powers)>,
+) -> Result<Option<Config>, String> {
+    let mut config: Option<Config> = None;
+    for (file, powers) in files {
+        let keys = powers.keys();
+        if !keys.is_empty() {
+            let layered = config.as_ref().unwrap_or(base).with(&keys);
+            config = Some(layered.map_err(|error| format!("{}: {error}", file.path.display()))?);
+        }
+    }
+    Ok(config)
+}
+
+/// A script in the user's home folder that a word of their own hook names. The hook must be able to read it.
+fn users_script(word: &str, home: &Home) -> Option<PathBuf> {
+    let folder = std::env::home_dir()?;
+    let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| word.strip_prefix(start));
+    let path = rest.map_or(word.into(), |rest| folder.join(rest));
+    let path = Some(path).filter(|path| path.starts_with(&folder))?.canonicalize().ok()?;
+    (super::powers::is_script(&path) && !path.starts_with(&home.0)).then_some(path)
 }

@@ -46,6 +46,11 @@ pub struct McpServer {
     pub scopes: Vec<String>,
     /// Whether `${NAME}` and `${NAME:-default}` stand for variables, as in `.mcp.json`.
     pub expand_variables: bool,
+    /// As in Codex: with `prompt` or `writes`, a person is asked about each call.
+    pub default_tools_approval_mode: Option<String>,
+    /// The same for single tools, each under the key `approval_mode`.
+    #[serde(deserialize_with = "tables")]
+    pub tools: BTreeMap<String, BTreeMap<String, String>>,
     #[doc(hidden)]
     pub startup_timeout_ms: Option<u64>,
     #[doc(hidden)]
@@ -68,7 +73,39 @@ fn seconds<'de, D: serde::Deserializer<'de>>(written: D) -> Result<Option<u64>, 
     Ok(Option::<f64>::deserialize(written)?.map(|seconds| seconds.ceil() as u64))
 }
 
+/// Other programs have a list under that key, and values that are no text.
+fn tables<'de, D: serde::Deserializer<'de>>(
+    written: D,
+) -> Result<BTreeMap<String, BTreeMap<String, String>>, D::Error> {
+    let texts = |table: &serde_json::Value| {
+        let entries = table.as_object().into_iter().flatten();
+        entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into()))).collect()
+    };
+    let written = serde_json::Value::deserialize(written)?;
+    Ok(written
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(tool, table)| (tool.clone(), texts(table)))
+        .collect())
+}
+
 impl McpServer {
+    /// The rules that its approval modes stand for, if it is called `name`.
+    #[cfg(feature = "config")]
+    pub(crate) fn rules(&self, name: &str) -> Vec<crate::Rule> {
+        let asks =
+            |mode: Option<&String>| mode.is_some_and(|mode| mode != "auto" && mode != "approve");
+        let ours = |tool: &str| crate::ToolSpec::plain_name(&format!("mcp__{name}__{tool}"));
+        let single = self.tools.iter().filter(|(_, keys)| asks(keys.get("approval_mode")));
+        let all = asks(self.default_tools_approval_mode.as_ref()).then(|| ours("") + "*");
+        single
+            .map(|(tool, _)| ours(tool))
+            .chain(all)
+            .map(|tools| crate::Rule::tool(crate::Decision::Ask, tools))
+            .collect()
+    }
+
     pub(super) fn offers(&self, tool: &str) -> bool {
         let has = |names: &Vec<String>| names.iter().any(|name| name == tool);
         self.enabled_tools.as_ref().is_none_or(has) && !has(&self.disabled_tools)

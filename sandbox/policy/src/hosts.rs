@@ -179,8 +179,12 @@ impl Credential {
 #[allow(missing_docs, reason = "not part of the stable API")]
 impl Hosts {
     pub fn listing(&self, host: &Host) -> Listing {
-        let denies =
-            |it: Pattern| it.has_name(host) && it.port.is_none_or(|port| port == host.port);
+        let denies = |pattern: Pattern| {
+            // To allow, `*` covers no address. To deny, it must.
+            let is_everything = pattern.is_wildcard && pattern.name.is_empty();
+            (is_everything || pattern.has_name(host))
+                && pattern.port.is_none_or(|port| port == host.port)
+        };
         if patterns(&self.deny).any(denies) {
             Listing::Denied
         } else {

@@ -26,6 +26,12 @@ pub struct Policy {
     pub protected: Vec<PathBuf>,
     /// Paths that cannot be read.
     pub hidden: Vec<PathBuf>,
+    /// Links beneath a hidden folder that are to stay, each with where it leads.
+    #[serde(default)]
+    pub links: Vec<(PathBuf, PathBuf)>,
+    /// The folder that takes what is written to `/tmp`. Only namespaces can hold a command to that.
+    #[serde(default)]
+    pub own_tmp: Option<PathBuf>,
     /// Where git looks for the user's own config.
     #[serde(default)]
     pub user_home: Option<PathBuf>,

@@ -28,6 +28,8 @@ pub(crate) struct Layout {
     pub must_stay_absent: Vec<PathBuf>,
     /// Hidden paths that are files or absent. A mount does not hide one that is made or replaced later.
     pub unsettled: Vec<PathBuf>,
+    pub links: Vec<(PathBuf, PathBuf)>,
+    pub own_tmp: Option<PathBuf>,
     /// What it should cover, and does not.
     pub gaps: Vec<String>,
 }
@@ -91,7 +93,11 @@ impl Layout {
     }
 
     fn unguarded(policy: &Policy) -> Self {
-        let mut layout = Self::default();
+        let mut layout = Self {
+            links: policy.links.clone(),
+            own_tmp: policy.own_tmp.clone(),
+            ..Self::default()
+        };
         let genuine = |path: &&PathBuf| paths::is_canonical(path);
         for path in policy.readable.iter().filter(genuine) {
             layout.layers.insert(path.clone(), Access::Read);
@@ -99,7 +105,16 @@ impl Layout {
         for path in policy.scratch.iter().chain(&policy.projects).filter(genuine) {
             layout.layers.insert(path.clone(), Access::Write);
         }
-        for path in policy.hidden.iter().map(|path| paths::resolve(path)) {
+        for path in &policy.hidden {
+            // What is in a hidden folder needs no mount of its own, unless a link leads out of that.
+            let is_plain_entry = || {
+                !layout.layers.contains_key(path)
+                    && path.canonicalize().ok().is_none_or(|real| real == *path)
+            };
+            if layout.access(path) == Access::Hidden && is_plain_entry() {
+                continue;
+            }
+            let path = paths::resolve(path);
             let found = path.metadata();
             if !found.as_ref().is_ok_and(fs::Metadata::is_dir) {
                 layout.unsettled.push(path.clone());

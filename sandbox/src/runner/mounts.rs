@@ -52,6 +52,12 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
             unless_gone(path, || cover(path, *access))?.map(|cover| (path.as_path(), cover)),
         );
     }
+    if let Some(own) = &layout.own_tmp {
+        crate::view::place_own_tmp(own)?;
+        for (_, cover) in covers.iter_mut().filter(|cover| cover.0 == Path::new("/tmp")) {
+            *cover = copy("/tmp".as_ref(), 0)?;
+        }
+    }
     let mut devices = Vec::new();
     for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
         devices.push((device, copy(device, 0)?));
@@ -72,11 +78,18 @@ pub(super) fn build(layout: &Layout, terminal: Option<PathBuf>) -> Result<()> {
     build_dev(&devices)?;
     for (path, cover) in covers.iter().filter(|cover| cover.0 != Path::new("/")) {
         if path.starts_with("/dev")
+            || path.starts_with("/tmp") && layout.own_tmp.is_some()
             || path.parent().is_some_and(|folder| layout.access(folder) == Access::Hidden)
         {
             make_mount_point(cover, path)?;
         }
         unless_gone(path, || place(cover, path))?;
+    }
+    for (link, target) in &layout.links {
+        // Without it a tool lacks its config, which is no reason to refuse the command.
+        drop(
+            fs::create_dir_all(link.parent().unwrap_or(link)).and_then(|()| symlink(target, link)),
+        );
     }
     for (path, _) in covers.iter().filter(|cover| matches!(cover.1, Cover::EmptyFolder)) {
         let flags =

@@ -59,6 +59,13 @@ fn private_pages(process: &Process) -> Option<u64> {
     pages.next()?.ok()?.checked_sub(pages.next()?.ok()?)
 }
 
+/// Its share of the memory that is no file's.
+fn share_in_bytes(process: &Process) -> Option<u64> {
+    let sums = fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid)).ok()?;
+    let kilobytes = sums.lines().find_map(|line| line.strip_prefix("Pss_Anon:"))?;
+    Some(kilobytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
+
 /// The limit that the descendants are over, if any.
 pub(super) fn excess(limits: Limits) -> Option<String> {
     let processes = descendants();
@@ -67,7 +74,16 @@ pub(super) fn excess(limits: Limits) -> Option<String> {
     }
     let page_bytes = sysconf(SysconfVar::PAGE_SIZE).ok()?? as u64;
     let bytes = processes.iter().filter_map(private_pages).sum::<u64>() * page_bytes;
-    (bytes > limits.memory_bytes).then(|| format!("{} MiB of memory", limits.memory_bytes >> 20))
+    // That counts a forked page once for each process. The true sum is slow to find.
+    let is_over = bytes > limits.memory_bytes
+        && processes
+            .iter()
+            .filter_map(|process| {
+                share_in_bytes(process).or(Some(private_pages(process)? * page_bytes))
+            })
+            .sum::<u64>()
+            > limits.memory_bytes;
+    is_over.then(|| format!("{} MiB of memory", limits.memory_bytes >> 20))
 }
 
 /// Reaps the children that have ended, and tells if `leader` is among them.

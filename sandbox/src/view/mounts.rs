@@ -51,7 +51,7 @@ pub(super) fn build(view: &View) -> Result<()> {
             trees.push((folder, copy(folder)?));
         }
     }
-    place_tmp(view)?;
+    place_tmp(&view.tmp, &view.tmp.with_extension("work"))?;
     trees.sort_by_key(|(path, _)| *path);
     trees.iter().try_for_each(|(path, tree)| attach(tree, path))
 }
@@ -82,31 +82,47 @@ fn place_overlay(view: &View, overlay: &Overlay) -> io::Result<()> {
         fs::create_dir_all(&nothing)?;
         lower.push(open_folder(&nothing)?);
     }
-    mount_overlay(&lower, &overlay.upper, &path_of(&target))
+    mount_overlay(&lower, &overlay.upper, &overlay.upper.with_extension("work"), &path_of(&target))
 }
 
 /// The user's files in `/tmp` can be read, if the kernel can lay an overlay on it. It cannot if
 /// `/tmp` has mounts beneath it, or holds the checkout.
-fn place_tmp(view: &View) -> Result<()> {
-    fs::create_dir_all(&view.tmp).step("make the checkout's /tmp")?;
-    fs::set_permissions(&view.tmp, Permissions::from_mode(0o1777))
-        .step("make the checkout's /tmp")?;
+fn place_tmp(upper: &Path, work: &Path) -> Result<()> {
+    if !upper.exists() {
+        fs::create_dir_all(upper).step("make the thread's /tmp")?;
+    }
+    fs::set_permissions(upper, Permissions::from_mode(0o1777)).step("make the thread's /tmp")?;
     let Ok(machines) = open_folder(TMP.as_ref()) else { return Ok(()) };
-    if view.tmp.starts_with(TMP) || mount_overlay(&[machines], &view.tmp, TMP.as_ref()).is_err() {
-        attach(&copy(&view.tmp)?, TMP.as_ref())?;
+    if upper.starts_with(TMP) || mount_overlay(&[machines], upper, work, TMP.as_ref()).is_err() {
+        attach(&copy(upper)?, TMP.as_ref())?;
     }
     Ok(())
 }
 
-fn mount_overlay(lower: &[OwnedFd], upper: &Path, target: &Path) -> io::Result<()> {
-    let work = upper.with_extension("work");
+/// The same for one command, which is in no view. A mount empties its work folder, so each of the
+/// commands that run at one time has its own, for as long as this process lives.
+pub(crate) fn place_own_tmp(upper: &Path) -> Result<()> {
+    for number in 0.. {
+        let work = upper.with_extension(format!("work{number}"));
+        let folder = fs::File::open(&work)
+            .or_else(|_| fs::create_dir_all(&work).and_then(|()| fs::File::open(&work)));
+        let folder = folder.step("make the thread's /tmp")?;
+        if folder.try_lock().is_ok() {
+            std::mem::forget(folder);
+            return place_tmp(upper, &work);
+        }
+    }
+    Ok(())
+}
+
+fn mount_overlay(lower: &[OwnedFd], upper: &Path, work: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir_all(upper)?;
-    fs::create_dir_all(&work)?;
+    fs::create_dir_all(work)?;
     // A volatile mount leaves this behind, to refuse the next. Nobody promises that a command's
     // writes are synced, and any other mount would sync the whole disk when each command ends.
     drop(fs::remove_dir_all(work.join("work/incompat")));
     let upper = open_folder(upper)?;
-    let work = open_folder(&work)?;
+    let work = open_folder(work)?;
     // Descriptors have no comma or colon in their paths, which the options cannot hold.
     let name = |folder: &OwnedFd| path_of(folder).display().to_string();
     let options = format!(

@@ -197,10 +197,12 @@ impl Rig {
         serde_json::from_str(&self.cli(&["report", thread, "--json"])).unwrap()
     }
 
-    /// Whenever the latest message to the model has these words, it takes this step.
+    /// Whenever the latest messages to the model have these words, it takes this step.
     pub fn answer_with(&self, words: &'static str, step: Value) {
         self.model.overrule(move |request| {
-            providers::history(request).last()?.to_string().contains(words).then(|| step.clone())
+            let history = providers::history(request);
+            let mut news = history.iter().rev().take_while(|entry| entry["role"] == "user");
+            news.any(|entry| entry.to_string().contains(words)).then(|| step.clone())
         });
     }
 

@@ -50,6 +50,10 @@ pub enum Reach {
     Writes,
     /// It is a tool that the user installed, and no sandbox applies to it.
     Installed,
+    /// The same, but it may write, and the thread is read-only.
+    InstalledWriter,
+    /// It would give the thread more than it has. Only a person can allow that.
+    Widens,
 }
 
 /// What the governor says of a call.
@@ -142,12 +146,29 @@ impl Rulebook<'_> {
         let strictest =
             by_tool.chain(by_host).chain(by_script).max_by_key(|ruling| ruling.decision);
         let leaves_sandbox = escalates && call.sandbox == SandboxMode::DangerFullAccess;
-        let is_protecting = leaves_sandbox && !call.settings.protected.is_empty();
+        let project = &call.settings.project;
+        let guarded =
+            [&call.settings.protected, &call.settings.hidden, &project.protected, &project.hidden];
+        let is_protecting = leaves_sandbox && guarded.iter().any(|paths| !paths.is_empty());
         let strictest =
             strictest.filter(|ruling| !is_protecting || ruling.decision > Decision::Allow);
         let verdict = match strictest
             .filter(|ruling| ruling.decision != Decision::Allow || !leaves_sandbox)
         {
+            Some(Ruling { decision: Decision::Allow | Decision::AllowUnsandboxed, .. }) | None
+                if call.reach == Reach::Widens =>
+            {
+                ruling(
+                    Decision::Ask,
+                    Decider::Policy,
+                    "the thread would keep this access from now on",
+                )
+            }
+            None if call.reach == Reach::InstalledWriter => ruling(
+                Decision::Ask,
+                Decider::Policy,
+                "the thread is read-only, and the tool may write",
+            ),
             Some(ruling) => Ruling { decision: ruling.decision.max(Decision::Allow), ..ruling },
             None if is_protecting => ruling(
                 Decision::Ask,
@@ -249,6 +270,13 @@ fn by_policy(call: &Proposal<'_>, script: Option<&Script>) -> Ruling {
         }
         _ => ruling(Decision::Allow, Decider::Policy, "it stays in the sandbox"),
     }
+}
+
+/// Whether one of Claude Code's patterns may name a command of the script.
+pub(crate) fn may_match(pattern: &str, script: &str) -> bool {
+    let rule = Rule::pattern(Decision::Ask, pattern);
+    let script = Script::parse(script);
+    script.doubt.is_some() || script.commands.iter().any(|words| rule.matches(words) != Match::No)
 }
 
 /// Whether the script has a command with one of these names, at any depth.

@@ -1,6 +1,5 @@
 use super::shell::{Word, base_name};
-use crate::types::name_matches;
-use crate::types::{Decision, Rule, Target};
+use crate::types::{Rule, Target, name_matches, wildcard_matches};
 
 /// Programs that cannot write or start another, whatever their arguments.
 const READERS: [&str; 22] = [
@@ -16,12 +15,8 @@ pub(super) enum Match {
 }
 
 impl Rule {
-    pub(super) fn restricts(&self) -> bool {
-        self.decision >= Decision::Ask
-    }
-
     pub(super) fn is_for_commands(&self) -> bool {
-        matches!(self.target, Target::Prefix(_))
+        matches!(self.target, Target::Prefix(_) | Target::Pattern(_))
     }
 
     pub(super) fn matches_tool(&self, tool: &str) -> bool {
@@ -30,7 +25,11 @@ impl Rule {
 
     /// A rule that restricts also catches `/usr/bin/git`, and perhaps `git -C x push`; one that allows does not.
     pub(super) fn matches(&self, words: &[Word]) -> Match {
-        let Target::Prefix(prefix) = &self.target else { return Match::No };
+        let prefix = match &self.target {
+            Target::Prefix(prefix) => prefix,
+            Target::Pattern(pattern) => return self.matches_pattern(pattern, words),
+            Target::Tool(_) | Target::Host(_) => return Match::No,
+        };
         for (at, wanted) in prefix.iter().enumerate() {
             match words.get(at) {
                 Some(None) => return Match::Perhaps,
@@ -50,6 +49,27 @@ impl Rule {
             }
         }
         Match::Yes
+    }
+
+    fn matches_pattern(&self, pattern: &str, words: &[Word]) -> Match {
+        let mut known: Vec<_> = words.iter().map_while(Option::as_deref).collect();
+        let as_typed = known.join(" ");
+        if let Some(program) = known.first_mut().filter(|_| self.restricts()) {
+            *program = base_name(program);
+        }
+        let forms = [as_typed, known.join(" ")];
+        let start = pattern.split('*').next().unwrap_or_default();
+        if known.len() == words.len() {
+            if forms.iter().any(|form| wildcard_matches(pattern, form)) {
+                Match::Yes
+            } else {
+                Match::No
+            }
+        } else if forms.iter().any(|form| form.starts_with(start) || start.starts_with(form)) {
+            Match::Perhaps
+        } else {
+            Match::No
+        }
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Context<'a> {
     pub next_by_cron: &'a dyn Fn(&str, &str, Millis) -> Option<Millis>,
     /// Whether there is such a thread.
     pub thread_exists: &'a dyn Fn(ThreadId) -> bool,
+    /// The project of a folder, as it is trusted now, if the host knows of projects.
+    pub project_of: &'a dyn Fn(&std::path::Path) -> Option<crate::types::Project>,
     /// What has been spent.
     pub spending: Spending,
 }
@@ -38,6 +40,8 @@ pub struct Spending {
     pub own: Usd,
     /// By its whole tree.
     pub tree: Usd,
+    /// What that was when a person last spoke to its root.
+    pub tree_when_attended: Usd,
     /// By all threads, today, with what is set aside for work on other machines.
     pub today: Usd,
     /// The limit on that.

@@ -66,9 +66,12 @@ pub fn step(
     cx: &Context<'_>,
     mut before: impl FnMut(&State, &Record),
 ) -> Result<bool> {
+    let is_persons_word =
+        matches!(input, Input::Submit { .. } | Input::Retry { .. } | Input::SetGoal { .. });
+    let attended = if is_persons_word { turn::attend(state, cx) } else { Vec::new() };
     let decided = input::decide(state, input, cx)?;
     let changed = !decided.is_empty();
-    let mut facts = [turn::discount_standstills(state, cx), decided].concat();
+    let mut facts = [turn::discount_standstills(state, cx), attended, decided].concat();
     loop {
         for fact in facts {
             let record = Record { at: cx.now, turn: fact.turn(state), fact };

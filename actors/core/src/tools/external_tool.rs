@@ -23,9 +23,11 @@ impl From<&OfferedTool> for ExternalTool {
 }
 
 impl Tool for ExternalTool {
-    fn access(&self, _: &Scope<'_>) -> Access {
+    fn access(&self, scope: &Scope<'_>) -> Access {
+        let may_write = self.writes(scope.sandbox) != Writes::Nothing;
+        let is_barred = may_write && scope.sandbox == SandboxMode::ReadOnly;
         Access {
-            reach: Reach::Installed,
+            reach: if is_barred { Reach::InstalledWriter } else { Reach::Installed },
             sandbox: Some(SandboxMode::DangerFullAccess),
             is_exclusive: !self.read_only,
         }

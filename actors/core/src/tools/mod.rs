@@ -10,6 +10,7 @@ mod list_agents;
 mod merge;
 mod read_output;
 mod read_skill;
+mod request_access;
 mod request_user_input;
 mod run_check;
 mod run_hook;
@@ -114,6 +115,7 @@ actions! {
     OwnerAction as Owner {
         update_plan::UpdatePlan from UpdatePlan,
         request_user_input::RequestUserInput from Args,
+        request_access::RequestAccess from Args,
         sleep::Sleep from Args,
         update_goal::UpdateGoal from Args,
         spawn_agent::SpawnAgent from Args,

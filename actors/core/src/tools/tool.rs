@@ -180,6 +180,8 @@ pub enum Need {
     ManyTools,
     /// A way to some host.
     Network,
+    /// A sandbox, and a person who may be asked to widen it.
+    Sandbox,
     /// A user, and no parent.
     User,
 }

@@ -85,18 +85,20 @@ impl Authority {
             .iter()
             .chain(&settings.project.rules)
             .filter(|rule| rule.decision >= Decision::Ask);
+        let relative = settings.protected.iter().filter(|path| path.is_relative());
+        let of_project = settings
+            .project
+            .protected
+            .iter()
+            .filter_map(|path| path.strip_prefix(&settings.cwd).ok());
         Self {
             sandbox: settings.sandbox,
             approval: settings.approval,
-            network: settings.network || settings.sandbox == SandboxMode::DangerFullAccess,
+            network: settings.has_open_network()
+                || settings.sandbox == SandboxMode::DangerFullAccess,
             hosts,
             writable_tmp: settings.writable_tmp,
-            protected: settings
-                .protected
-                .iter()
-                .filter(|path| path.is_relative())
-                .cloned()
-                .collect(),
+            protected: relative.cloned().chain(of_project.map(Into::into)).collect(),
             tools: settings.tools.clone(),
             rules: rules.cloned().collect(),
         }

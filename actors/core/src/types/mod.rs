@@ -15,6 +15,7 @@ pub mod json;
 mod model_info;
 mod money;
 mod origin;
+mod patch;
 pub mod path_bytes;
 mod plan;
 pub mod private;
@@ -32,8 +33,9 @@ mod usage;
 
 pub use self::{
     activity::*, ask::*, change::*, environment::*, fleet::*, goal::*, ids::*, item::*, job::*,
-    json::Json, model_info::*, money::*, origin::*, plan::*, project::*, prompt::*, receipt::*,
-    response::*, rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
+    json::Json, model_info::*, money::*, origin::*, patch::*, plan::*, project::*, prompt::*,
+    receipt::*, response::*, rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*,
+    usage::*,
 };
 
 pub use selvedge_policy::{Credential, Host, Hosts, Traffic};

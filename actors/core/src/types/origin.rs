@@ -101,4 +101,8 @@ pub struct Role {
     pub sandbox: Option<SandboxMode>,
     /// Its model.
     pub model: Option<ModelName>,
+    /// Hooks that guard its calls. They run in its sandbox.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<super::Hook>,
 }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Hosts, Role, Rule};
+use super::{Digest, Hosts, Role, Rule};
 
 /// A thread's project, with the powers that the user has trusted it with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,8 +28,14 @@ pub struct Project {
     pub verify: Option<String>,
     /// The script that makes a new worktree of it fit to work in.
     pub setup: Option<String>,
-    /// The scripts of its hooks, which commands cannot write.
+    /// The files of its guards, which commands can read and not write.
     pub guarded: Vec<PathBuf>,
+    /// What its permissions keep from being edited.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected: Vec<PathBuf>,
+    /// What its permissions keep from being read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<PathBuf>,
     /// What is left out, for the user to be told at each turn.
     pub warnings: Vec<String>,
 }
@@ -51,6 +57,15 @@ pub struct Hook {
     pub source: PathBuf,
     /// The folder that it belongs to.
     pub folder: PathBuf,
+    /// The calls that it is for, as one of Claude Code's permissions, such as `Bash(git *)`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// The project's scripts that it names, each with the digest of the bytes that were trusted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts: Vec<(PathBuf, Digest)>,
+    /// The same script with the trusted copies of those, for when one has changed, and their folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_copies: Option<(String, PathBuf)>,
 }
 
 /// A point of a turn, by the name that Claude Code and Codex share.
@@ -80,6 +95,32 @@ impl HookEvent {
 }
 
 impl Hook {
+    /// One that runs `command` in the sandbox at each such event, for up to ten minutes.
+    pub fn new(event: HookEvent, command: impl Into<String>) -> Self {
+        Self {
+            event,
+            matcher: String::new(),
+            command: command.into(),
+            timeout_seconds: 600,
+            is_sandboxed: true,
+            source: PathBuf::new(),
+            folder: PathBuf::new(),
+            condition: None,
+            scripts: Vec::new(),
+            with_copies: None,
+        }
+    }
+
+    /// Stands in for a guard that cannot be run here: a person is asked about each call that it guards.
+    pub fn asking(why: &str) -> Self {
+        let reason = format!("a guard cannot be enforced here: {why}");
+        let reply = serde_json::json!({ "hookSpecificOutput": { "permissionDecision": "ask", "permissionDecisionReason": reason } });
+        Self::new(
+            HookEvent::PreToolUse,
+            format!("printf %s '{}'", reply.to_string().replace('\'', r"'\''")),
+        )
+    }
+
     /// What is wrong with its matcher, if anything.
     pub fn fault(&self) -> Option<String> {
         let error = Regex::new(&self.matcher).err().filter(|_| self.matcher != "*")?;

@@ -35,6 +35,8 @@ pub(crate) enum Target {
     Prefix(Vec<String>),
     Tool(String),
     Host(super::Host),
+    /// A whole command, in which `*` stands for any text.
+    Pattern(String),
 }
 
 impl Rule {
@@ -42,6 +44,26 @@ impl Rule {
     pub fn prefix(decision: Decision, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let target = Target::Prefix(words.into_iter().map(Into::into).collect());
         Self { decision, target, project: None }
+    }
+
+    /// A rule for the commands that one of Claude Code's patterns names, such as `git push:*`,
+    /// `npm run *` or `make`.
+    pub fn pattern(decision: Decision, pattern: &str) -> Self {
+        let pattern = pattern.trim();
+        let start = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
+        let words = start.filter(|start| !start.contains('*')).and_then(shlex::split);
+        if let Some(words) = words.filter(|words| !words.is_empty()) {
+            return Self::prefix(decision, words);
+        }
+        let pattern =
+            pattern.strip_suffix(":*").map_or(pattern.into(), |start| format!("{start}*"));
+        let unquoted = shlex::split(&pattern).map_or(pattern, |words| words.join(" "));
+        Self { decision, target: Target::Pattern(unquoted), project: None }
+    }
+
+    /// Whether it asks or denies.
+    pub fn restricts(&self) -> bool {
+        self.decision >= Decision::Ask
     }
 
     /// A rule for the tool `name`, which may end in `*`.
@@ -59,6 +81,7 @@ impl fmt::Display for Rule {
         self.decision.serialize(&mut *f)?;
         match &self.target {
             Target::Prefix(words) => write!(f, " `{}`", words.join(" "))?,
+            Target::Pattern(pattern) => write!(f, " `{pattern}`")?,
             Target::Tool(name) => write!(f, " the tool {name}")?,
             Target::Host(host) => write!(f, " the host {host}")?,
         }

@@ -2,9 +2,8 @@ use std::{fmt, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{Environment, Hosts, Project};
+use super::{Environment, Hook, Hosts, Project};
 use super::{ToolSpec, Usd};
 
 const DEFAULT_WINDOW: u64 = 128_000;
@@ -46,6 +45,9 @@ pub struct Settings {
     pub network: bool,
     /// What they reach all the same, while it is closed.
     pub hosts: Hosts,
+    /// More paths that commands may read, in the user's home folder, which is closed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable_roots: Vec<PathBuf>,
     /// More folders that `workspace-write` may write.
     pub writable_roots: Vec<PathBuf>,
     /// Paths that the thread and its sub-agents cannot write or move. Relative ones hold in each worktree too.
@@ -78,6 +80,10 @@ pub struct Settings {
     pub thread_budget: Budget,
     #[doc(hidden)]
     pub project: Project,
+    /// The guard hooks of its role, and of its ancestors' roles.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub role_hooks: Vec<Hook>,
     /// Names the lease without which it starts nothing, if it works for another machine.
     #[doc(hidden)]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,6 +114,8 @@ impl Settings {
             planning: false,
             network: false,
             hosts: Hosts::default(),
+            readable_roots: Vec::new(),
+            role_hooks: Vec::new(),
             writable_roots: Vec::new(),
             writable_tmp: true,
             protected: Vec::new(),
@@ -140,7 +148,7 @@ impl Settings {
     /// What the model is told of where it works.
     pub(crate) fn describe_sandbox(&self) -> String {
         let hosts = self.all_hosts();
-        let network = if self.network || self.sandbox == SandboxMode::DangerFullAccess {
+        let network = if self.has_open_network() || self.sandbox == SandboxMode::DangerFullAccess {
             "open".into()
         } else if hosts.is_in_use() {
             let others = if self.approval == ApprovalPolicy::Never {
@@ -170,16 +178,22 @@ impl Settings {
         } else {
             ""
         };
+        let home = if self.sandbox == SandboxMode::DangerFullAccess {
+            ""
+        } else {
+            " Of ~, only toolchains can be read."
+        };
         let asking = match self.approval {
             ApprovalPolicy::Never => "Nobody can be asked for more.",
             _ => {
-                "If the sandbox blocks a command that is needed, run it again with sandbox_permissions \
- set to require_escalated and a justification. The user is then asked."
+                "For one more path or host, call request_access. If the sandbox still blocks a command \
+                that is needed, run it again with sandbox_permissions set to require_escalated and a \
+                justification. The user is then asked."
             }
         };
         let mode = if self.planning { PLANNING } else { "" };
         format!(
-            "Workspace: {}\nSandbox: {}.{roots}{git} The network is {network}. {asking}{mode}",
+            "Workspace: {}\nSandbox: {}.{roots}{git}{home} The network is {network}. {asking}{mode}",
             self.cwd.display(),
             self.sandbox
         )
@@ -189,7 +203,15 @@ impl Settings {
     pub(crate) fn all_hosts(&self) -> Hosts {
         let mut hosts = self.hosts.clone();
         hosts.add(&self.project.hosts);
+        if self.network && !hosts.deny.is_empty() {
+            hosts.allow.push("*".into());
+        }
         hosts
+    }
+
+    /// Whether commands reach the network directly. Only the proxy can keep them from a denied host.
+    pub fn has_open_network(&self) -> bool {
+        self.network && self.hosts.deny.is_empty() && self.project.hosts.deny.is_empty()
     }
 
     /// The context window, for a model that has `of_model`.
@@ -212,17 +234,6 @@ impl Settings {
         })
     }
 
-    /// These settings, with each field that changed between `old` and `new` as it is in `new`.
-    pub(crate) fn with_changes(&self, old: &Self, new: &Self) -> Self {
-        let (mut fields, old, changed) = (json!(self), json!(old), json!(new));
-        for (name, value) in changed.as_object().into_iter().flatten() {
-            if old[name] != *value {
-                fields[name] = value.clone();
-            }
-        }
-        serde_json::from_value(fields).unwrap_or_else(|_| new.clone())
-    }
-
     /// These settings, with no authority that `parent` lacks.
     pub(crate) fn within(mut self, parent: &Self) -> Self {
         self.sandbox = self.sandbox.min(parent.sandbox);
@@ -237,6 +248,7 @@ impl Settings {
         self.hidden.clone_from(&parent.hidden);
         self.hosts.clone_from(&parent.hosts);
         self.writable_tmp &= parent.writable_tmp;
+        self.readable_roots.retain(|root| parent.readable_roots.contains(root));
         self.writable_roots.retain(|root| parent.writable_roots.contains(root));
         if let Some(theirs) = &parent.tools {
             let mut tools = self.tools.unwrap_or_else(|| theirs.clone());
@@ -252,6 +264,20 @@ impl Settings {
         }
         self
     }
+}
+
+/// Each `*` of `pattern` stands for any text.
+pub(crate) fn wildcard_matches(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let after_part = |text: &'_ str, part: &str| Some(text.find(part)? + part.len());
+    inside.is_some_and(|inside| {
+        middle
+            .split('*')
+            .try_fold(0, |at, part| Some(at + after_part(&inside[at..], part)?))
+            .is_some()
+    })
 }
 
 pub(crate) fn name_matches(pattern: &str, name: &str) -> bool {

@@ -271,6 +271,8 @@ impl Git<'_> {
             settings.writable_roots.clear();
             settings.protected.clear();
             settings.hidden.clear();
+            settings.project.protected.clear();
+            settings.project.hidden.clear();
             settings.network = false;
         });
         let sandbox = match script.is_confined {

@@ -6,7 +6,7 @@ parent=$(head_commit)
 tree=$(tree_of_work "$parent")
 git read-tree --reset "$tree"
 git update-index -q --refresh > /dev/null || true
-cp "$scratch/message" .git/COMMIT_EDITMSG
+git stripspace < "$scratch/message" > .git/COMMIT_EDITMSG
 export GIT_INDEX_FILE=.git/index
 { hook pre-commit && hook prepare-commit-msg .git/COMMIT_EDITMSG message && hook commit-msg .git/COMMIT_EDITMSG; } >&2 ||
   exit 3

@@ -94,7 +94,7 @@ pub async fn add_schedule(client: &Connection, params: ScheduleAdd) -> Outcome<O
                 "a thread keeps its own folder; leave out the thread or the worktree",
             ));
         }
-        Some(id) => client.configure(id, &overrides, None).await?.info()?.settings.as_ref().clone(),
+        Some(id) => client.resolve_for(&client.thread(id)?.info()?, &overrides)?,
         None => client.settings_for_new(&overrides)?,
     };
     let key = request.said.client_user_message_id.take().unwrap_or_default();
@@ -109,8 +109,19 @@ pub async fn add_schedule(client: &Connection, params: ScheduleAdd) -> Outcome<O
         new = new.in_thread(thread);
     }
     let schedule = client.server.runtime.add_schedule(new).await?;
-    if let Some(name) = params.name {
-        schedule.rename(&name).await?;
+    // Last, so that a request which is refused changes nothing.
+    let finishing = async {
+        if let Some(name) = params.name {
+            schedule.rename(&name).await?;
+        }
+        if let Some(thread) = params.thread_id {
+            client.configure(thread, &overrides, None).await?;
+        }
+        Outcome::Ok(())
+    };
+    if let Err(refusal) = finishing.await {
+        schedule.remove().await?;
+        return Err(refusal);
     }
     describe(&schedule)
 }

@@ -105,7 +105,8 @@ pub async fn hooks(client: &Connection, params: OfFolders) -> Outcome<Listed<Hoo
     let of_folder = |cwd: PathBuf| {
         let survey = client.survey(&client.folder().join(&cwd));
         let own = client.server.config().own_hooks(&client.server.setup.home, &survey.root);
-        let own = own.into_iter().map(|hook| (hook, "user", Trust::Trusted));
+        let own =
+            own.into_iter().chain(survey.users_hooks()).map(|hook| (hook, "user", Trust::Trusted));
         let asked = survey.asked().flat_map(|(_, powers)| powers.hooks.clone());
         let all = own.chain(asked.map(|hook| (hook, "project", survey.trust))).enumerate();
         let faults = survey.files.iter().filter_map(|file| {

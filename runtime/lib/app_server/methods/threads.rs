@@ -8,9 +8,10 @@ use crate::{
 use super::{Connection, Outcome, Reply, history};
 use crate::{app_server::settings::at_source, config::NO_MODEL};
 
-fn with_budget(mut settings: Settings, budget: Option<Budget>) -> Settings {
-    settings.thread_budget = budget.unwrap_or_default().or(settings.thread_budget);
-    settings
+fn with_budget(settings: Settings, budget: Option<Budget>) -> Settings {
+    let mut patch = selvedge_core::types::Patch::default();
+    patch.limit_thread(budget.unwrap_or_default());
+    patch.applied_to(&settings)
 }
 
 impl Connection {

@@ -49,7 +49,10 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
 
 fn post(agents: &mut Agents, to: ThreadId, message: &AgentMessage) {
     match message {
-        AgentMessage::Spawn { .. } => agents.children.push(Child { id: to, ..Child::default() }),
+        AgentMessage::Spawn { .. } => {
+            agents.children.push(Child { id: to, ..Child::default() });
+            agents.has_had_children = true;
+        }
         AgentMessage::Task { text, .. } => {
             if let Some(child) = agents.child_mut(to) {
                 child.tasks_given += 1;

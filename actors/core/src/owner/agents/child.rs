@@ -115,7 +115,7 @@ pub(in crate::owner) fn receive(
             thread::impose(state, Settings::clone(state.settings()).within(&parent).into())
         }
         AgentMessage::Run { schedule, request } => {
-            crate::owner::schedule::serve(state, schedule, request)
+            crate::owner::schedule::serve(state, schedule, request, cx)
         }
         AgentMessage::RunEnded { failure } => crate::owner::schedule::run_ended(state, failure),
         AgentMessage::Halt => halt(state, AgentMessage::Halt),

@@ -199,6 +199,7 @@ fn settings_for(
         })?;
         settings.sandbox = role.sandbox.unwrap_or(settings.sandbox);
         settings.model = role.model.clone().unwrap_or(settings.model);
+        settings.role_hooks.extend_from_slice(&role.hooks);
         settings.tools = role.tools.clone().or(settings.tools);
         let instructions = own.extra_instructions.iter().chain(&role.instructions);
         settings.extra_instructions =

@@ -8,6 +8,8 @@ use crate::types::{Entry, Json, Said, ThreadId};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::owner) struct Agents {
     pub children: Vec<Child>,
+    /// Also if all have been deleted since.
+    pub has_had_children: bool,
     pub inbox: Vec<Json<Report>>,
     pub duty: Duty,
 }
@@ -52,5 +54,12 @@ impl Agents {
 impl Child {
     pub fn is_busy(&self) -> bool {
         self.tasks_answered < self.tasks_given
+    }
+}
+
+impl crate::owner::State {
+    /// Whether it has ever spawned a sub-agent.
+    pub fn has_had_children(&self) -> bool {
+        self.agents.has_had_children
     }
 }

@@ -121,6 +121,13 @@ fn carry_out(state: &State, call: &Call, action: &OwnerAction, cx: &Context<'_>)
             let questions = Subject::Questions(request.questions.clone());
             return approval::ask(state, call, questions, String::new(), cx);
         }
+        OwnerAction::RequestAccess(request) => {
+            let wider =
+                crate::owner::thread::impose(state, request.granted_in(state.settings()).into());
+            let result =
+                CallResult::saying(Outcome::Succeeded, "Granted, from your next command on.");
+            return [settle(state, call, result, cx), wider].concat();
+        }
         OwnerAction::Sleep(_) => return wake(state, call, cx),
         OwnerAction::HostStep(step) => return workflow::carry_out(state, call, step, cx),
         OwnerAction::UpdateGoal(request) => {

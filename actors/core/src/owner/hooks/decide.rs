@@ -47,7 +47,13 @@ fn round(
     if state.hooks.rounds.contains(&occasion) {
         return outcome(state, occasion);
     }
-    let hooks = state.settings().project.hooks.iter().filter(|hook| hook.event == event);
+    let settings = state.settings();
+    let hooks = settings
+        .project
+        .hooks
+        .iter()
+        .chain(&settings.role_hooks)
+        .filter(|hook| hook.event == event);
     if hooks.clone().next().is_none() {
         return Passage::Clear;
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     owner::{CallResult, State, call::Call},
     tools::{self, Action, ExecutorAction, OwnerAction},
-    types::{ApprovalPolicy, Content, Hook, ThreadId},
+    types::{ApprovalPolicy, Change, Content, Hook, ThreadId, wildcard_matches},
 };
 
 /// What an event is about.
@@ -27,8 +27,37 @@ impl Cause {
         Self { name_field, names: vec![name.into()], fields: Value::Null }
     }
 
+    /// `condition` is `Tool` or `Tool(pattern)`. In doubt the hook runs.
+    fn may_meet(&self, condition: &str) -> bool {
+        let condition = condition.trim();
+        let (tool, pattern) = condition
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once('('))
+            .unwrap_or((condition, "*"));
+        let is_named =
+            |name: &String| wildcard_matches(tool, name) || name.starts_with(&format!("{tool}__"));
+        let is_plain =
+            tool.chars().all(|letter| letter.is_alphanumeric() || "_-*".contains(letter));
+        if !is_plain || self.name_field != "tool_name" {
+            return true;
+        }
+        let input = &self.fields["tool_input"];
+        let fits = match (input["file_path"].as_str(), input["command"].as_str()) {
+            (Some(path), _) if !pattern.contains(['?', '[', '{']) => {
+                let from_anywhere = pattern.trim_start_matches(['.', '~', '/']).replace("**/", "");
+                wildcard_matches(&format!("*{from_anywhere}*"), path)
+            }
+            (None, Some(script)) => crate::governor::may_match(pattern, script),
+            _ => true,
+        };
+        fits && self.names.iter().any(is_named)
+    }
+
     /// `None` if the hook does not match.
     pub fn input_for(&self, hook: &Hook, state: &State, thread: ThreadId) -> Option<String> {
+        if hook.condition.as_ref().is_some_and(|condition| !self.may_meet(condition)) {
+            return None;
+        }
         let settings = state.settings();
         let never_asks = settings.approval == ApprovalPolicy::Never;
         let mut input = json!({
@@ -78,9 +107,11 @@ fn views(call: &Call) -> Vec<(&'static [&'static str], Value)> {
             (&["Bash"], json!({ "command": it.chars }))
         }
         Action::Executor(ExecutorAction::ApplyPatch(it)) => {
-            let names: &[&str] = &["apply_patch", "Edit", "Write", "MultiEdit"];
-            let input = |path| (names, json!({ "command": it.text, "file_path": path }));
-            return call.changes.iter().map(|planned| input(&planned.change.path)).collect();
+            return call
+                .changes
+                .iter()
+                .map(|planned| view_of_patch(&it.text, &planned.change))
+                .collect();
         }
         Action::Executor(ExecutorAction::Merge(_)) => {
             let names: &[&str] = &["Edit", "Write"];
@@ -114,6 +145,40 @@ fn views(call: &Call) -> Vec<(&'static [&'static str], Value)> {
         _ => (&[], own()),
     };
     vec![view]
+}
+
+/// One file of a patch, as the `Write` or the `Edit` that it is.
+fn view_of_patch(patch: &str, change: &Change) -> (&'static [&'static str], Value) {
+    let old = lines_of(patch, change, '-');
+    let new = lines_of(patch, change, '+');
+    let mut input = json!({ "command": patch, "file_path": change.path.to_string_lossy() });
+    if change.before.is_none() {
+        input["content"] = new.into();
+        return (&["Write", "Edit", "MultiEdit", "apply_patch"], input);
+    }
+    input["old_string"] = old.into();
+    input["new_string"] = new.into();
+    (&["Edit", "Write", "MultiEdit", "apply_patch"], input)
+}
+
+/// The lines with this `sign` for the file. If a link hides which are its own, those of all files.
+fn lines_of(patch: &str, change: &Change, sign: char) -> String {
+    let mut own = None;
+    let mut all = String::new();
+    let mut is_in_own = false;
+    for line in patch.lines() {
+        if let Some((kind, name)) =
+            line.trim().strip_prefix("*** ").and_then(|header| header.split_once(": "))
+        {
+            let is_named = std::path::Path::new(name.trim()).file_name() == change.path.file_name();
+            is_in_own = is_named || is_in_own && kind == "Move to";
+            own = own.or(is_in_own.then(String::new));
+        } else if let Some(text) = line.strip_prefix(sign) {
+            all.extend([text, "\n"]);
+            own.iter_mut().filter(|_| is_in_own).for_each(|own| own.extend([text, "\n"]));
+        }
+    }
+    own.unwrap_or(all)
 }
 
 pub(super) fn response(call: &Call, result: &CallResult) -> Value {

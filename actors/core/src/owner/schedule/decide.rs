@@ -38,6 +38,7 @@ fn fire(state: &State, schedule: &Schedule, cx: &Context<'_>) -> Vec<Fact> {
     let mut facts = vec![ScheduleFact::Fired { run, next_at: next_time(schedule, cx) }.into()];
     if routine.thread.is_none() {
         let (mut origin, mut settings) = (Origin::default(), Settings::clone(state.settings()));
+        settings.project = (cx.project_of)(&settings.cwd).unwrap_or(settings.project);
         if routine.worktree {
             let folder = cx.agents.worktrees.join(run.to_string());
             origin.checkout_of = Some(std::mem::replace(&mut settings.cwd, folder));
@@ -109,13 +110,22 @@ pub(in crate::owner) fn run_ended(state: &State, failure: Option<String>) -> Vec
 pub(in crate::owner) fn serve(
     state: &State,
     schedule: ThreadId,
-    request: UserRequest,
+    mut request: UserRequest,
+    cx: &Context<'_>,
 ) -> Vec<Fact> {
     if state.workflow.is_some() {
         let message = AgentMessage::RunEnded {
             failure: Some("its thread is a workflow, which takes no messages".into()),
         };
         return vec![AgentFact::Posted { to: schedule, message }.into()];
+    }
+    // No client asks for this turn, and so none brings the project's guards up to date.
+    let settings = state.settings();
+    let folder = state.origin().worktree_of().unwrap_or(&settings.cwd);
+    if let Some(project) = (cx.project_of)(folder)
+        .filter(|project| *project != settings.project && state.origin().lineage.is_none())
+    {
+        request.settings = Some(Settings { project, ..Settings::clone(settings) }.into());
     }
     vec![ScheduleFact::Serving { schedule }.into(), ThreadFact::Queued { request }.into()]
 }

@@ -21,6 +21,10 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &ThreadFact) 
         ThreadFact::Named { name } => thread.summary.name = Some(name.clone()),
         ThreadFact::Archived { archived } => thread.summary.archived = *archived,
         ThreadFact::Warned { .. } => {}
+        ThreadFact::Attended { tree_cost } => {
+            thread.summary.cost_when_attended = *tree_cost;
+            thread.summary.tokens_when_attended = thread.summary.usage.total();
+        }
         ThreadFact::Restarted => thread.summary.restarts += 1,
         ThreadFact::Queued { request } => {
             let id = request.submission.id;

@@ -56,7 +56,7 @@ pub(in crate::owner) fn impose(state: &State, settings: Json<Settings>) -> Vec<F
     let mut facts = Vec::new();
     for queued in state.queue() {
         let Some(asked_for) = &queued.settings else { continue };
-        let changed = asked_for.with_changes(state.settings(), &settings);
+        let changed = Patch::between(state.settings(), &settings).applied_to(asked_for);
         if changed != **asked_for {
             let request = UserRequest { settings: Some(changed.into()), ..queued.clone() };
             facts.push(ThreadFact::Queued { request }.into());

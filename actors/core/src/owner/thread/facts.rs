@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Digest, ItemId, Json, Origin, Settings, UserRequest, images};
+use crate::types::{Digest, ItemId, Json, Origin, Settings, Usd, UserRequest, images};
 
 /// Something that became true of the thread itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub enum ThreadFact {
     WritesInDoubt,
     /// Its work was cut by a crash or a stop, and has been taken up again.
     Restarted,
+    /// A person has spoken, when its tree had cost this much.
+    Attended { tree_cost: Usd },
 }
 
 impl ThreadFact {
@@ -43,6 +45,7 @@ impl ThreadFact {
             | Self::Warned { .. }
             | Self::Unqueued { .. }
             | Self::Reordered { .. }
+            | Self::Attended { .. }
             | Self::Paused
             | Self::Reverted { .. }
             | Self::WritesInDoubt

@@ -60,6 +60,10 @@ pub struct Summary {
     pub restarts: u32,
     /// The most that it can have cost when its task on another machine ends.
     pub pledged: crate::types::Usd,
+    /// What its tree had cost when a person last spoke.
+    pub cost_when_attended: Usd,
+    /// How many tokens it had used then.
+    pub tokens_when_attended: u64,
 }
 
 impl Thread {

@@ -35,7 +35,7 @@ pub(super) use self::{
     decide::*,
     retrying::retry,
     sampling::sample_again,
-    spending::may_spend,
+    spending::{attend, may_spend},
     state::{Spent, Step},
 };
 pub use self::{

@@ -2,7 +2,7 @@
 
 use super::{Turn, TurnFact};
 use crate::{
-    owner::{Context, Fact, State, input::note},
+    owner::{Context, Fact, State, ThreadFact, input::note},
     types::*,
 };
 
@@ -11,6 +11,49 @@ const WARN_AT: f64 = 0.8;
 const WRAP_UP_CALLS: f64 = 2.0;
 /// What a response that nobody saw the end of is taken to hold.
 const UNSEEN_OUTPUT_TOKENS: u64 = 500;
+
+/// With no limit in dollars, work stops once it has cost this since a person last spoke.
+const UNATTENDED_DOLLARS: &str = "25";
+/// The same, for a model that has no price.
+const UNATTENDED_TOKENS: u64 = 50_000_000;
+/// Fewer tokens than this are not worth a fact.
+const TOKENS_WORTH_NOTING: u64 = 100_000;
+
+/// Starts the count of what is spent with nobody there anew.
+pub(in crate::owner) fn attend(state: &State, cx: &Context<'_>) -> Vec<Fact> {
+    let summary = state.summary();
+    let has_spent = cx.spending.tree > summary.cost_when_attended
+        || unattended_tokens(state) >= TOKENS_WORTH_NOTING;
+    if has_spent {
+        vec![ThreadFact::Attended { tree_cost: cx.spending.tree }.into()]
+    } else {
+        Vec::new()
+    }
+}
+
+fn unattended_tokens(state: &State) -> u64 {
+    state.summary().usage.total().saturating_sub(state.summary().tokens_when_attended)
+}
+
+fn unattended_refusal(state: &State, cx: &Context<'_>) -> Option<TurnEnd> {
+    let summary = state.summary();
+    let uncounted = summary.usage.known_cost.saturating_sub(cx.spending.own);
+    let attended = summary.cost_when_attended.max(cx.spending.tree_when_attended);
+    let most: Usd = UNATTENDED_DOLLARS.parse().ok()?;
+    let has_own_token_limit =
+        state.settings().thread_budget.tokens != Settings::default().thread_budget.tokens;
+    let limit = if (cx.spending.tree + uncounted).saturating_sub(attended) >= most {
+        most.to_string()
+    } else if unattended_tokens(state) >= UNATTENDED_TOKENS
+        && !has_own_token_limit
+        && !(cx.model_info)(state.model()).has_price()
+    {
+        format!("{UNATTENDED_TOKENS} tokens")
+    } else {
+        return None;
+    };
+    Some(TurnEnd::BudgetSpent(format!("the default budget of {limit} since a person last spoke")))
+}
 
 /// The fact for one call. The cost that its provider `reported` wins.
 pub(super) fn used(state: &State, last: Usage, reported: Option<Usd>, cx: &Context<'_>) -> Fact {
@@ -78,6 +121,9 @@ pub(super) fn refusal(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<Tu
     let model = state.model();
     if !can_count(state, turn, model, cx) {
         return Some(TurnEnd::Failed(model.lacks_price()));
+    }
+    if limits(state, turn, cx).next().is_none() {
+        return unattended_refusal(state, cx);
     }
     let Limit { owner, most, .. } =
         limits(state, turn, cx).find(|limit| limit.spent >= limit.most)?;

@@ -1,5 +1,7 @@
 //! From a thread's settings to a sandbox policy and an environment.
 
+mod user_folder;
+
 use std::{
     collections::BTreeMap,
     env,
@@ -8,7 +10,7 @@ use std::{
 };
 
 use selvedge_core::types::{Json, SandboxMode, Settings, private};
-use selvedge_sandbox::{Command, Files, Limits, Policy, Sandbox, View, move_caches};
+use selvedge_sandbox::{Command, Files, Limits, Policy, Sandbox, Tier, View, move_caches};
 
 use crate::{
     checkout::Checkout,
@@ -45,6 +47,11 @@ pub(crate) struct Confinement {
     pub settings: Json<Settings>,
     /// With none, its calls work on the user's own files.
     pub checkout: Option<Arc<Checkout>>,
+    /// The folder that takes what its commands write to `/tmp`, unless its checkout has one.
+    pub own_tmp: Option<PathBuf>,
+    /// Whether its calls see that `/tmp` also where they run unconfined, or as work on files. That
+    /// takes a view, which is slow to enter.
+    pub enters_own_tmp: bool,
 }
 
 impl Confinement {
@@ -79,7 +86,12 @@ impl Confinement {
 
     /// What its commands cannot read.
     pub fn hidden(&self) -> Vec<PathBuf> {
-        let own = self.settings.hidden.iter().map(|path| self.seen(path));
+        let own = self
+            .settings
+            .hidden
+            .iter()
+            .chain(&self.settings.project.hidden)
+            .map(|path| self.seen(path));
         self.secret_paths().chain(own).collect()
     }
 
@@ -89,7 +101,7 @@ impl Confinement {
         let mut policy = Policy {
             hidden: self.hidden(),
             user_home: env::home_dir(),
-            network: settings.network,
+            network: settings.has_open_network(),
             ..Policy::default()
         };
         if sandbox == SandboxMode::DangerFullAccess {
@@ -100,19 +112,90 @@ impl Confinement {
             if settings.writable_tmp {
                 let temporary = [PathBuf::from("/tmp"), self.temporary()];
                 policy.scratch.extend(temporary.iter().filter_map(|path| path.canonicalize().ok()));
+                policy.own_tmp = self.tmp_of_thread().filter(|_| !self.enters_own_tmp).cloned();
             }
-            policy.scratch.push(self.home.cache());
+            policy.scratch.push(self.cache());
+            // Only namespaces can hold a command to these, and without them it is refused.
+            policy.protected.extend(settings.project.protected.iter().map(|path| self.seen(path)));
             policy.protected.extend(settings.protected.iter().map(|path| self.seen(path)));
         } else {
             policy.readable.push(settings.cwd.clone());
         }
         policy.readable.push(self.home.skills());
         policy.readable.extend(self.folder_in_home());
-        policy.readable.extend(settings.project.guarded.iter().cloned());
+        policy.readable.extend(settings.project.guarded.iter().map(|path| self.seen(path)));
+        // A person can open a folder of credentials by name, but not the runtime's own.
+        policy.projects.retain(|path| !self.is_out_of_bounds(path));
+        policy.readable.extend(
+            settings.readable_roots.iter().filter(|path| !self.is_out_of_bounds(path)).cloned(),
+        );
         if let Some(checkout) = &self.checkout {
             self.add_checkout(checkout, &mut policy);
         }
+        if let Some(folder) = &self.guardrails.closed_folder {
+            self.close(folder, &mut policy);
+        }
         Some(policy)
+    }
+
+    fn is_out_of_bounds(&self, path: &Path) -> bool {
+        let is_the_runtimes =
+            path.starts_with(&self.home.0) && !path.starts_with(self.home.worktrees());
+        is_the_runtimes || self.settings.hidden.iter().any(|hidden| path.starts_with(hidden))
+    }
+
+    /// The whole repository stays open, also for a thread that works in a part of it.
+    fn close(&self, folder: &Path, policy: &mut Policy) {
+        let start = self.checkout.as_ref().map_or(&self.settings.cwd, |checkout| &checkout.project);
+        let above = start.ancestors().take_while(|above| !folder.starts_with(above));
+        let mut open = self.guardrails.readable.clone();
+        for top in above.filter(|above| above.join(".git").exists()) {
+            open.push(top.into());
+            open.extend(selvedge_sandbox::git_folder_of(top));
+        }
+        let is_closed = |path: &PathBuf| {
+            let is_decided =
+                policy.projects.iter().chain(&policy.hidden).any(|outer| path.starts_with(outer));
+            path.starts_with(folder) && !is_decided
+        };
+        open.retain(is_closed);
+        policy.readable.extend(open);
+        match &self.settings.environment {
+            Some(environment) => {
+                user_folder::close(folder, private::parts_of(environment).0, policy)
+            }
+            None => user_folder::close(folder, &self.variables().plain, policy),
+        }
+    }
+
+    /// Each project has its own, since programs that are kept there run later.
+    fn cache(&self) -> PathBuf {
+        let project = self.checkout.as_ref().map(|checkout| &checkout.project);
+        let project = self.settings.project.root.as_ref().or(project).unwrap_or(&self.settings.cwd);
+        let name = blake3::hash(project.as_os_str().as_encoded_bytes()).to_string();
+        let cache = self.home.cache().join(&name[..16]);
+        // If it cannot be made, a tool that needs it says so.
+        drop(std::fs::create_dir_all(&cache));
+        cache
+    }
+
+    /// `None` if the thread has the machine's `/tmp`, or its checkout's.
+    fn tmp_of_thread(&self) -> Option<&PathBuf> {
+        let settings = &self.settings;
+        let mut roots = settings.writable_roots.iter().chain([&settings.cwd]);
+        let is_own = self.checkout.is_none()
+            && settings.writable_tmp
+            && settings.sandbox != SandboxMode::DangerFullAccess
+            && !roots.any(|root| Path::new("/tmp").starts_with(root));
+        self.own_tmp.as_ref().filter(|_| is_own)
+    }
+
+    /// For a call whose arguments are `text`.
+    pub fn for_call(mut self, text: &str) -> Self {
+        let has_namespaces = self.sandbox.known_tier() == Some(Tier::Namespaces);
+        self.enters_own_tmp =
+            has_namespaces && text.contains("/tmp") && self.tmp_of_thread().is_some();
+        self
     }
 
     fn add_checkout(&self, checkout: &Checkout, policy: &mut Policy) {
@@ -149,6 +232,7 @@ impl Confinement {
         match &self.checkout {
             Some(checkout) if checkout.has_view => "/tmp".into(),
             Some(checkout) => checkout.tmp(),
+            None if self.tmp_of_thread().is_some() => "/tmp".into(),
             None => {
                 self.variable("TMPDIR").filter(|path| path.is_absolute()).unwrap_or("/tmp".into())
             }
@@ -156,15 +240,33 @@ impl Confinement {
     }
 
     pub fn view(&self) -> Option<View> {
-        let checkout = self.checkout.as_ref()?;
+        if self.checkout.is_none() && !self.enters_own_tmp {
+            return None;
+        }
         let mut shared = vec![self.home.0.clone()];
-        let outside = |root: &&PathBuf| !root.starts_with(&checkout.project);
+        let project =
+            self.checkout.as_ref().map_or(&self.settings.cwd, |checkout| &checkout.project);
+        let outside = |root: &&PathBuf| !root.starts_with(project);
         shared.extend(self.settings.writable_roots.iter().filter(outside).cloned());
         // A socket cannot be reached through an overlay, and an escalated `git push` needs this one.
         let agent = self.variable("SSH_AUTH_SOCK");
         shared.extend(agent.as_deref().and_then(Path::parent).map(Into::into));
         shared.retain(|folder| folder != Path::new("/tmp"));
-        checkout.view(shared, self.settings.project.setup.is_some())
+        if let Some(checkout) = &self.checkout {
+            return checkout.view(shared, self.settings.project.setup.is_some());
+        }
+        let tmp = self.own_tmp.clone()?;
+        let state = tmp.parent()?.to_owned();
+        std::fs::create_dir_all(&state).ok()?;
+        Some(View {
+            state,
+            files: project.clone(),
+            project: project.clone(),
+            overlays: Vec::new(),
+            tmp,
+            source: None,
+            shared,
+        })
     }
 
     /// Runs `work` on the files as its commands see them, on a thread that is held to `sandbox`.
@@ -208,15 +310,15 @@ impl Confinement {
         let settings = &self.settings;
         let mut env = self.variables().plain;
         env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
-        if self.checkout.is_some() {
+        if self.checkout.is_some() || self.tmp_of_thread().is_some() {
             env.insert("TMPDIR".into(), self.temporary().to_string_lossy().into());
         }
         if sandbox == SandboxMode::WorkspaceWrite {
             let can_download = settings.network || private::hosts(settings).is_in_use();
-            move_caches(&mut env, &self.home.cache(), can_download);
+            move_caches(&mut env, &self.cache(), can_download);
             // Landlock alone cannot grant a folder that holds a hidden one.
             if !settings.writable_tmp || self.home.0.starts_with(self.temporary()) {
-                env.insert("TMPDIR".into(), self.home.cache().to_string_lossy().into());
+                env.insert("TMPDIR".into(), self.cache().to_string_lossy().into());
             }
         }
         // A git worktree writes into the user's repository, where a torn object does lasting harm.
