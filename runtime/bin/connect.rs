@@ -32,8 +32,8 @@ impl Dial for Running {
     }
 }
 
-pub fn client_of_running(home: &Home) -> Client {
-    Client::new(Running(home.clone()), context(Map::new()))
+pub fn client_of_running(home: &Home, config: Map<String, Value>) -> Client {
+    Client::new(Running(home.clone()), context(config))
 }
 
 impl Dial for Daemon {

@@ -34,9 +34,17 @@ const BUILD_CACHES: [&str; 9] = [
     "POETRY_CACHE_DIR",
 ];
 /// Stores of downloads. With no network the user's own, read-only, are the only useful ones.
-const DOWNLOAD_CACHES: [&str; 4] = ["CARGO_HOME", "GOPATH", "GOMODCACHE", "GRADLE_USER_HOME"];
+const DOWNLOAD_CACHES: [&str; 6] = [
+    "CARGO_HOME",
+    "PRE_COMMIT_HOME",
+    "npm_config_store_dir",
+    "GOPATH",
+    "GOMODCACHE",
+    "GRADLE_USER_HOME",
+];
 /// What tools install under `~/.cache`, and would not find once that is moved.
-const INSTALLED: [(&str, &str); 6] = [
+const INSTALLED: [(&str, &str); 7] = [
+    ("PRE_COMMIT_HOME", "pre-commit"),
     ("COREPACK_HOME", "node/corepack"),
     ("CYPRESS_CACHE_FOLDER", "Cypress"),
     ("HF_HOME", "huggingface"),
@@ -94,12 +102,22 @@ pub fn move_caches(env: &mut BTreeMap<String, String>, cache: &Path, can_downloa
     if let Some(theirs) = users("CARGO_HOME", ".cargo").filter(|_| can_download) {
         share_cargo_config(&theirs, &cache.join("cargo_home"));
     }
+    // Maven fills a repository of its own, and still reads the user's.
+    let maven = env.get("HOME").filter(|_| can_download).map(|home| {
+        format!(
+            " -Dmaven.repo.local={} -Dmaven.repo.local.tail={home}/.m2/repository",
+            cache.join("maven").display()
+        )
+    });
     if let Some(theirs) = users("XDG_CACHE_HOME", ".cache") {
         for (name, path) in INSTALLED.map(|(name, folder)| (name, theirs.join(folder))) {
             if path.exists() {
                 env.entry(name.into()).or_insert(path.to_string_lossy().into());
             }
         }
+    }
+    if let Some(options) = maven.filter(|options| options.split(' ').count() == 3) {
+        *env.entry("MAVEN_OPTS".into()).or_default() += &options;
     }
     for name in BUILD_CACHES.iter().chain(DOWNLOAD_CACHES.iter().filter(|_| can_download)) {
         // npm reads its variables in any letter case.

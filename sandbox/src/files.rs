@@ -137,6 +137,11 @@ impl Files {
         self.layout.as_ref().is_none_or(allows)
     }
 
+    /// Whether `path` cannot be written although a folder above it can.
+    pub fn is_protected(&self, path: &Path) -> bool {
+        !self.may_write(path) && path.ancestors().any(|folder| self.may_write(folder))
+    }
+
     /// Whether the policy lets `path` be read.
     pub fn may_read(&self, path: &Path) -> bool {
         self.layout.as_ref().is_none_or(|layout| layout.access(path) != Access::Hidden)

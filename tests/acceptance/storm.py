@@ -102,6 +102,18 @@ def hold_against_receipts(world: World, outcomes: dict[str, Counter[str]], jobs:
     assert not doubled, f"hooks ran twice for {doubled}"
 
 
+async def land(rig: Rig, client: Client, jobs: list[str]) -> None:
+    """Each job becomes one commit. The work of its sub-agent is thrown away."""
+    for child in await all_pages(client, "thread/list", sourceKinds=["subAgent"]):
+        await cli(rig, "discard", child["id"])
+    for name, value in (("user.name", "storm"), ("user.email", "storm@example.com")):
+        subprocess.run(["git", "config", name, value], cwd=rig.workspace, check=True)
+    ready = [job for job in jobs if '"standing":"ready"' in await cli(rig, "report", job, "--json")]
+    await cli(rig, "merge", "--all", "--commit")
+    count = subprocess.check_output(["git", "rev-list", "--count", "HEAD"], cwd=rig.workspace)
+    assert int(count) == 1 + len(ready), f"{count!r} commits for {len(ready)} jobs"
+
+
 async def check_leftovers(rig: Rig) -> None:
     def files() -> list[str]:
         return [
@@ -149,6 +161,7 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
     await asyncio.sleep(2)
     outcomes = await outcomes_by_effect(client)
     hold_against_receipts(world, outcomes, jobs)
+    await land(rig, client, jobs)
     await check_leftovers(rig)
     receipts = dict(sum(outcomes.values(), Counter()))
     print(f"{kills} kills, {power_cuts} power cuts, {len(jobs)} jobs: {receipts}")

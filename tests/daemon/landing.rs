@@ -50,9 +50,14 @@ fn five_jobs_become_five_commits_under_random_kills() {
         rig.kill();
         rig.start();
     }
-    eventually("all have landed", || {
-        (rig.cli(&["ls"]).matches(" merged ").count() == 5).then_some(())
-    });
+    for job in jobs {
+        let wait = json!({ "threadId": job, "idempotencyKey": "k" });
+        let end = eventually("it has ended", || {
+            Some(rig.connect().call("merge/wait", wait.clone())["end"].take())
+                .filter(Value::is_object)
+        });
+        assert_eq!(end["type"], "merged", "{end}");
+    }
 
     assert_eq!(rig.sh("git rev-list --count HEAD"), "6\n");
     assert_eq!(rig.sh("git status --short"), "A  other\n?? notes\n");

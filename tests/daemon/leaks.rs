@@ -91,6 +91,7 @@ fn a_threads_writes_to_tmp_are_its_own_whichever_tool_makes_them() {
     thread.decide("accept");
     thread.finished(&turn);
 
+    has(&rig.model.results()[1], "Done");
     for result in &rig.model.results()[2..] {
         has(result, "Output:\nthe user's\nby a patch\n");
     }

@@ -39,6 +39,8 @@ mod reviews;
 mod rig;
 mod sandbox;
 mod schedules;
+mod scripts;
+mod setups;
 mod store;
 mod threads;
 mod tokens;

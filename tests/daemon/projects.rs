@@ -134,7 +134,7 @@ fn a_claude_agent_is_a_role_that_can_only_narrow() {
 }
 
 #[test]
-fn a_projects_settings_hold_only_while_exactly_those_bytes_are_trusted() {
+fn a_projects_settings_hold_as_they_were_trusted() {
     let rig = Rig::new();
     let config = "model = 'chat/of-project'\n[[rules]]\nprefix = 'touch'\ndecision = 'deny'\n";
     rig.write(".selvedge/config.toml", config);
@@ -152,10 +152,10 @@ fn a_projects_settings_hold_only_while_exactly_those_bytes_are_trusted() {
         &doctor,
         &format!("sandbox_mode = \"read-only\"  ({}/.codex/config.toml)", rig.work.display()),
     );
-    rig.write(".selvedge/config.toml", format!("{config} "));
+    rig.write(".selvedge/config.toml", config.replace("of-project", "of-agent"));
     let (said, model) = run();
     has(said, "has changed");
-    assert_eq!(model, "scripted");
+    assert_eq!(model, "of-project");
     rig.write(".selvedge/config.toml", "[model_providers.chat]\nbase_url = 'http://127.0.0.1:1'");
     has(rig.refusal(&["trust"]), "only the home's config.toml");
 }

@@ -194,7 +194,9 @@ fn limits_on_processes_and_memory_end_a_command() {
 
 #[test]
 fn credentials_that_appear_or_are_replaced_while_a_command_runs_stay_hidden() {
-    let (rig, mut thread) = Rig::with_thread();
+    let mut rig = Rig::new();
+    rig.configure("sandbox.unhide = ['~']");
+    let mut thread = rig.start().thread(json!({}));
     rig.sh("cd; echo old > .pypirc; mkdir .config; echo plain > .config/plain");
     let look = "cat ~/.pypirc ~/.kube/config ~/.config/gh/hosts.yml ~/.config/plain > seen";
     let turn = thread.submit(&[shell(&format!("echo in > began; {HOLD}; {look}"))]);

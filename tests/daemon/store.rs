@@ -43,7 +43,7 @@ fn prune_has_a_dry_run_and_frees_archived_threads_and_snapshots() {
     );
     has(
         rig.cli(&["store", "prune", "--archived-days", "0", "--dry-run"]),
-        "Would remove 1 thread, and 1 folder",
+        "Would remove 1 thread, and 3 folders",
     );
     assert_eq!(thread.turns().len(), 1);
     rig.cli(&["store", "prune", "--archived-days", "0"]);

@@ -9,7 +9,7 @@ use std::{
 
 use selvedge_core::{
     Error, Result,
-    owner::{self, State, job::DISCARD_GRACE_MS},
+    owner::{self, CallFact, Fact, State, TurnFact, job::DISCARD_GRACE_MS},
     types::ThreadId,
 };
 use selvedge_storage::Log;
@@ -207,14 +207,25 @@ fn verify(store: &Store, home: &Home) -> Result<Verified> {
 
 fn replay_checked(store: &Store, home: &Home, thread: ThreadId) -> Result<u64> {
     let (mut state, mut blobs) = (State::default(), HashSet::new());
+    let mut of_files = HashSet::new();
     let indexed = store.row(thread)?.map_or(0, |row| row.seq);
     for record in store.records(thread, 0) {
         let (_, record) = record?;
         blobs.extend(record.fact.blobs());
+        if matches!(
+            record.fact,
+            Fact::Call(_, CallFact::Inspected { .. }) | Fact::Turn(TurnFact::Diffed { .. })
+        ) {
+            of_files.extend(record.fact.blobs());
+        }
         owner::apply(&mut state, &record);
     }
-    let large = Contents::of_plans(home, thread);
-    blobs.retain(|digest| !large.has(*digest));
+    let beside_log = Contents::of_plans(home, thread);
+    blobs.retain(|digest| !beside_log.has(*digest));
+    // A backup has only the log. Without the rest, merges and undos are still on record.
+    if !home.contents_of(thread).exists() {
+        blobs.retain(|digest| !of_files.contains(digest));
+    }
     blobs.into_iter().try_for_each(|digest| store.blob(digest).map(drop))?;
     if state.seq < indexed {
         return Err(Error::Storage(format!("it has {} records, and had {indexed}", state.seq)));

@@ -64,9 +64,36 @@ impl Reader<'_> {
         let own =
             self.words.instructions.last().map(|guide| guide.text.clone()).unwrap_or_default();
         for other in claudes {
-            let says_more = |text: String| !own.ends_with(&text) && !text.contains("AGENTS.md");
-            if self.text(&other).is_some_and(says_more) {
-                self.leave_out(&other, format!("not used, since there is {}", agents.display()));
+            let Some(text) = self.text(&other).filter(|text| !own.ends_with(text)) else {
+                continue;
+            };
+            // Most such files only point at the other.
+            if text.lines().any(|line| !line.trim().is_empty() && !line.contains("AGENTS.md")) {
+                self.include(&other, MAX_IMPORT_DEPTH);
+            }
+        }
+    }
+
+    /// What the user tells Claude Code in every project. `folder` is their home folder.
+    pub(super) fn users_instructions(&mut self, folder: &Path) {
+        if let Some(file) = self.entry_named(&folder.join(".claude"), "CLAUDE.md") {
+            self.include(&file, MAX_IMPORT_DEPTH);
+        }
+        self.rules_of(folder);
+    }
+
+    /// A rule for some paths says so in its front matter, which the model gets with it.
+    pub(super) fn rules_of(&mut self, folder: &Path) {
+        for file in self.markdown_beneath(&folder.join(".claude/rules")) {
+            let earlier = self.words.instructions.len();
+            self.include(&file, MAX_IMPORT_DEPTH);
+            if let Some(rule) = self
+                .words
+                .instructions
+                .get_mut(earlier)
+                .filter(|rule| rule.text.contains("\npaths:"))
+            {
+                rule.text += "\n(That holds only for files that match its paths.)";
             }
         }
     }

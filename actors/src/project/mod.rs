@@ -17,6 +17,7 @@ use selvedge_core::{
 };
 use selvedge_sandbox::Files;
 pub use skills::Skill;
+pub(crate) use skills::with_arguments;
 
 use crate::confinement::Confinement;
 
@@ -93,6 +94,26 @@ impl Reader<'_> {
         entry_named(&|path| self.files.locate(path), folder, name)
     }
 
+    /// The Markdown files in `folder`, up to four folders deep, but for those that are about the others.
+    fn markdown_beneath(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut level = vec![folder.to_owned()];
+        for _ in 0..4 {
+            level = level.iter().flat_map(|entry| self.entries(entry)).collect();
+            let is_markdown = |file: &&PathBuf| {
+                file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))
+            };
+            files.extend(
+                level
+                    .iter()
+                    .filter(is_markdown)
+                    .filter(|file| !file.ends_with("README.md"))
+                    .cloned(),
+            );
+        }
+        files
+    }
+
     /// In the order of their names.
     fn entries(&self, folder: &Path) -> Vec<PathBuf> {
         let listed = std::fs::read_dir(self.files.locate(folder)).into_iter().flatten().flatten();
@@ -147,18 +168,28 @@ pub(crate) async fn read(confinement: &Confinement) -> Words {
     skill_folders.extend(guardrails.user_folder.iter().flat_map(|it| skills::folders_in(it)));
     let above_roles = innermost_first().chain(&guardrails.user_folder);
     let role_folders: Vec<_> = above_roles.map(|it| it.join(roles::FOLDER)).collect();
+    let of_user = guardrails.user_folder.clone();
+    let claudes: Vec<_> =
+        innermost_first().chain(&of_user).map(|folder| folder.join(".claude")).collect();
     let has_words = folders.iter().any(|folder| instructions::has_any(&locate, folder))
         || skill_folders
             .iter()
-            .chain(&role_folders)
+            .chain(&claudes)
             .any(|folder| locate(folder).symlink_metadata().is_ok());
     if !has_words {
         return words;
     }
     let read = move |reader: &mut Reader<'_>| {
-        folders.iter().for_each(|folder| reader.instructions_of(folder));
+        of_user.iter().for_each(|folder| reader.users_instructions(folder));
+        for folder in &folders {
+            reader.instructions_of(folder);
+            reader.rules_of(folder);
+        }
         for (at, folder) in skill_folders.iter().enumerate() {
             reader.skills_in(folder, at >= of_project);
+        }
+        for folder in folders.iter().rev().chain(&of_user) {
+            reader.commands_in(&folder.join(skills::COMMANDS), Some(folder) == of_user.as_ref());
         }
         role_folders.iter().for_each(|folder| reader.roles_in(folder));
     };

@@ -88,24 +88,8 @@ fn guards_in(hooks: &Yaml) -> Vec<Hook> {
 }
 
 impl Reader<'_> {
-    /// All entries of `folder` and of the folders in it, up to four deep.
-    pub(super) fn files_beneath(&mut self, folder: &Path) -> Vec<std::path::PathBuf> {
-        let mut all = Vec::new();
-        let mut level = vec![folder.to_owned()];
-        for _ in 0..4 {
-            level = level.iter().flat_map(|entry| self.entries(entry)).collect();
-            all.extend_from_slice(&level);
-        }
-        all
-    }
-
     pub(super) fn roles_in(&mut self, folder: &Path) {
-        let grouped = self.files_beneath(folder);
-        let is_markdown =
-            |file: &Path| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"));
-        for file in
-            grouped.into_iter().filter(|file| is_markdown(file) && !file.ends_with("README.md"))
-        {
+        for file in self.markdown_beneath(folder) {
             let Some(text) = self.text(&file) else { continue };
             match parse(&text) {
                 Ok(_) if self.words.roles.len() == MAX_ROLES => {

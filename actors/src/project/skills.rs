@@ -1,12 +1,17 @@
 //! Folders with a `SKILL.md`, by the Agent Skills format.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
+use regex::{Captures, Regex};
 use selvedge_core::{text::start_of, types::Guide};
 
 use super::{Reader, front_matter};
 
 const FOLDERS: [&str; 3] = [".agents/skills", ".claude/skills", ".codex/skills"];
+pub(super) const COMMANDS: &str = ".claude/commands";
 const MAX_SKILLS: usize = 256;
 const MAX_DESCRIPTION_BYTES: usize = 2048;
 
@@ -29,7 +34,62 @@ pub(super) fn folders_in(folder: &Path) -> [PathBuf; 3] {
     FOLDERS.map(|name| folder.join(name))
 }
 
+/// Fills in `$ARGUMENTS`, and `$ARGUMENTS[N]` or `$N` for one word of them, counted from 0.
+pub(crate) fn with_arguments(text: &str, arguments: &str) -> String {
+    static PLACES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$ARGUMENTS(?:\[(\d+)\])?|\$(\d)\b").expect("it is valid"));
+    let words: Vec<_> = arguments.split_whitespace().collect();
+    let fill = |place: &Captures<'_>| match place.get(1).or(place.get(2)) {
+        None => arguments.to_owned(),
+        // With no such word it is most likely a shell's variable, or a price.
+        Some(number) => number
+            .as_str()
+            .parse()
+            .ok()
+            .and_then(|at: usize| words.get(at).copied())
+            .unwrap_or(&place[0])
+            .to_owned(),
+    };
+    PLACES.replace_all(text, fill).into()
+}
+
 impl Reader<'_> {
+    /// Claude Code's commands are skills of one file, which need no front matter.
+    pub(super) fn commands_in(&mut self, folder: &Path, is_users: bool) {
+        for file in self.markdown_beneath(folder) {
+            let Some(text) = self.text(&file) else { continue };
+            let mut fields =
+                front_matter::parse(&text).map(|document| document.fields).unwrap_or_default();
+            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let is_manual = !fields.contains_key("description")
+                || fields.get("disable-model-invocation").is_some_and(|flag| flag == "true");
+            let description = fields
+                .remove("description")
+                .unwrap_or_else(|| text.lines().next().unwrap_or_default().into());
+            let description = start_of(&description, MAX_DESCRIPTION_BYTES).into();
+            let skills = &self.words.skills;
+            // Claude Code tells two of one name apart by their folders.
+            let inside = file.strip_prefix(folder).unwrap_or(&file).with_extension("");
+            let long_name = inside.to_string_lossy().replace('/', ":");
+            match [name, long_name]
+                .into_iter()
+                .find(|name| skills.iter().all(|skill| skill.name != *name))
+            {
+                _ if skills.len() == MAX_SKILLS => {
+                    self.leave_out(&file, format!("there are more than {MAX_SKILLS} skills"))
+                }
+                None => self.leave_out(&file, "a skill or another command has its name"),
+                Some(name) => self.words.skills.push(Skill {
+                    name,
+                    description,
+                    path: file,
+                    is_users,
+                    is_manual,
+                }),
+            }
+        }
+    }
+
     /// They may be one folder further down, in groups.
     pub(super) fn skills_in(&mut self, top: &Path, is_users: bool) {
         let is_shown = |folder: &PathBuf| {

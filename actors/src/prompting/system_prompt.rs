@@ -39,12 +39,24 @@ pub(crate) async fn gather(
             None => Some(situation::describe(running).await),
         }
     };
-    let (tools, words, situation, windows) = tokio::join!(
+    let (mut tools, words, situation, windows) = tokio::join!(
         Toolset::gather(running),
         project::read(&confinement),
         situation,
         windows(running)
     );
+    let roles = [
+        &words.roles,
+        &running.services.guardrails().roles,
+        &running.operation.settings.project.roles,
+    ]
+    .map(|roles| roles.len());
+    if roles == [0; 3] {
+        tools.drop_arguments("spawn_agent", &["role"]);
+    }
+    if running.services.fleet_obstacle().is_some() {
+        tools.drop_arguments("spawn_agent", &["on", "once"]);
+    }
     let sections = sections(running, &tools, &words).into_iter().chain(situation.clone());
     let instructions = Vec::from_iter(sections).join("\n\n");
     let offered = tools.described.iter().chain(&tools.searched).map(|tool| OfferedTool {

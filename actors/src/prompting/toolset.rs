@@ -73,7 +73,25 @@ impl Toolset {
         for tool in built_in.cloned().chain(caller).chain(external) {
             set.add(tool, is_searched);
         }
+        if !has(Need::Sandbox) {
+            set.drop_arguments(
+                "exec_command",
+                &["sandbox_permissions", "justification", "prefix_rule"],
+            );
+        }
         set
+    }
+
+    /// Small models try whatever they are offered, also what cannot work.
+    pub fn drop_arguments(&mut self, tool: &str, names: &[&str]) {
+        let spec = self
+            .described
+            .iter_mut()
+            .find(|spec| spec.name == tool && spec.source == ToolSource::BuiltIn);
+        if let Some(Value::Object(properties)) = spec.map(|spec| &mut spec.parameters["properties"])
+        {
+            properties.retain(|name, _| !names.contains(&name.as_str()));
+        }
     }
 
     fn add(&mut self, mut tool: ToolSpec, is_searched: bool) {

@@ -99,7 +99,11 @@ impl Draft<'_> {
     fn open(&mut self, path: &Path) -> Drafted<(PathBuf, Option<Content>)> {
         let path = self.files.resolve(path);
         if !self.files.may_write(&path) {
-            let cause = format!("{} is outside what the sandbox lets you write", path.display());
+            let why = match self.files.is_protected(&path) {
+                true => "is protected, so the sandbox does not let you write it",
+                false => "is outside what the sandbox lets you write",
+            };
+            let cause = format!("{} {why}", path.display());
             return Err(Refusal { outcome: Outcome::Refused, cause });
         }
         if let Some(swap) = self.swaps.iter().find(|swap| swap.path == path) {

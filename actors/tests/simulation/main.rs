@@ -23,7 +23,7 @@ use world::World;
 
 const STEPS: usize = 150;
 /// The variants of `Fact`, with those of each machine's facts, but for `CheckDue`, which only old logs have.
-const KINDS_OF_FACT: usize = 91;
+const KINDS_OF_FACT: usize = 92;
 
 fn live(seed: u64) -> World {
     let mut world = World::new(seed);

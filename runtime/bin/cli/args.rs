@@ -21,7 +21,7 @@ const RUN_EXAMPLES: &str = "Examples:
   selvedge run --continue \"now add a test\"
   selvedge run --idempotency-key \"report-$(date +%F)\" \"write today's report\"
 
-Exit status: 0 completed, 3 failed, 4 budget spent, 5 blocked, 6 unproven, 130 interrupted; 1 and 2 if it could not be run.";
+Exit status: 0 completed, 3 failed, 4 budget spent, 5 blocked, 6 unproven, 124 timed out, 130 interrupted; 1 and 2 if it could not be run.";
 
 /// An agent runtime whose threads survive any crash and never run a command twice
 #[derive(Parser)]
@@ -143,6 +143,9 @@ pub enum Command {
         /// Also end the turn
         #[arg(long)]
         cancel: bool,
+        /// Tell the model why, or what to do instead
+        #[arg(long, conflicts_with = "cancel")]
+        reason: Option<String>,
     },
     /// Show who allowed each call of a thread, and what came of it
     Receipts {
@@ -251,6 +254,12 @@ pub struct Run {
     /// Print the thread's id and leave it working
     #[arg(short, long)]
     pub detach: bool,
+    /// Do the whole job in this process, and leave none behind; with the same --idempotency-key it goes on where it was
+    #[arg(long, conflicts_with = "detach")]
+    pub no_daemon: bool,
+    /// Stop the work after this long, such as 90s or 2h, with the exit status 124
+    #[arg(long, value_name = "TIME", value_parser = super::time::duration, conflicts_with = "detach")]
+    pub timeout: Option<std::time::Duration>,
     #[command(flatten)]
     pub format: Format,
 }

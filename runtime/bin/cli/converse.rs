@@ -4,6 +4,7 @@ use std::{
     io::{self, IsTerminal, Read},
     os::unix::fs::FileTypeExt,
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,7 +21,7 @@ use selvedge::{
 
 use super::{
     args::{Choice, Format, Message, Run, Spending},
-    job::{BUDGET_SPENT, INTERRUPTED},
+    job::{BUDGET_SPENT, INTERRUPTED, TIMED_OUT},
     names, note,
     render::Ink,
     say, say_json,
@@ -151,6 +152,26 @@ pub async fn mention_background(follower: &mut Follower) -> Result<()> {
     Ok(())
 }
 
+/// This process serves the home meanwhile, so other commands can watch and answer.
+pub async fn run_without_daemon(
+    home: &Home,
+    config: serde_json::Map<String, serde_json::Value>,
+    job: Run,
+) -> Result<ExitCode> {
+    ensure!(
+        home.dial().await.is_err(),
+        "a daemon serves this home; leave out --no-daemon, or run `selvedge daemon stop`"
+    );
+    ensure!(!home.host_mark().exists(), "this home belongs to another program; set SELVEDGE_HOME");
+    let mut status = ExitCode::from(INTERRUPTED);
+    let work = async |_: &crate::app_server::AppServer| {
+        status = run(home, connect::client_of_running(home, config), job).await?;
+        Ok(())
+    };
+    crate::daemon::serve_during(home, &[], None, work).await?;
+    Ok(status)
+}
+
 pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> {
     ensure!(
         !run.choice.latest || run.message.idempotency_key.is_none(),
@@ -172,7 +193,11 @@ pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> 
     let (mut follower, described) = Follower::new(client, thread, Overrides::default()).await?;
     let manner = Manner {
         format: run.format,
-        whole_job: run.wait || run.job.is_asked_for() || described.worktree_of.is_some(),
+        declines_unanswerable: run.no_daemon,
+        whole_job: run.wait
+            || run.no_daemon
+            || run.job.is_asked_for()
+            || described.worktree_of.is_some(),
         has_schema: run.job.output_schema.is_some(),
     };
     let manner = manner.for_goal_of(&mut follower).await?;
@@ -195,7 +220,38 @@ pub async fn run(home: &Home, mut client: Client, run: Run) -> Result<ExitCode> 
         .map(|()| ExitCode::SUCCESS);
     }
     note(Ink::stderr().on(format!("thread {}", short(thread))).dim());
-    see_through(&mut follower, &turn, began, manner).await
+    let following = see_through(&mut follower, &turn, began, manner);
+    let status = match tokio::time::timeout(run.timeout.unwrap_or(Duration::MAX), following).await {
+        Ok(status) => status?,
+        Err(_) => stop_for_time(&mut follower.client, thread).await?,
+    };
+    if run.no_daemon {
+        end_terminals(&mut follower.client, thread).await?;
+    }
+    // After Ctrl-C the daemon may not be answering.
+    if run.format.json && status != INTERRUPTED.into() {
+        say_json(&follower.client.call(method::ThreadReport, &thread.into()).await?)?;
+    }
+    Ok(status)
+}
+
+async fn stop_for_time(client: &mut Client, thread: ThreadId) -> Result<ExitCode> {
+    client.call(method::ThreadStop, &thread.into()).await?;
+    client.wait_for_job(thread, |_| ()).await?;
+    note(format_args!("The time is up, and {} has been stopped.", short(thread)));
+    Ok(TIMED_OUT.into())
+}
+
+/// They would outlive this process.
+async fn end_terminals(client: &mut Client, root: ThreadId) -> Result<()> {
+    let agents = client.descendants(root).await?;
+    for thread in agents.iter().map(|agent| agent.id).chain([root]) {
+        client.call(method::TerminalsClean, &thread.into()).await?;
+        while !client.call(method::TerminalsList, &thread.into()).await?.data.is_empty() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+    Ok(())
 }
 
 async fn see_through(

@@ -55,7 +55,7 @@ pub async fn run(home: &Home, client: &mut Client, command: DaemonCommand) -> Re
             .map(|()| note("Stopped. Running commands go on, for the next daemon to collect."))?,
         DaemonCommand::Stop => note("The daemon is not running."),
         DaemonCommand::Status(format) if running => {
-            status(&mut connect::client_of_running(home), format).await?
+            status(&mut connect::client_of_running(home, Default::default()), format).await?
         }
         DaemonCommand::Metrics if running => {
             say(safe(&client.call(method::ServerMetrics, &Nothing {}).await?.text))?

@@ -13,10 +13,10 @@ use crate::{config, connect, home::Home};
 const NO_SANDBOX: &str = "Sandboxed commands are refused. \
     They need Linux 5.13 or later, with landlock in the `lsm=` boot option.";
 const MORE: &str = "To get user namespaces:
-  on Ubuntu 24.04, give this program an AppArmor profile with `userns,`, or
-    sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+  on Ubuntu 24.04, give this program alone an AppArmor profile:
+    echo 'abi <abi/4.0>, profile selvedge \"PROGRAM\" flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/selvedge | sudo apparmor_parser -r
   elsewhere, sudo sysctl user.max_user_namespaces=15000
-  in Docker, --security-opt seccomp=unconfined --security-opt systempaths=unconfined
+  in Docker, --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 Then run `selvedge daemon restart`.";
 
 #[derive(Default)]
@@ -48,6 +48,7 @@ pub async fn run(home: &Home, client: &mut Client, trial_of: Option<String>) -> 
         if trial_of.is_none() {
             report.line("model", model(config, was_running))?;
         }
+        super::usage::old_prices().map_or(Ok(()), |words| report.line("prices", Ok(words)))?;
         let roots = config.settings(".".into()).writable_roots;
         for root in roots.iter().filter(|root| root.is_absolute() && !root.exists()) {
             report.line(
@@ -112,9 +113,11 @@ fn model(config: &config::Config, daemon_is_running: bool) -> Result<String, Str
 }
 
 fn sandbox(probe: SandboxProbe) -> Result<String, String> {
+    let program = crate::daemon::control::program().unwrap_or_default();
+    let more = MORE.replace("PROGRAM", &program.to_string_lossy());
     let refusal = probe
         .namespaces_refused
-        .map(|cause| format!("\nUser namespaces are refused: {cause}\n{MORE}"))
+        .map(|cause| format!("\nUser namespaces are refused: {cause}\n{more}"))
         .unwrap_or_default();
     match probe.enforced {
         Some(enforced) if enforced.tier != Tier::Namespaces => Ok(format!(

@@ -72,7 +72,7 @@ pub fn main() -> ExitCode {
             Command::Daemon(DaemonCommand::Run(_)) | Command::Demo { daemon: true }
         ),
     };
-    let mut builder = if serves {
+    let mut builder = if serves || matches!(&command, Command::Run(run) if run.no_daemon) {
         selvedge_sandbox::pad_heap();
         tokio::runtime::Builder::new_multi_thread()
     } else {
@@ -111,6 +111,9 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
     );
     let mut client = connect::client(&home, config.clone());
     match command {
+        Command::Run(run) if run.no_daemon => {
+            return converse::run_without_daemon(&home, config, run).await;
+        }
         Command::Run(run) => return converse::run(&home, client, run).await,
         Command::Attach { named, format } => {
             return converse::attach(client, &named.thread, format).await;
@@ -162,11 +165,13 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
             })
             .await
         }
-        Command::Deny { which, cancel } => {
-            approvals::settle(&mut client, which, |_| {
-                Ok(if cancel { selvedge::Answer::Cancel } else { selvedge::Answer::Decline })
-            })
-            .await
+        Command::Deny { which, cancel, reason } => {
+            let answer = match reason {
+                Some(reason) => selvedge::Answer::DeclineBecause(reason),
+                None if cancel => selvedge::Answer::Cancel,
+                None => selvedge::Answer::Decline,
+            };
+            approvals::settle(&mut client, which, |_| Ok(answer)).await
         }
         Command::Trust { revoke, yes } => trust::run(&home, revoke, yes).await,
         Command::Mcp(command) => mcp::run(&home, &mut client, command).await,

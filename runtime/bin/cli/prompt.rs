@@ -87,6 +87,11 @@ impl Prompt {
             return (self.replies.len() >= self.approval.questions.len())
                 .then(|| replies(&self.approval.questions, &self.replies));
         }
+        if let Some((word, reason)) = line.split_once([' ', ','])
+            && ["n", "no"].contains(&word.to_lowercase().as_str())
+        {
+            return Some(Answer::DeclineBecause(reason.trim().into()));
+        }
         match line.to_lowercase().as_str() {
             "y" | "yes" => Some(Answer::Accept),
             "n" | "no" => Some(Answer::Decline),

@@ -110,6 +110,10 @@ async fn add(home: &Home, client: &mut Client, add: Add) -> Result<()> {
         run.job.on.is_none(),
         "a schedule runs on this machine; have its task spawn an agent `on` that label"
     );
+    ensure!(
+        !run.no_daemon && run.timeout.is_none(),
+        "a schedule needs the daemon; bound its runs with `-c budget.turn.seconds=N`"
+    );
     let request = run.job.add_to(run.message.request()?)?;
     let mut overrides = run.choice.overrides(client)?;
     let thread_id = run.choice.existing(client).await?;

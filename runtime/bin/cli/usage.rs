@@ -20,7 +20,16 @@ use super::{
     time,
 };
 
+const MAX_AGE_OF_PRICES_IN_DAYS: i32 = 90;
 const MAX_ROWS: usize = 15;
+
+/// A warning, if the built-in prices may be out of date.
+pub fn old_prices() -> Option<String> {
+    let days = selvedge::Providers::age_of_prices();
+    (days > MAX_AGE_OF_PRICES_IN_DAYS).then(|| {
+        format!("The built-in prices are {days} days old; check those that a limit rests on.")
+    })
+}
 
 pub async fn models(client: &mut Client, format: Format) -> Result<()> {
     let models =
@@ -55,6 +64,7 @@ pub async fn models(client: &mut Client, format: Format) -> Result<()> {
     note(
         "Prices are for a million tokens. Add or change them under [models.\"provider/name\"] in config.toml.",
     );
+    old_prices().into_iter().for_each(note);
     Ok(())
 }
 

@@ -38,6 +38,8 @@ pub struct Manner {
     pub whole_job: bool,
     /// Whether only an answer that fits may reach stdout.
     pub has_schema: bool,
+    /// Whether what is asked is declined, if there is no terminal to answer at.
+    pub declines_unanswerable: bool,
 }
 
 impl Manner {
@@ -191,6 +193,7 @@ impl<'a> Watch<'a> {
                     match event.into_update() {
                         Some(Update::TurnEnded { .. }) if self.manner.whole_job => has_one_ended = true,
                         Some(Update::TurnEnded { turn: ended }) if ended.id == turn => return self.conclude(&ended),
+                        Some(Update::Asked(approval)) if self.declines() => self.decline(&approval).await?,
                         Some(update) => self.track(update),
                         None => {}
                     }
@@ -208,6 +211,17 @@ impl<'a> Watch<'a> {
                 }
             }
         }
+    }
+
+    fn declines(&self) -> bool {
+        self.manner.declines_unanswerable && self.keyboard.is_none()
+    }
+
+    async fn decline(&mut self, approval: &selvedge::protocol::Approval) -> Result<()> {
+        self.screen.line(self.screen.ink.approval(approval));
+        self.screen.line("  Declined, since nobody can answer here.");
+        let answer = selvedge::Answer::DeclineBecause("Nobody is here to answer.".into());
+        self.follower.client.answer(approval, answer).await.map(drop)
     }
 
     fn show(&mut self, event: &Event) -> Result<()> {

@@ -38,8 +38,21 @@ pub async fn run_with(
     script: Option<ScriptedModel>,
     work: impl AsyncFnOnce(&AppServer) -> Result<()>,
 ) -> Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let until_ctrl_c = async |server: &AppServer| {
+        tokio::select! { ended = work(server) => ended, _ = interrupt.recv() => Ok(()) }
+    };
+    serve_during(home, addresses, script, until_ctrl_c).await
+}
+
+/// The same, and Ctrl-C is for `work` to deal with.
+pub async fn serve_during(
+    home: &Home,
+    addresses: &[Address],
+    script: Option<ScriptedModel>,
+    work: impl AsyncFnOnce(&AppServer) -> Result<()>,
+) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
     home.create()?;
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED_DESCRIPTORS)), hard)?;
@@ -55,7 +68,6 @@ pub async fn run_with(
     tokio::select! {
         ended = work(&server) => outcome = ended,
         _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
         () = server.stopping.cancelled() => {}
         () = notify::run(&server) => {}
         () = chores(&server, &telemetry.metrics) => {}

@@ -7,8 +7,8 @@ use std::{
 };
 
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore,
-    StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
+    CredentialRefreshGuard, CredentialStore, StoredCredentials,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -52,6 +52,15 @@ impl CredentialStore for TokenFile {
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let text = serde_json::json!(credentials).to_string();
         attached::write(&self.folder, &self.name, text.as_bytes()).map_err(failed)
+    }
+
+    /// A refresh token may be good for one use, and each job has a client of its own.
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        let folder = fs::File::open(&self.folder).map_err(failed)?;
+        let locking = tokio::task::spawn_blocking(move || folder.lock().map(|()| folder));
+        let locked =
+            locking.await.map_err(io::Error::other).and_then(|locked| locked).map_err(failed)?;
+        Ok(Some(CredentialRefreshGuard::new(locked)))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {

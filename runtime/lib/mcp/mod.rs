@@ -144,7 +144,11 @@ impl McpServers {
     ) -> Result<Vec<ToolSpec>, String> {
         let launch = launch?;
         let session = self.session(&launch).await?;
-        let listing = async { Ok(tools::specs(name, &launch.server, &session).await?) };
+        let listing = async {
+            let mut specs = tools::specs(name, &launch.server, &session).await?;
+            tools::add_instructions(&mut specs, &session);
+            Ok(specs)
+        };
         match within_startup(&launch, Box::pin(listing)).await {
             Ok(specs) => Ok(specs),
             Err(error) => Err(session.service().explain(&launch, error.to_string()).await),

@@ -33,6 +33,16 @@ pub(super) async fn listed(
     Ok(tools)
 }
 
+/// A server's instructions go with its first tool, so that the model has them once, and only if it has the tools.
+pub(super) fn add_instructions(specs: &mut [ToolSpec], session: &Session) {
+    const MAX_BYTES: usize = 4096;
+    let instructions = session.peer_info().and_then(|info| info.instructions.clone());
+    if let (Some(first), Some(instructions)) = (specs.first_mut(), instructions) {
+        first.description += "\n\nOf all this server's tools: ";
+        first.description += selvedge_core::text::start_of(&instructions, MAX_BYTES);
+    }
+}
+
 fn spec(server: &str, tool: &str, description: &str, parameters: Value) -> ToolSpec {
     let mut spec = ToolSpec::new(
         ToolSpec::plain_name(&format!("mcp__{server}__{tool}")),

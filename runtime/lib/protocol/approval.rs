@@ -39,6 +39,9 @@ messages! {
     #[derive(Default)]
     Verdict {
         decision: Option<Choice>,
+        /// Extension: with `decline`, what the model is told.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
         /// By the id of each question.
         answers: Option<BTreeMap<String, Replies>>,
     }
@@ -89,7 +92,10 @@ impl TryFrom<Verdict> for Answer {
             (Some(Choice::ApplyNetworkPolicyAmendment { network_policy_amendment: it }), _) => {
                 if it.action == "allow" { Self::AcceptHost } else { Self::Decline }
             }
-            (Some(Choice::Decline), _) => Self::Decline,
+            (Some(Choice::Decline), _) => verdict
+                .reason
+                .filter(|reason| !reason.trim().is_empty())
+                .map_or(Self::Decline, Self::DeclineBecause),
             (Some(Choice::Cancel), _) => Self::Cancel,
             (_, Some(all)) => {
                 Self::Replies(all.into_iter().map(|(id, it)| (id, it.answers)).collect())
@@ -114,11 +120,18 @@ impl From<Answer> for Verdict {
             Answer::Cancel => Choice::Cancel,
             Answer::Replies(all) => {
                 let answers = all.into_iter().map(|(id, answers)| (id, Replies { answers }));
-                return Self { decision: None, answers: Some(answers.collect()) };
+                return Self { answers: Some(answers.collect()), ..Self::default() };
+            }
+            Answer::DeclineBecause(reason) => {
+                return Self {
+                    decision: Some(Choice::Decline),
+                    reason: Some(reason),
+                    answers: None,
+                };
             }
             _ => Choice::Decline,
         };
-        Self { decision: Some(decision), answers: None }
+        Self { decision: Some(decision), ..Self::default() }
     }
 }
 

@@ -2,19 +2,24 @@
 
 use std::sync::LazyLock;
 
+use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::{Provider, list};
 use crate::{ModelInfo, ModelName, Usd};
 
-static TABLE: LazyLock<Vec<(ModelName, ModelInfo)>> =
+/// When the table was last held against the providers' pages.
+pub(super) const CHECKED_ON: Date = Date::constant(2026, 12, 27);
+
+/// Each model, with the day from which its row holds.
+static TABLE: LazyLock<Vec<(ModelName, ModelInfo, Date)>> =
     LazyLock::new(|| rows().filter_map(parse).collect());
 
 fn rows() -> impl Iterator<Item = &'static str> {
     include_str!("models.txt").lines().filter(|line| !line.starts_with('#'))
 }
 
-fn parse(row: &str) -> Option<(ModelName, ModelInfo)> {
+fn parse(row: &str) -> Option<(ModelName, ModelInfo, Date)> {
     let columns: Vec<_> = row.split_whitespace().collect();
     let [model, numbers @ .., thinks] = &columns[..] else { return None };
     let numbers: Vec<_> =
@@ -29,16 +34,22 @@ fn parse(row: &str) -> Option<(ModelName, ModelInfo)> {
         "surcharge": long.is_u64().then(|| json!({ "above": long, "input": on_input, "output": on_output })),
         "thinks": *thinks == "yes",
     });
+    let (model, from) = model.split_once('@').unwrap_or((model, "2000-01-01"));
     let (provider, name) = model.split_once('/')?;
-    Some((ModelName::new(provider, name), serde_json::from_value(fields).ok()?))
+    Some((ModelName::new(provider, name), serde_json::from_value(fields).ok()?, from.parse().ok()?))
 }
 
 pub(super) fn names() -> impl Iterator<Item = ModelName> {
-    TABLE.iter().map(|(name, _)| name.clone())
+    let undated = TABLE.iter().filter(|(.., from)| *from <= CHECKED_ON);
+    undated.map(|(name, ..)| name.clone())
+}
+
+pub(super) fn today() -> Date {
+    jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()
 }
 
 /// Behind another provider a model has the same limits, and perhaps other prices.
-pub(super) fn look_up(model: &ModelName, provider: Option<&Provider>) -> ModelInfo {
+pub(super) fn look_up(model: &ModelName, provider: Option<&Provider>, day: Date) -> ModelInfo {
     let is_dated = |rest: &str| {
         rest.starts_with("-20") && rest[1..].bytes().all(|it| it.is_ascii_digit() || it == b'-')
     };
@@ -46,9 +57,9 @@ pub(super) fn look_up(model: &ModelName, provider: Option<&Provider>) -> ModelIn
         model.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || is_dated(rest))
     };
     let mut info = ModelInfo::default();
-    match TABLE.iter().find(|(listed, _)| is_named(&listed.name)) {
-        Some((listed, whole)) if listed.provider == model.provider => info = *whole,
-        Some((_, whole)) => {
+    match TABLE.iter().rfind(|(listed, _, from)| is_named(&listed.name) && *from <= day) {
+        Some((listed, whole, _)) if listed.provider == model.provider => info = *whole,
+        Some((_, whole, _)) => {
             info.context_window = whole.context_window;
             info.max_output_tokens = whole.max_output_tokens;
             info.thinks = whole.thinks;
@@ -99,7 +110,16 @@ mod tests {
 
     #[test]
     fn every_row_is_read_and_has_a_price() {
-        assert_eq!(TABLE.iter().filter(|(_, info)| info.has_price()).count(), rows().count());
+        assert_eq!(TABLE.iter().filter(|(_, info, _)| info.has_price()).count(), rows().count());
+    }
+
+    #[test]
+    fn a_price_changes_on_its_day() {
+        let model = ModelName::new("gemini", "gemini-flash-latest");
+        let price_on =
+            |day: &str| look_up(&model, None, day.parse().unwrap()).input_price.map(f64::from);
+        assert_eq!(price_on("2026-12-31"), Some(0.75));
+        assert_eq!(price_on("2027-01-01"), Some(1.5));
     }
 
     #[test]
@@ -110,7 +130,9 @@ mod tests {
             usage.cached = 100_000;
             usage.cache_written = 10_000;
             usage.output = 1000;
-            look_up(&ModelName::new(provider, name), None).cost_of(&usage).map(f64::from)
+            look_up(&ModelName::new(provider, name), None, CHECKED_ON)
+                .cost_of(&usage)
+                .map(f64::from)
         };
         assert_eq!(cost("anthropic", "claude-sonnet-5-6", 120_000), Some(0.08));
         assert_eq!(cost("openai", "gpt-6.2-sol-2026-11-01", 310_000), Some(0.885));

@@ -40,7 +40,7 @@ pub(super) fn fields(request: &Request, provider: &Provider) -> Value {
         "reasoning_effort": request.effort,
         "response_format": request.output_schema.as_ref().map(|schema| json!({
             "type": "json_schema",
-            "json_schema": { "name": "answer", "schema": schema, "strict": true },
+            "json_schema": { "name": "answer", "schema": schema, "strict": super::schema::is_strict(schema) },
         })),
         // Other servers refuse fields that they do not know.
         "prompt_cache_key": is_at("api.openai.com").then_some(request.thread),

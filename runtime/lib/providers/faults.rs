@@ -38,8 +38,13 @@ pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault
         (200..300, Some(error)) => of_event(error),
         (_, error) => sort(Some(status.into()), error.unwrap_or(json)),
     };
-    let remedy =
-        if status == 404 { " (check the model's name, and the provider's base_url)" } else { "" };
+    let remedy = if status == 404 {
+        " (check the model's name, and the provider's base_url)"
+    } else if fault.message.contains("anthropic-workspace-id") {
+        " (set ANTHROPIC_WORKSPACE_ID where the key is, or use a key of one workspace)"
+    } else {
+        ""
+    };
     fault.message = format!("HTTP {status}: {}{remedy}", fault.message);
     fault.retry_after = retry_after(headers).max(fault.retry_after);
     match (headers.get("x-should-retry").map(|it| it.as_bytes()), fault.kind) {
@@ -66,7 +71,10 @@ fn sort(status: Option<u64>, error: &Value) -> Fault {
         .map_or_else(|| error.to_string(), String::from);
     let words = error.to_string().to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
+    // OpenRouter holds credit for calls that are under way, and frees it when they end.
+    let is_held = says(&["in_flight_budget"]);
     let kind = match status {
+        _ if is_held => FaultKind::RateLimited,
         _ if says(&NO_ACCESS) || says(&NO_CREDIT) => FaultKind::Unauthorized,
         Some(429) => FaultKind::RateLimited,
         _ if says(&TOO_LONG) => FaultKind::ContextLength,
@@ -89,7 +97,8 @@ fn sort(status: Option<u64>, error: &Value) -> Fault {
             if says(&["perday"]) { Some(DAILY_QUOTA_PAUSE) } else { delay_in(error) };
     }
     let is_gone = matches!(status, Some(404 | 410)) || says(&NO_MODEL);
-    if status == Some(402) || says(&NO_CREDIT) || kind == FaultKind::Rejected && is_gone {
+    let is_spent = !is_held && (status == Some(402) || says(&NO_CREDIT));
+    if is_spent || kind == FaultKind::Rejected && is_gone {
         fault.cause = Some(Cause::Unavailable);
     }
     fault

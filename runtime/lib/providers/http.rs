@@ -84,7 +84,7 @@ impl Clients {
         Ok(cell.get_or_init(|| client).clone())
     }
 
-    fn request(
+    pub fn request(
         &self,
         method: Method,
         provider: &Provider,
@@ -112,8 +112,12 @@ fn key_in(variable: &str) -> Option<String> {
 
 /// `None` if the server was not reached, and null if it has no such list.
 pub(super) async fn list_models(clients: &Clients, provider: &Provider) -> Option<Value> {
-    let key = provider.env_key.as_deref().and_then(key_in);
     let path = if provider.wire_api == WireApi::Anthropic { "models?limit=1000" } else { "models" };
+    get_json(clients, provider, path).await
+}
+
+pub(super) async fn get_json(clients: &Clients, provider: &Provider, path: &str) -> Option<Value> {
+    let key = provider.env_key.as_deref().and_then(key_in);
     let call = clients.request(Method::GET, provider, key.as_deref(), path).ok()?;
     let mut response = call.timeout(LISTING_TIMEOUT).send().await.ok()?;
     let mut body = Vec::new();
@@ -199,11 +203,15 @@ pub(super) async fn post(
         {
             body.extend(more);
         }
-        return Err(redact(faults::of_response(
-            response.status().as_u16(),
-            response.headers(),
-            &String::from_utf8_lossy(&body),
-        )));
+        let status = response.status().as_u16();
+        let mut fault =
+            faults::of_response(status, response.headers(), &String::from_utf8_lossy(&body));
+        if let Some(variable) =
+            provider.env_key.as_ref().filter(|_| fault.kind == FaultKind::Unauthorized)
+        {
+            fault.message += &format!(" (the key is from {variable})");
+        }
+        return Err(redact(fault));
     }
     let bytes = stream::try_unfold((response, 0), move |(mut response, total)| async move {
         match timeout(stall, response.chunk()).await.map_err(stalled)?.map_err(transient)? {

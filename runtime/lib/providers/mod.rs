@@ -6,10 +6,13 @@ mod catalogue;
 mod chat;
 mod faults;
 mod http;
+mod keys;
 mod quirks;
 mod responses;
+mod schema;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -74,6 +77,9 @@ pub struct Provider {
     pub base_url: String,
     /// The environment variable that holds its key.
     pub env_key: Option<String>,
+    /// Or else a program and its arguments, which prints a token. It is run again after five minutes.
+    #[serde(default)]
+    pub key_command: Vec<String>,
     /// Its API.
     #[serde(default)]
     pub wire_api: WireApi,
@@ -105,6 +111,7 @@ impl Provider {
 pub struct Providers {
     known: Arc<Mutex<Known>>,
     clients: Arc<http::Clients>,
+    tokens: Arc<keys::Tokens>,
 }
 
 #[derive(Default)]
@@ -114,12 +121,14 @@ struct Known {
     stated: HashMap<ModelName, ModelInfo>,
     /// What their servers said, and when.
     discovered: HashMap<ModelName, (Instant, ModelInfo)>,
-    quirks: HashMap<ModelName, Vec<Quirk>>,
+    /// By model and effort, since a model may refuse one effort and take another.
+    quirks: HashMap<(ModelName, Option<String>), Vec<Quirk>>,
 }
 
 impl Default for Providers {
     fn default() -> Self {
-        let providers = Self { known: Arc::default(), clients: Arc::default() };
+        let providers =
+            Self { known: Arc::default(), clients: Arc::default(), tokens: Arc::default() };
         providers.set([]);
         providers
     }
@@ -137,7 +146,56 @@ fn moved_url(preset: &str) -> Option<String> {
     }
 }
 
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Each is there once the environment says where it is.
+fn cloud_presets() -> impl Iterator<Item = (String, Provider)> {
+    let with_key = |url: String, key: &str| Provider {
+        env_key: Some(key.into()),
+        ..Provider::new(url, WireApi::Responses)
+    };
+    let azure = variable("AZURE_OPENAI_ENDPOINT").map(|endpoint| {
+        let endpoint = endpoint.trim_end_matches('/').trim_end_matches("/openai/v1");
+        with_key(format!("{endpoint}/openai/v1"), "AZURE_OPENAI_API_KEY")
+    });
+    let bedrock = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).map(|region| {
+        with_key(
+            format!("https://bedrock-runtime.{region}.amazonaws.com/openai/v1"),
+            "AWS_BEARER_TOKEN_BEDROCK",
+        )
+    });
+    let vertex = variable("GOOGLE_CLOUD_PROJECT").map(|project| {
+        let url = format!("https://aiplatform.googleapis.com/v1/projects/{project}/locations/global/endpoints/openapi");
+        let key_command = ["gcloud", "auth", "print-access-token"].map(Into::into).into();
+        Provider { key_command, ..Provider::new(url, WireApi::Chat) }
+    });
+    let all = [("azure", azure), ("bedrock", bedrock), ("vertex", vertex)];
+    all.into_iter().filter_map(|(name, provider)| Some((name.into(), provider?)))
+}
+
+/// Gives the request the form of its schema that the provider takes. If there is none, the model is told it in words.
+fn fit_schema(request: &mut Request, provider: &Provider) {
+    let Some(own) = request.output_schema.take() else { return };
+    let is_openais = provider.is_at("openai.com") || provider.is_at(".azure.com");
+    request.output_schema = match provider.wire_api {
+        WireApi::Anthropic => schema::for_anthropic(&own),
+        _ if is_openais && !schema::fits_openai(&own) => None,
+        _ => Some(own.clone()),
+    };
+    if request.output_schema.is_none() {
+        request.instructions +=
+            &format!("\n\nYour last answer must be JSON alone, and fit this schema: {own}");
+    }
+}
+
 impl Providers {
+    /// How many days ago the built-in prices were last held against the providers' own.
+    pub fn age_of_prices() -> i32 {
+        (catalogue::today() - catalogue::CHECKED_ON).get_days()
+    }
+
     fn known(&self) -> MutexGuard<'_, Known> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -146,10 +204,14 @@ impl Providers {
     pub fn set(&self, own: impl IntoIterator<Item = (String, Provider)>) {
         let presets = PRESETS.map(|(name, url, key, api)| {
             let url = moved_url(name).unwrap_or_else(|| url.into());
-            (name.into(), Provider { env_key: key.map(Into::into), ..Provider::new(url, api) })
+            let mut provider = Provider { env_key: key.map(Into::into), ..Provider::new(url, api) };
+            let workspace =
+                variable("ANTHROPIC_WORKSPACE_ID").filter(|_| api == WireApi::Anthropic);
+            provider.http_headers.extend(workspace.map(|id| ("anthropic-workspace-id".into(), id)));
+            (name.into(), provider)
         });
         let mut known = self.known();
-        known.providers = presets.into_iter().chain(own).collect();
+        known.providers = presets.into_iter().chain(cloud_presets()).chain(own).collect();
         known.quirks.clear();
     }
 
@@ -188,20 +250,37 @@ impl Providers {
 
     async fn open(
         self,
-        request: Request,
+        mut request: Request,
     ) -> Result<BoxStream<'static, Result<Chunk, Fault>>, Fault> {
         let provider = self.provider_of(&request.model)?;
-        let key = http::key_for(&provider, &request)?;
+        let key = match provider.key_command.is_empty() {
+            true => http::key_for(&provider, &request)?,
+            false => Some(self.tokens.printed_by(&provider.key_command).await?),
+        };
+        fit_schema(&mut request, &provider);
+        let variant = (request.model.clone(), request.effort.clone());
         let info = self.info(&request.model);
-        let mut quirks = self.known().quirks.get(&request.model).cloned().unwrap_or_default();
+        let mut quirks = self.known().quirks.get(&variant).cloned().unwrap_or_default();
         loop {
             let body = Body { request: &request, provider: &provider, info, quirks: &quirks };
             match http::post(&self.clients, &provider, key.clone(), body.path(), body.encode())
                 .await
             {
                 Ok(chunks) => {
-                    self.known().quirks.insert(request.model, quirks);
-                    return Ok(chunks.boxed());
+                    // That one is about this prompt, and not about the model.
+                    quirks.retain(|quirk| *quirk != Quirk::NoSignedThinking);
+                    self.known().quirks.insert(variant, quirks);
+                    let fewest = window::fewest_tokens(&request);
+                    let of_ollama = info
+                        .context_window
+                        .filter(|_| window::is_ollama(&request.model, &provider));
+                    let unless_cut = move |chunk| match &chunk {
+                        Ok(Chunk::Done(response)) => {
+                            window::check(fewest, response.usage.input, of_ollama).and(chunk)
+                        }
+                        _ => chunk,
+                    };
+                    return Ok(chunks.map(unless_cut).boxed());
                 }
                 Err(fault) if fault.kind != FaultKind::Rejected => return Err(fault),
                 Err(fault) => {
@@ -221,7 +300,9 @@ impl Model for Providers {
         let known = self.known();
         let stated = known.stated.get(model).copied().unwrap_or_default();
         let discovered = known.discovered.get(model).map(|it| it.1).unwrap_or_default();
-        stated.or(catalogue::look_up(model, known.providers.get(&model.provider))).or(discovered)
+        stated
+            .or(catalogue::look_up(model, known.providers.get(&model.provider), catalogue::today()))
+            .or(discovered)
     }
 
     fn discover<'a>(&'a self, model: &'a ModelName) -> BoxFuture<'a, ()> {
@@ -232,7 +313,11 @@ impl Model for Providers {
                 && let Ok(provider) = self.provider_of(model)
                 && let Some(listing) = http::list_models(&self.clients, &provider).await
             {
-                let info = catalogue::in_listing(&listing, &model.name);
+                let mut info = catalogue::in_listing(&listing, &model.name);
+                if window::is_ollama(model, &provider) {
+                    info.context_window =
+                        window::of_ollama(&self.clients, &provider, &model.name).await;
+                }
                 self.known().discovered.insert(model.clone(), (Instant::now(), info));
             }
         })

@@ -13,10 +13,13 @@ pub(super) enum Quirk {
     NoCacheLifetime,
     NoPhase,
     NoReasoning,
+    /// Claude refuses its signed thinking once anything before it has changed, as when a picture is left out.
+    NoSignedThinking,
 }
 
 /// The smallest change comes first.
-const NAMED_BY: [(Quirk, &[&str]); 6] = [
+const NAMED_BY: [(Quirk, &[&str]); 7] = [
+    (Quirk::NoSignedThinking, &["`signature`", "cannot be modified"]),
     (Quirk::WantsReasoningContent, &["reasoning_content"]),
     (Quirk::NoReasoningSummary, &["summar"]),
     (Quirk::NoThinkingDisplay, &["display"]),
@@ -56,6 +59,15 @@ impl Quirk {
             Self::NoCacheLifetime => {
                 remove(body, &["/cache_control/ttl", "/system/0/cache_control/ttl"])
             }
+            Self::NoSignedThinking => each_of(body, "messages", |message| {
+                let Some(blocks) = message.get_mut("content").and_then(Value::as_array_mut) else {
+                    return false;
+                };
+                let is_thinking = |block: &Value| super::text(&block["type"]).ends_with("thinking");
+                let has_both = blocks.iter().any(is_thinking) && !blocks.iter().all(is_thinking);
+                blocks.retain(|block| !has_both || !is_thinking(block));
+                has_both
+            }),
             Self::NoPhase => each_of(body, "input", |item| item.shift_remove("phase").is_some()),
             Self::NoReasoning => remove(
                 body,

@@ -35,7 +35,7 @@ pub(super) fn fields(request: &Request, provider: &Provider) -> Value {
         "instructions": request.instructions,
         "reasoning": request.effort.as_ref().map(|effort| json!({ "effort": effort, "summary": "auto" })),
         "text": request.output_schema.as_ref().map(|schema| json!({
-            "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": true },
+            "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": super::schema::is_strict(schema) },
         })),
         "max_output_tokens": provider.max_output_tokens,
         "include": ["reasoning.encrypted_content"],

@@ -76,7 +76,8 @@ impl Door {
                 .extend(listen((Ipv6Addr::LOCALHOST, host.port).into()).map(|it| (it, Some(host))));
         }
         let door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("listen for the proxy")?;
-        let url = format!("http://{}", door.local_addr().step("listen for the proxy")?);
+        let address = door.local_addr().step("listen for the proxy")?;
+        let url = format!("http://{address}");
         listeners.push((door, None));
         let descriptors: Vec<_> = listeners.iter().map(|(listener, _)| listener.as_fd()).collect();
         sys::send_descriptors(self.0.as_fd(), &descriptors).step("hand the proxy its sockets")?;
@@ -89,6 +90,13 @@ impl Door {
             ["no_proxy", "NO_PROXY", "npm_config_noproxy"]
                 .map(|it| (it.into(), OWN_LOOPBACK.into())),
         );
+        // Java reads no variable of those, and Maven heeds Java's properties only if it is told to.
+        let port = address.port();
+        let of_java = ["http", "https"]
+            .map(|scheme| format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
+        let options = command.env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+        *options += &of_java.concat();
+        *options += " -Daether.connector.http.useSystemProperties=true -Daether.transport.apache.useSystemProperties=true";
         command.env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
         Ok(())
     }

@@ -10,6 +10,19 @@ use crate::types::SandboxMode;
 pub struct ReadSkill {
     /// Its `SKILL.md`.
     pub path: PathBuf,
+    /// What the user wrote after `/name`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub arguments: String,
+}
+
+impl ReadSkill {
+    /// What its text is known by in the prompt. With other arguments it is another text.
+    pub fn key(&self) -> PathBuf {
+        match self.arguments.is_empty() {
+            true => self.path.clone(),
+            false => self.path.join(&blake3::hash(self.arguments.as_bytes()).to_string()[..16]),
+        }
+    }
 }
 
 impl Tool for ReadSkill {

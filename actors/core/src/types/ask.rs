@@ -117,6 +117,8 @@ pub enum Answer {
     Replies(BTreeMap<String, Vec<String>>),
     /// Go ahead, and allow this host and port from now on, as [`AcceptPrefix`](Self::AcceptPrefix) does a command.
     AcceptHost,
+    /// No, and the turn goes on. The model is told this reason.
+    DeclineBecause(String),
 }
 
 impl Answer {

@@ -108,7 +108,12 @@ pub fn offers(settings: &Settings, tool: &str) -> bool {
 
 /// How a command ended, for the model.
 pub fn status_line(effect: &Effect) -> String {
+    const SIGSYS: i32 = 31;
+    const SIGSYS_BY_A_SHELL: i32 = 128 + SIGSYS;
     let status = match (effect.exit_code, effect.signal) {
+        (None, Some(SIGSYS)) | (Some(SIGSYS_BY_A_SHELL), _) => {
+            Some("Killed for a bad system call. The sandbox does that to a 32-bit program.".into())
+        }
         (Some(code), _) => Some(format!("Exit code: {code}")),
         (None, Some(signal)) => Some(format!("Killed by signal {signal}")),
         (None, None) => None,

@@ -148,7 +148,7 @@ pub fn replace(file: &[u8], old: &str, new: &str, everywhere: bool) -> Result<Ve
         let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
         let places = places_of(&old, body);
         if places.is_empty() {
-            return Err("old_string is not in it; read the file and copy the text exactly".into());
+            return Err(explain_miss(&String::from_utf8_lossy(body), &old));
         }
         if places.len() > 1 && !everywhere {
             return Err(format!(
@@ -176,6 +176,36 @@ pub fn replace(file: &[u8], old: &str, new: &str, everywhere: bool) -> Result<Ve
         changed.extend_from_slice(&body[next..]);
         Ok(changed)
     })
+}
+
+/// Shows the lines of `text` that are most like `old`.
+fn explain_miss(text: &str, old: &str) -> String {
+    const MAX_LINES_SHOWN: usize = 30;
+    const MAX_LINES_SEARCHED: usize = 200_000;
+    let bare = |text: &str| String::from_iter(text.split_whitespace());
+    let cause = match bare(text).contains(&bare(old)) {
+        true => "old_string is not in it, and only its whitespace differs",
+        false => "old_string is not in it",
+    };
+    let lines: Vec<_> = text.lines().take(MAX_LINES_SEARCHED).collect();
+    let words: std::collections::HashSet<_> = old.split_whitespace().collect();
+    let shared = |line: &&str| {
+        line.split_whitespace().filter(|word| words.contains(word)).map(str::len).sum()
+    };
+    let scores: Vec<usize> = lines.iter().map(shared).collect();
+    let height = old.lines().count().min(MAX_LINES_SHOWN).min(lines.len()).max(1);
+    let windows = scores.windows(height).map(|window| window.iter().sum::<usize>()).enumerate();
+    match windows.rev().max_by_key(|(_, score)| *score).filter(|(_, score)| *score > 0) {
+        Some((first, _)) => {
+            let nearest = lines[first..first + height].join("\n");
+            format!(
+                "{cause}. The nearest text is at line {}:\n{}\n",
+                first + 1,
+                selvedge_core::text::abridge(&nearest, 4096)
+            )
+        }
+        None => format!("{cause}; read the file and copy the text exactly"),
+    }
 }
 
 /// Where each line's end starts, and what it is.

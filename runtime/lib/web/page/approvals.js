@@ -27,6 +27,10 @@ function decisions(approval, send, disabled) {
     const onClick = (/** @type {MouseEvent} */ event) => event.detail <= 1 && send({ decision });
     return h("button", { class: kind, disabled, onClick }, label);
   };
+  const declineWithReason = () => {
+    const reason = window.prompt("What should the agent know?");
+    if (reason !== null) send({ decision: "decline", reason });
+  };
   const outside = approval.sandbox === "danger-full-access";
   const size = command?.includes("\n") ? `; ${count(command.split("\n").length, "line")}` : "";
   const covered = host
@@ -57,6 +61,7 @@ function decisions(approval, send, disabled) {
         }),
       prefix && button("Always allow", { acceptWithExecpolicyAmendment: { execpolicy_amendment: prefix } }),
       button("Decline", "decline"),
+      h("button", { disabled, onClick: declineWithReason }, "Say why not…"),
       button("Cancel the turn", "cancel"),
     ),
     covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),

@@ -19,6 +19,7 @@ use crate::{
     types::ApprovalPolicy,
 };
 
+const MAX_REASON_BYTES: usize = 16 << 10;
 const MAX_JUSTIFICATION_BYTES: usize = 1000;
 
 /// The sandbox that the call would get, and whether that is more than the thread's own.
@@ -165,6 +166,11 @@ pub(in crate::owner) fn answer(
         (Answer::Decline | Answer::Cancel, _) => {
             let verdict = Verdict { allowed: false, by, reason };
             end(verdict, Outcome::Declined, "The user declined this.".into())
+        }
+        (Answer::DeclineBecause(why), _) => {
+            let words =
+                format!("The user declined this, and says: {}", abridge(why, MAX_REASON_BYTES));
+            end(Verdict { allowed: false, by, reason }, Outcome::Declined, words)
         }
         (_, Subject::Questions(_)) => return invalid("this is a question; answer it, or decline"),
         (Answer::Replies(_), _) => return invalid("this is an approval; accept or decline it"),

@@ -40,7 +40,7 @@ pub(super) fn answer(state: &State, call: &Call, ask: &Ask, answer: Answer) -> R
         Answer::Accept => HostGrant::Command,
         Answer::AcceptForSession => HostGrant::Thread,
         Answer::AcceptHost => HostGrant::Project,
-        Answer::Decline | Answer::Cancel => HostGrant::Refused,
+        Answer::Decline | Answer::DeclineBecause(_) | Answer::Cancel => HostGrant::Refused,
         Answer::AcceptPrefix(_) | Answer::Replies(_) => {
             return invalid("this is about a host; accept or decline it");
         }

@@ -131,6 +131,7 @@ pub(in crate::owner) fn answer(state: &State, id: AskId, answer: Answer) -> Resu
     };
     let sent = match (answer.clone(), matches!(ask.subject, Subject::Questions(_))) {
         (Answer::Decline | Answer::Cancel, _) => Answer::Decline,
+        (Answer::DeclineBecause(_), _) => answer.clone(),
         (sent @ Answer::Replies(_), true)
         | (sent @ (Answer::Accept | Answer::AcceptForSession), false) => sent,
         (_, true) => return invalid("this is a question; answer it, or decline"),

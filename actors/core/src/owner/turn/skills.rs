@@ -21,10 +21,15 @@ pub(super) fn read_named(state: &State, turn: &Turn, cx: &Context<'_>) -> Option
     let own = prompt.entries.get(turn.first_entry..)?.iter().rev();
     let messages = own.take_while(|entry| matches!(***entry, Entry::User(_)));
     let pieces = messages.flat_map(|entry| entry.content());
-    let is_named = |skill: &str| {
-        pieces.clone().any(|piece| matches!(piece, Content::Text(text) if names(text, skill)))
+    let texts =
+        pieces.filter_map(|piece| if let Content::Text(text) = piece { Some(text) } else { None });
+    let wanted = |name: &String, path: &std::path::PathBuf| {
+        let text = texts.clone().find(|text| names(text, name))?;
+        let arguments = text.trim_start().strip_prefix(&format!("/{name}")).unwrap_or_default();
+        Some(ReadSkill { path: path.clone(), arguments: arguments.trim().into() })
     };
-    let mut skills = prompt.system.as_ref()?.skills.iter();
-    let (_, path) = skills.find(|(name, path)| is_named(name) && !prompt.guides.contains(path))?;
-    Some(vec![call::open(cx.fresh(), CallOrigin::User, ReadSkill { path: path.clone() }.into())])
+    let mut named =
+        prompt.system.as_ref()?.skills.iter().filter_map(|(name, path)| wanted(name, path));
+    let skill = named.find(|skill| !prompt.guides.contains(&skill.key()))?;
+    Some(vec![call::open(cx.fresh(), CallOrigin::User, skill.into())])
 }
