@@ -6,7 +6,7 @@ const LAYERS: [(&str, &str); 5] = [
     ("actors/core/src", "text check_output types governor tools owner"),
     (
         "actors/src",
-        "sync home checkout guardrails environment picture message memo model toolbox clock fleet workflow confinement network project store ledger tree observer \
+        "sync home checkout guardrails environment picture message memo confinement agent_host model toolbox clock fleet workflow network project store ledger tree observer \
         workspace services checking operation prompting executor actor api",
     ),
     (
@@ -15,7 +15,7 @@ const LAYERS: [(&str, &str); 5] = [
     ),
     (
         "runtime/lib",
-        "sync tool scripted providers mcp home config setup fleet builder testing protocol client gate app_server listen web server",
+        "sync secrets tool scripted agents providers mcp home config setup fleet builder testing protocol client gate app_server listen web server",
     ),
     ("runtime/bin", "terminal daemon connect slash acp web cli"),
 ];

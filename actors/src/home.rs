@@ -89,6 +89,14 @@ impl Home {
         self.temporary().join(thread.to_string())
     }
 
+    pub fn agents(&self) -> PathBuf {
+        self.0.join("agents")
+    }
+
+    pub fn agent_of(&self, thread: ThreadId) -> PathBuf {
+        self.agents().join(thread.to_string())
+    }
+
     pub fn boots(&self) -> PathBuf {
         self.0.join("boots")
     }

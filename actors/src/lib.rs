@@ -4,6 +4,7 @@
 //! format.
 
 mod actor;
+mod agent_host;
 mod api;
 mod checking;
 mod checkout;
@@ -33,6 +34,7 @@ pub mod workflow;
 mod workspace;
 
 pub use self::{
+    agent_host::{AgentHost, AgentProgram},
     api::{
         CheckRun, Checks, Fork, Held, MergeId, NewSchedule, NewThread, NewWorkflow, Parts, Pruned,
         Report, Runtime, Sample, Schedule, ScheduleInfo, Terminal, Thread, TurnChanges, Undone,

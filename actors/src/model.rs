@@ -9,7 +9,7 @@ use selvedge_core::types::{
 };
 use serde_json::Value;
 
-use crate::memo::Memo;
+use crate::{agent_host::AgentHost, memo::Memo};
 
 /// A language model. The runtime owns the retries, so make one attempt.
 pub trait Model: Send + Sync + 'static {
@@ -24,6 +24,15 @@ pub trait Model: Send + Sync + 'static {
     /// Finds out more for [`info`](Self::info), as by asking a server, before `model` is first used.
     fn discover<'a>(&'a self, _model: &'a ModelName) -> BoxFuture<'a, ()> {
         Box::pin(async {})
+    }
+
+    /// Why `model` cannot work, if that can be known before it is asked. The work is then refused.
+    fn obstacle<'a>(
+        &'a self,
+        _model: &'a ModelName,
+        _host: &'a AgentHost,
+    ) -> BoxFuture<'a, Option<String>> {
+        Box::pin(async { None })
     }
 }
 
@@ -47,9 +56,15 @@ pub struct Request {
     pub output_schema: Option<Value>,
     pub(crate) images: HashMap<Digest, Vec<u8>>,
     pub(crate) memo: Memo,
+    pub(crate) agent_host: Option<AgentHost>,
 }
 
 impl Request {
+    /// Takes out the place for a model that is another agent's program.
+    pub fn take_agent_host(&mut self) -> Option<AgentHost> {
+        self.agent_host.take()
+    }
+
     #[doc(hidden)]
     pub fn memo(&self) -> &Memo {
         &self.memo

@@ -58,8 +58,13 @@ impl Network {
         let interception =
             (!tokens.is_empty()).then(|| self.intercept(command, &confinement.home, tokens));
         let asks = settings.approval != ApprovalPolicy::Never;
-        command.proxy =
-            Some(Plan { hosts, asks, upstream, interception: interception.transpose()? });
+        command.proxy = Some(Plan {
+            hosts,
+            asks,
+            upstream,
+            interception: interception.transpose()?,
+            only_user: None,
+        });
         Ok(())
     }
 

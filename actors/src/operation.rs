@@ -57,6 +57,10 @@ impl RunningOperation {
         }
     }
 
+    pub fn agent_host(&self, memo: Memo) -> crate::AgentHost {
+        self.services.agent_host(self.thread, self.operation.settings.clone(), memo)
+    }
+
     pub fn workspace(&self) -> Workspace {
         self.services.workspace_within(self.thread, self.confinement())
     }

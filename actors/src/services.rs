@@ -109,6 +109,20 @@ impl Services {
         }
     }
 
+    pub fn agent_host(
+        &self,
+        thread: ThreadId,
+        settings: Json<Settings>,
+        memo: crate::memo::Memo,
+    ) -> crate::AgentHost {
+        crate::AgentHost {
+            confinement: self.confinement(settings, None),
+            folder: self.home.agent_of(thread),
+            unsynced: self.clock.boots.unsynced.clone(),
+            memo,
+        }
+    }
+
     pub fn workspace(
         &self,
         thread: ThreadId,

@@ -69,10 +69,15 @@ pub async fn choose_model(
     overrides: &mut Overrides,
 ) -> Result<()> {
     let names_model = overrides.model.is_some()
-        || client.context.config.as_ref().is_some_and(|it| it.contains_key("model"));
+        || client
+            .context
+            .config
+            .as_ref()
+            .is_some_and(|keys| keys.contains_key("model") || keys.contains_key("agent"));
     let has_none = |base: config::Config| {
         let survey = config::Survey::of(home, overrides.cwd.as_deref().unwrap_or(".".as_ref()));
-        base.model.is_none() && survey.granted().all(|(_, powers)| powers.config.model.is_none())
+        let has_none = |config: &config::Config| config.model.is_none() && config.agent.is_none();
+        has_none(&base) && survey.granted().all(|(_, powers)| has_none(&powers.config))
     };
     if !names_model && config::load(&home.config()).is_ok_and(has_none) {
         overrides.model = config::model_for_key().map(Into::into);

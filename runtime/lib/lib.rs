@@ -2,6 +2,7 @@
 //!
 #![doc = include_str!("../../docs/embedding.md")]
 
+mod agents;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod app_server;
@@ -31,6 +32,7 @@ mod mcp;
 pub mod protocol;
 mod providers;
 mod scripted;
+mod secrets;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "config")]
@@ -53,11 +55,12 @@ pub use providers::decode_events;
 pub use providers::{Provider, Providers, WireApi};
 pub use scripted::ScriptedModel;
 pub use selvedge_actors::{
-    ChangedFile, Charge, CheckRun, Checks, Delta, DeltaKind, Event, Fork, Guardrails, Happening,
-    Held, Invocation, MergeId, Message, Model, NewSchedule, NewThread, NewWorkflow, Notice,
-    NoticeKind, Page, Paging, Placement, Pruned, Query, Reply, Report, Request, Runtime, Sample,
-    Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread, ThreadInfo, ToolContext,
-    Toolbox, TurnChanges, TurnInfo, Undone, Verified, Workflow, workflow::WorkflowContext,
+    AgentHost, ChangedFile, Charge, CheckRun, Checks, Delta, DeltaKind, Event, Fork, Guardrails,
+    Happening, Held, Invocation, MergeId, Message, Model, NewSchedule, NewThread, NewWorkflow,
+    Notice, NoticeKind, Page, Paging, Placement, Pruned, Query, Reply, Report, Request, Runtime,
+    Sample, Schedule, ScheduleInfo, Status, Subscription, Terminal, Thread, ThreadInfo,
+    ToolContext, Toolbox, TurnChanges, TurnInfo, Undone, Verified, Workflow,
+    workflow::WorkflowContext,
 };
 pub use selvedge_core::{
     Error, Result,

@@ -30,7 +30,7 @@ pub struct Command {
     /// What it reads, if it has no terminal.
     #[serde(default)]
     pub input: Option<String>,
-    /// Its way through a closed network. It needs a spool, and namespaces.
+    /// Its way through a closed network. It needs a spool.
     #[serde(default)]
     pub proxy: Option<selvedge_proxy::Plan>,
     /// The spools of running commands whose loopback it shares.
@@ -68,6 +68,18 @@ pub(crate) struct Job {
     pub tier: Tier,
     /// Without one, the command writes to the runner's own output and ends with its launcher.
     pub spool: Option<PathBuf>,
+    /// Whether the runner's output is a socket, which is the command's input too.
+    #[serde(default)]
+    pub is_conversation: bool,
+    /// The ports of the machine's loopback that the broker lets it reach. The runner fills these in.
+    #[serde(skip)]
+    pub open_ports: Vec<u16>,
+}
+
+impl Job {
+    pub fn new(command: Command, tier: Tier, spool: Option<PathBuf>) -> Self {
+        Self { command, tier, spool, is_conversation: false, open_ports: Vec::new() }
+    }
 }
 
 /// How a command ended.

@@ -55,6 +55,14 @@ impl Bell {
     }
 }
 
+/// A program that runs, and that can be talked with.
+pub struct Conversation {
+    /// Its standard input and output.
+    pub socket: tokio::net::UnixStream,
+    /// This has the program's standard error. Closing its input ends the program.
+    pub runner: tokio::process::Child,
+}
+
 /// What came of a program that was run to its end.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -141,14 +149,14 @@ impl Sandbox {
     async fn attempt(&self, tier: Tier) -> Result<Result<Enforced>> {
         let policy = Policy { hidden: vec![self.spools.clone()], ..Policy::default() };
         let command = Command { cwd: "/".into(), policy: Some(policy), ..Command::default() };
-        let captured = self.capture(Job { command, tier, spool: None }).await?;
+        let captured = self.capture(Job::new(command, tier, None)).await?;
         if captured.status == runner::SETUP_FAILED {
             return Ok(Err(Error(String::from_utf8_lossy(&captured.stderr).trim().into())));
         }
         serde_json::from_slice(&captured.stdout).step("understand the sandbox helper").map(Ok)
     }
 
-    async fn job(&self, mut command: Command, spool: Option<&Path>) -> Result<Job> {
+    async fn job(&self, command: Command, spool: Option<&Path>) -> Result<Job> {
         if self.helper.as_os_str().is_empty() {
             return Err(Error(
                 "this runtime has no sandbox helper; name a `selvedge` binary as one".into(),
@@ -159,16 +167,7 @@ impl Sandbox {
         } else {
             Tier::Unconfined
         };
-        if tier == Tier::Landlock
-            && command.policy.as_ref().is_some_and(|it| !it.protected.is_empty())
-        {
-            return Err(Error(
-                "protected paths need user namespaces; `selvedge doctor` says how to get them"
-                    .into(),
-            ));
-        }
-        command.proxy.take_if(|_| tier != Tier::Namespaces);
-        Ok(Job { command, tier, spool: spool.map(Into::into) })
+        Ok(Job::new(command, tier, spool.map(Into::into)))
     }
 
     /// Starts a runner, which runs `command` if it wins the spool's ticket, and outlives this process.
@@ -297,6 +296,21 @@ impl Sandbox {
     /// Runs `command` with no spool. It is killed if this future or this process ends first.
     pub async fn run(&self, command: Command) -> Result<Captured> {
         self.capture(self.job(command, None).await?).await
+    }
+
+    /// Starts `command` with no spool, to talk with it. It does not outlive this process.
+    pub async fn converse(&self, command: Command) -> Result<Conversation> {
+        let job = Job { is_conversation: true, ..self.job(command, None).await? };
+        let (socket, theirs) = UnixStream::pair().step("make a socket")?;
+        let spawned = self.runner().stdout(OwnedFd::from(theirs)).stderr(Stdio::piped()).spawn();
+        let mut runner = spawned.step("start the runner")?;
+        let tether = runner.stdin.as_mut().ok_or("it has no input").step("start the runner")?;
+        hand_over(&job, tether).await?;
+        socket.set_nonblocking(true).step("make a socket")?;
+        Ok(Conversation {
+            socket: tokio::net::UnixStream::from_std(socket).step("make a socket")?,
+            runner,
+        })
     }
 
     async fn capture(&self, job: Job) -> Result<Captured> {

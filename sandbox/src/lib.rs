@@ -2,6 +2,11 @@
 //!
 //! This crate is a part of `selvedge`, which holds the stable API. It knows nothing of threads.
 
+#[cfg(not(target_os = "linux"))]
+compile_error!(
+    "Selvedge runs on Linux alone; docs/install.md says how to use it from a container or over SSH."
+);
+
 mod environment;
 mod error;
 mod failpoint;
@@ -22,7 +27,7 @@ pub use error::{Error, Result};
 pub use failpoint::failpoint;
 pub use files::{Files, LINK_MODE};
 pub use job::{Command, Ending, Exit, Limits};
-pub use launcher::{Bell, Captured, Probe, Sandbox};
+pub use launcher::{Bell, Captured, Conversation, Probe, Sandbox};
 pub use layout::git::enclosing as git_folder_of;
 pub use output::Output;
 pub use paths::resolve;

@@ -46,30 +46,34 @@ fn apply(
     // Sockets made inside the sandbox need no right, so none is granted.
     let write: BitFlags<AccessFs> = all & !AccessFs::ResolveUnix;
     let root = Path::new("/");
-    let mut writable = vec![PathBuf::from("/proc/self/fd/0")];
+    // Its terminal, if it has one. A rule on a pipe is refused, and a pipe needs none.
+    let input = Path::new("/proc/self/fd/0");
+    let is_device = input.canonicalize().is_ok_and(|real| real.starts_with("/dev"));
+    let mut writable = Vec::from_iter(is_device.then(|| input.to_owned()));
     let mut readable = Vec::new();
+    // A grant would cover what is guarded beneath these, so the broker writes there.
+    let mut brokered = Vec::new();
     if tier == Tier::Namespaces {
         // The mounts hide what is there now, and /dev is the sandbox's own.
         readable.extend(layout.with(Access::Read).map(Into::into).chain([root.into()]));
         writable.extend(layout.with(Access::Write).chain([Path::new("/dev")]).map(Into::into));
     } else {
-        readable.extend(
-            layout.with(Access::Read).chain([root]).flat_map(|it| layout.around_hidden(it)),
-        );
-        writable.extend(layout.with(Access::Write).flat_map(|it| layout.around_hidden(it)));
+        let shown = layout.with(Access::Read).chain(layout.writable()).chain([root]);
+        readable.extend(shown.flat_map(|path| layout.around_hidden(path)));
+        let (with_guards, without): (Vec<_>, Vec<_>) =
+            layout.writable().partition(|path| layout.has_guards_beneath(path));
+        brokered = with_guards;
+        writable.extend(without.into_iter().map(Into::into));
         writable.extend(HARMLESS_DEVICES.map(PathBuf::from));
     }
     let readable: Vec<_> =
         readable.iter().flat_map(|it: &PathBuf| layout.around_unsettled(it)).collect();
-    // A rule on a pipe is refused, and a pipe needs none.
-    writable.retain(|path| {
-        !path.starts_with("/proc") || path.canonicalize().is_ok_and(|real| real.starts_with("/dev"))
-    });
     let ruleset =
         Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?.create()?;
     let ruleset = ruleset
         .add_rules(path_beneath_rules([root], AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(readable, read))?
+        .add_rules(path_beneath_rules(brokered, AccessFs::MakeSock))?
         .add_rules(path_beneath_rules(writable, write))?;
     Ok(ruleset.restrict_self()?.ruleset)
 }
@@ -78,12 +82,12 @@ fn apply(
 fn enforced_by(tier: Tier, abi: u8) -> Enforced {
     let bare = tier == Tier::Landlock;
     let gaps = [
-        (bare, "no user namespaces: git hooks and config are writable"),
-        (
-            bare,
-            "no user namespaces: modes and times of files outside the writable roots can be changed",
-        ),
+        (bare, "no user namespaces: /tmp is the machine's own"),
         (bare, "no user namespaces: other processes, and the names of hidden files, are visible"),
+        (
+            bare && abi < 9,
+            "Landlock below 9: a pair of datagram sockets can send to the user's own",
+        ),
         (bare && abi < 3, "Landlock below 3: files outside the writable roots can be truncated"),
         (bare && abi < 6, "Landlock below 6: the user's other processes can be signalled"),
         (

@@ -5,6 +5,7 @@ At the end those counts are held against the receipts.
 """
 
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -14,6 +15,7 @@ from collections import Counter, defaultdict
 
 from aiohttp import web
 
+from agent_hosts import AGENTS, AgentHosts, task
 from model import Json, call, script, shell
 from rig import Client, Rig, adopt_orphans, eventually, reap_orphans, rig_for
 
@@ -44,22 +46,17 @@ class World:
         return f"curl -fsS -d {body} http://{self.host}/effect/{name}"
 
 
-async def cli(rig: Rig, *words: str) -> str:
-    options = {"env": rig.env, "cwd": rig.workspace, "capture_output": True, "text": True}
-    ran = await asyncio.to_thread(subprocess.run, [rig.binary, *words], **options)
-    assert ran.returncode == 0, f"{words[:3]}: {ran.returncode} {ran.stdout} {ran.stderr}"
-    return ran.stdout
-
-
-async def start_job(rig: Rig, world: World, job: str) -> None:
-    first, one, two, last = (
-        shell(f"{world.command(f'{job}-{step}')} && sleep 0.1 && touch {job}-{step}")
-        for step in STEPS
-    )
+async def start_job(rig: Rig, world: World, job: str, agent: str | None) -> None:
+    commands = [
+        f"{world.command(f'{job}-{step}')} && sleep 0.1 && touch {job}-{step}" for step in STEPS
+    ]
+    first, one, two, last = map(shell, commands)
     child = call("spawn_agent", message=script(one, two), worktree=True)
-    task = script(first, child, call("wait_agent", timeout_ms=600_000), last)
+    work = [script(first, child, call("wait_agent", timeout_ms=600_000), last)]
+    if agent:
+        work = ["--agent", agent, task(*commands)]
     check = world.command(f"check-{job}")
-    await cli(rig, "run", "-d", "--worktree", "--name", job, "--until", check, task)
+    await rig.cli("run", "-d", "--worktree", "--name", job, "--until", check, *work)
 
 
 async def jobs_under_way(client: Client) -> int:
@@ -105,11 +102,11 @@ def hold_against_receipts(world: World, outcomes: dict[str, Counter[str]], jobs:
 async def land(rig: Rig, client: Client, jobs: list[str]) -> None:
     """Each job becomes one commit. The work of its sub-agent is thrown away."""
     for child in await all_pages(client, "thread/list", sourceKinds=["subAgent"]):
-        await cli(rig, "discard", child["id"])
+        await rig.cli("discard", child["id"])
     for name, value in (("user.name", "storm"), ("user.email", "storm@example.com")):
         subprocess.run(["git", "config", name, value], cwd=rig.workspace, check=True)
-    ready = [job for job in jobs if '"standing":"ready"' in await cli(rig, "report", job, "--json")]
-    await cli(rig, "merge", "--all", "--commit")
+    ready = [job for job in jobs if '"standing":"ready"' in await rig.cli("report", job, "--json")]
+    await rig.cli("merge", "--all", "--commit")
     count = subprocess.check_output(["git", "rev-list", "--count", "HEAD"], cwd=rig.workspace)
     assert int(count) == 1 + len(ready), f"{count!r} commits for {len(ready)} jobs"
 
@@ -122,12 +119,12 @@ async def check_leftovers(rig: Rig) -> None:
 
     try:
         await eventually(lambda: not files(), "the spools and worktrees are gone", 60)
-        await cli(rig, "daemon", "stop")
+        await rig.cli("daemon", "stop")
         await eventually(lambda: not rig.processes(), "all processes are gone")
     except AssertionError:
         print(files(), [process.cmdline() for process in rig.processes()])
         raise
-    await cli(rig, "store", "verify")
+    await rig.cli("store", "verify")
     sound = 'git fsck --no-dangling && test -z "$(git status -s; git worktree list | sed 1d)"'
     subprocess.run(sound, shell=True, cwd=rig.workspace, check=True)
 
@@ -135,6 +132,8 @@ async def check_leftovers(rig: Rig) -> None:
 async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
     world, chance, jobs = World(), random.Random(20), []
     await world.start()
+    await AgentHosts(record=False).serve(rig)
+    drivers = itertools.cycle([None, *AGENTS])
     with rig.config.open("a") as config:
         config.write(f'[network]\nallow = ["{world.host}"]\n[[hooks.PostToolUse]]\n')
         config.write(f'hooks = [{{ command = "{world.command("hook", "@-")}" }}]\n')
@@ -143,21 +142,22 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
     rig.put_home_on_its_own_disk(mib=1024)
     client = await rig.start()
     tick = script(shell(world.command("tick")))
-    await cli(rig, "schedule", "add", "--name", "ticking", "--every", "2s", tick)
+    await rig.cli("schedule", "add", "--name", "ticking", "--every", "2s", tick)
 
     faults = [rig.kill_server] * kills + [rig.cut_power] * power_cuts
     chance.shuffle(faults)
     for number, fault in enumerate(faults):
         if await jobs_under_way(client) < JOBS_AT_ONCE:
             jobs.append(f"job{number:05}")
-            await start_job(rig, world, jobs[-1])
-        await asyncio.sleep(chance.uniform(0, 0.2))
+            await start_job(rig, world, jobs[-1], next(drivers))
+        # An agent takes longer to start than most of these pauses last.
+        await asyncio.sleep(chance.uniform(0, 3 if chance.random() < 0.15 else 0.2))
         fault()
         reap_orphans()
         client = await rig.start()
 
-    await cli(rig, "schedule", "pause", "ticking")
-    await cli(rig, "wait", "--timeout", "5m", *jobs)
+    await rig.cli("schedule", "pause", "ticking")
+    await rig.cli("wait", "--timeout", "5m", *jobs)
     await asyncio.sleep(2)
     outcomes = await outcomes_by_effect(client)
     hold_against_receipts(world, outcomes, jobs)

@@ -114,3 +114,14 @@ fn a_set_up_that_makes_a_dependency_folder_finds_none_there() {
     assert_eq!(rig.job("job", &[], "ls node_modules"), 0);
     assert!(rig.model.results()[0].ends_with("\ndep\n"), "{:?}", rig.model.results());
 }
+
+#[test]
+fn a_patch_and_an_edit_change_the_jobs_files_alone() {
+    let rig = Rig::with_files(&[("list", "start\n")]);
+    let edit =
+        call("edit_file", json!({ "path": "list", "old_string": "start", "new_string": "edited" }));
+    rig.cli(&["run", "--worktree", &script(&[patch("*** Add File: deep/new\n+patched"), edit])]);
+    assert_eq!(rig.sh("git status --short"), "");
+    rig.cli(&["merge", "."]);
+    assert_eq!(rig.sh("cat deep/new list"), "patched\nedited\n");
+}

@@ -116,7 +116,7 @@ fn run_rides_out_a_kill_and_shows_nothing_twice() {
             .count(),
         1
     );
-    assert_eq!(rest.last().unwrap()["params"]["turn"]["status"], "completed");
+    assert_eq!(rest.last().unwrap()["outcome"], "done");
 }
 
 #[test]

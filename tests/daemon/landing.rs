@@ -40,7 +40,9 @@ fn five_jobs_become_five_commits_under_random_kills() {
     five_jobs(&rig);
     rig.sh("echo draft > notes; echo staged > other; git add other");
     rig.cli(&["wait", "--all"]);
-    let jobs = each(&list(&rig.connect().call("job/list", json!({}))["data"]), "id");
+    let jobs =
+        each(&list(&rig.connect().call("job/list", json!({ "cwd": rig.work }))["data"]), "id");
+    assert_eq!(jobs.len(), 5);
     let request =
         json!({ "threadIds": jobs, "idempotencyKey": "k", "target": "commit", "resolve": true });
     // The pause picks the moment of the kill; nothing waits on it.
@@ -61,10 +63,8 @@ fn five_jobs_become_five_commits_under_random_kills() {
 
     assert_eq!(rig.sh("git rev-list --count HEAD"), "6\n");
     assert_eq!(rig.sh("git status --short"), "A  other\n?? notes\n");
-    assert_eq!(
-        rig.sh("git fsck --no-dangling; git for-each-ref refs/selvedge; cat list"),
-        "start\none\ntwo\n"
-    );
+    eventually("the refs are gone", || rig.sh("git for-each-ref refs/selvedge").is_empty().then_some(()));
+assert_eq!(rig.sh("git fsck --no-dangling; cat list"), "start\none\ntwo\n");
     rig.sh(&format!("git clone -q . ../clone; cd ../clone; for c in $(git rev-list HEAD); do git checkout -q $c; {}; done", SUITE[1]));
 }
 

@@ -29,6 +29,7 @@ mod mcp_http;
 mod merging;
 mod models;
 mod network;
+mod no_namespaces;
 mod outages;
 mod pressure;
 mod projects;

@@ -46,10 +46,11 @@ fn each_api_gets_its_key_effort_schema_picture_and_cache_hint() {
             ],
         ),
     ];
+    let empty_object = json!({ "type": "object", "properties": {}, "additionalProperties": false });
     for (model, [key, effort, schema, hint]) in table {
         let mut params = Thread::input(
             &[shell("env"), say("{}")],
-            json!({ "model": model, "effort": "high", "outputSchema": { "type": "object" } }),
+            json!({ "model": model, "effort": "high", "outputSchema": empty_object }),
         );
         params["input"].as_array_mut().unwrap().push(picture.clone());
         let turn = thread.ask("turn/start", params)["turn"]["id"].take();
@@ -60,13 +61,13 @@ fn each_api_gets_its_key_effort_schema_picture_and_cache_hint() {
         };
         assert_eq!(
             json!([at(effort), at(schema), at(hint).is_null()]),
-            json!(["high", { "type": "object" }, false])
+            json!(["high", empty_object, false])
         );
         has(at(key), "very-secret-key");
         has(&request, "R0lGODlhAQABAAAAADs=");
     }
     thread.submit(&[after(json!([{ "status": 401, "message": "{key} is wrong" }]))]);
-    assert_eq!(thread.settled(4)[3]["error"]["message"], "HTTP 401: [key] is wrong");
+    assert_eq!(thread.settled(4)[3]["error"]["message"], "HTTP 401: [key] is wrong (the key is from MY_KEY)");
     assert_eq!(rig.sh("grep -rla very-secret-key ../home ../stderr || true"), "");
 }
 

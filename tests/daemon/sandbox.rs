@@ -1,7 +1,6 @@
 use std::{fs, net::TcpListener, os::unix::net::UnixListener, process::Command};
 
 use nix::libc;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::rig::*;
 
@@ -27,22 +26,6 @@ fn receipts_of(rig: &Rig, steps: &[Value]) -> Vec<Value> {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect()
-}
-
-/// Starts the daemon with these system calls refused, as a container's profile does.
-fn start_without(rig: &mut Rig, calls: &[i64]) -> Client {
-    let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
-    let filter = SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        SeccompAction::Errno(libc::EPERM as u32),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
-    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
-    std::thread::scope(|scope| {
-        _ = scope.spawn(|| seccompiler::apply_filter(&program).map(|()| rig.spawn(&[])).unwrap())
-    });
-    rig.connect()
 }
 
 /// Each of these succeeds outside the sandbox.
@@ -135,7 +118,7 @@ fn the_trespasses_succeed_with_the_sandbox_off_yet_keys_stay_out() {
 #[test]
 fn without_user_namespaces_landlock_confines_and_each_receipt_says_so() {
     let mut rig = with_secrets();
-    start_without(&mut rig, &[libc::SYS_unshare]);
+    rig.start_without(&[libc::SYS_unshare]);
     confines(&rig, "landlock");
     has(rig.cli(&["receipts"]), "no user namespaces");
     has(rig.cli(&["doctor"]), "To get user namespaces");
@@ -144,9 +127,9 @@ fn without_user_namespaces_landlock_confines_and_each_receipt_says_so() {
 #[test]
 fn with_neither_nothing_runs() {
     let mut rig = Rig::new();
-    let mut thread =
-        start_without(&mut rig, &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset])
-            .thread(json!({}));
+    let mut thread = rig
+        .start_without(&[libc::SYS_unshare, libc::SYS_landlock_create_ruleset])
+        .thread(json!({}));
     assert_eq!(each(&thread.run(&[shell("echo x > ran")]), "outcome"), ["sandboxFailed"]);
     assert_eq!(rig.read("ran"), "");
     assert!(!rig.try_cli(&["doctor"]).status.success());

@@ -46,8 +46,10 @@ impl Actor for TurnActor {
     ) -> Handled {
         let ToTurn::Do(mut running) = message else {
             turn.slot = None;
+            turn.sampler.rest();
             return Ok(());
         };
+        turn.sampler.wake();
         failpoint("turn.handle");
         running.span = turn.span.clone();
         match running.superseded.run_until_cancelled(turn.take_slot(&running)).await {
@@ -67,6 +69,7 @@ impl Actor for TurnActor {
 
     async fn post_stop(&self, _: ActorRef<ToTurn>, turn: &mut Working) -> Handled {
         turn.slot = None;
+        turn.sampler = Sampler::default();
         Ok(())
     }
 

@@ -160,7 +160,8 @@ impl Runtime {
             let discarded_at = state.and_then(|state| state.job().discarded_at());
             discarded_at.is_some_and(|at| clock::now() > at + DISCARD_GRACE_MS)
         };
-        folders.extend(entries(&home.worktrees()).filter(is_abandoned));
+        folders
+            .extend(entries(&home.worktrees()).chain(entries(&home.agents())).filter(is_abandoned));
         for folder in entries(&home.contents()) {
             if is_abandoned(&folder) {
                 folders.push(folder);

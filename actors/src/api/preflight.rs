@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use selvedge_core::{Result, invalid, types::*};
-use selvedge_sandbox::Tier;
 
 use super::{Runtime, Thread};
 use crate::workspace::Workspace;
@@ -88,19 +87,11 @@ impl Runtime {
     }
 
     async fn check_sandbox(&self, settings: &Settings, goal: Option<&Goal>) -> Result<()> {
-        let needs_namespaces =
-            !settings.protected.is_empty() || !settings.project.protected.is_empty();
-        if settings.sandbox == SandboxMode::DangerFullAccess || goal.is_none() && !needs_namespaces
-        {
+        let has_guards = !settings.protected.is_empty() || !settings.project.protected.is_empty();
+        if settings.sandbox == SandboxMode::DangerFullAccess || goal.is_none() && !has_guards {
             return Ok(());
         }
-        match self.probe().await.enforced {
-            Ok(enforced) if needs_namespaces && enforced.tier != Tier::Namespaces => invalid(
-                "protected paths need user namespaces; `selvedge doctor` says how to get them",
-            ),
-            Ok(_) => Ok(()),
-            Err(error) => invalid(error.to_string()),
-        }
+        self.probe().await.enforced.map(drop).or_else(|error| invalid(error.to_string()))
     }
 
     fn check_programs(&self, settings: &Settings, goal: &Goal) -> Result<()> {
@@ -149,6 +140,11 @@ impl Thread {
         }
         let settings = settings.unwrap_or(&info.settings);
         let goal = goal.filter(|goal| goal.has_checks());
+        let services = self.runtime.services();
+        let host = services.agent_host(self.id, settings.clone().into(), Default::default());
+        if let Some(obstacle) = services.model.obstacle(&settings.model, &host).await {
+            return invalid(obstacle);
+        }
         self.runtime.check_price(settings).await?;
         self.runtime.check_sandbox(settings, goal).await?;
         goal.map_or(Ok(()), |goal| self.runtime.check_programs(settings, goal))

@@ -324,8 +324,10 @@ impl Thread {
         if state.job().worktree().is_some() || state.job().work().is_some() {
             drop(workspace.remove_checkout().await);
         }
-        let contents = self.runtime.services().home.contents_of(self.id);
-        for folder in [contents, self.runtime.services().home.temporary_of(self.id)] {
+        let home = &self.runtime.services().home;
+        for folder in
+            [home.contents_of(self.id), home.temporary_of(self.id), home.agent_of(self.id)]
+        {
             drop(blocking(move || Ok(crate::workspace::remove_tree(&folder)?)).await);
         }
     }

@@ -115,7 +115,7 @@ impl Confinement {
                 policy.own_tmp = self.tmp_of_thread().filter(|_| !self.enters_own_tmp).cloned();
             }
             policy.scratch.push(self.cache());
-            // Only namespaces can hold a command to these, and without them it is refused.
+
             policy.protected.extend(settings.project.protected.iter().map(|path| self.seen(path)));
             policy.protected.extend(settings.protected.iter().map(|path| self.seen(path)));
         } else {

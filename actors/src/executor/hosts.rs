@@ -6,12 +6,11 @@ use selvedge_core::{
     owner::{Intent, OperationResult},
     types::{Effect, Host, private},
 };
-use selvedge_sandbox::{Command, Spool, Tier};
+use selvedge_sandbox::{Command, Spool};
 
 use crate::operation::RunningOperation;
 
 const MAX_REFUSALS_NAMED: usize = 8;
-const NO_PROXY_HERE: &str = "The network stays closed, since this machine cannot enforce a list of hosts; `selvedge doctor` says why.";
 
 pub(super) fn open_network(
     running: &RunningOperation,
@@ -50,17 +49,8 @@ pub(super) fn refusals(spool: &Spool) -> Vec<String> {
     refused.take(MAX_REFUSALS_NAMED).collect()
 }
 
-pub(super) fn with_traffic(
-    running: &RunningOperation,
-    spool: &Spool,
-    mut effect: Effect,
-) -> Effect {
-    let settings = &running.operation.settings;
-    let lacks_proxy = effect.enforced.as_ref().is_some_and(|it| it.tier == Tier::Landlock)
-        && !settings.has_open_network()
-        && private::hosts(settings).is_in_use();
-    let closed = lacks_proxy.then(|| NO_PROXY_HERE.to_string());
-    let words = effect.detail.take().into_iter().chain(refusals(spool)).chain(closed);
+pub(super) fn with_traffic(spool: &Spool, mut effect: Effect) -> Effect {
+    let words = effect.detail.take().into_iter().chain(refusals(spool));
     effect.detail = words.reduce(|one, other| format!("{one} {other}"));
     effect.hosts = spool.desk().traffic();
     effect

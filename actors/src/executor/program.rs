@@ -127,15 +127,11 @@ pub(super) async fn follow(
             }
             Found::Exited(exit, output) => {
                 stream.catch_up(&spool)?;
-                return Ok(Some(Ended {
-                    effect: with_traffic(running, &spool, effect_of(*exit)),
-                    output,
-                }));
+                return Ok(Some(Ended { effect: with_traffic(&spool, effect_of(*exit)), output }));
             }
             Found::Lost => {
                 let output = spool.output(0).unwrap_or_default();
-                let effect =
-                    with_traffic(running, &spool, lost(running, intent, &spool, &output).await);
+                let effect = with_traffic(&spool, lost(running, intent, &spool, &output).await);
                 return Ok(Some(Ended { effect, output }));
             }
         }

@@ -12,10 +12,12 @@ use selvedge_core::{
     },
 };
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::diagnosis;
 use crate::{
+    memo::Memo,
     model::Request,
     observer::LiveText,
     operation::RunningOperation,
@@ -24,6 +26,8 @@ use crate::{
 
 /// Deltas are gathered for this long. A response that is whole by then needs no commit for its drafts.
 const GATHER: Duration = Duration::from_millis(20);
+/// A person who is watching answers within this time, and the agent then need not start again.
+const LINGER: Duration = Duration::from_secs(20);
 const LONG_SILENCE: Duration = Duration::from_secs(120);
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 /// Within the strictest providers' limits on one request.
@@ -37,6 +41,9 @@ const SUMMARY_INSTRUCTIONS: &str = "Summarise this transcript of an agent's work
 #[derive(Default)]
 pub(crate) struct Sampler {
     preamble: Option<(Digest, Arc<Preamble>)>,
+    /// Holds the process of an outside agent.
+    memo: Memo,
+    linger: Option<AbortOnDropHandle<()>>,
 }
 
 /// A message or reasoning that is still being written.
@@ -49,6 +56,19 @@ pub(super) struct Draft {
 }
 
 impl Sampler {
+    /// The turn waits, perhaps for days, and must keep no process meanwhile.
+    pub fn rest(&mut self) {
+        let memo = self.memo.clone();
+        self.linger = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(LINGER).await;
+            memo.put(());
+        })));
+    }
+
+    pub fn wake(&mut self) {
+        self.linger = None;
+    }
+
     pub async fn sample(
         &mut self,
         running: &RunningOperation,
@@ -81,6 +101,7 @@ impl Sampler {
             entries: sampling.entries.clone(),
             images,
             memo: running.memo.clone(),
+            agent_host: Some(running.agent_host(self.memo.clone())),
             ..bare.clone()
         };
         let mut drafts =
@@ -132,9 +153,10 @@ pub(crate) async fn summarise(
 
 pub(super) async fn respond(
     running: &RunningOperation,
-    request: Request,
+    mut request: Request,
     drafts: &mut [Draft],
 ) -> std::result::Result<Response, Fault> {
+    request.agent_host.get_or_insert_with(|| running.agent_host(Memo::default()));
     let span = tracing::info_span!("model_call", model = %request.model);
     let outcome = read_stream(running, request, drafts).instrument(span.clone()).await;
     if let Err(fault) = &outcome {

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use selvedge::ModelName;
 use selvedge::protocol::params::Overrides;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -222,6 +223,9 @@ pub enum Command {
         /// Also try this model, with two short requests
         #[arg(short, long)]
         model: Option<String>,
+        /// Also try this agent, with one tool call
+        #[arg(long, value_parser = ModelName::AGENTS, ignore_case = true)]
+        agent: Option<String>,
     },
     /// Start, stop and look at the daemon
     #[command(subcommand)]
@@ -299,12 +303,27 @@ pub struct Choice {
 
 #[derive(Args)]
 pub struct Spending {
-    /// As provider/name
+    /// As provider/name; with --agent, as that agent names it
     #[arg(short, long)]
-    pub model: Option<String>,
+    model: Option<String>,
+    /// Have your own Claude Code or Codex do the thinking
+    #[arg(long, value_parser = ModelName::AGENTS, ignore_case = true)]
+    agent: Option<String>,
     /// The most that the thread and its sub-agents may cost, in all
     #[arg(long, value_name = "DOLLARS")]
     pub max_cost: Option<selvedge::Usd>,
+}
+
+impl Spending {
+    /// As the protocol names it.
+    pub fn model(&self) -> Option<String> {
+        match &self.agent {
+            Some(agent) => ModelName::of_agent(agent, self.model.as_deref())
+                .ok()
+                .map(|model| model.to_string()),
+            None => self.model.clone(),
+        }
+    }
 }
 
 #[derive(Args)]

@@ -78,7 +78,7 @@ impl Choice {
     pub fn overrides(&self, client: &Client) -> Result<Overrides> {
         Ok(Overrides {
             cwd: self.cd.as_deref().map(std::path::absolute).transpose()?,
-            model: self.spending.model.clone(),
+            model: self.spending.model(),
             max_cost: self.spending.max_cost,
             config: client.context.config.clone(),
             ..self.authority.overrides()?
@@ -288,10 +288,10 @@ pub async fn retry(
     detach: bool,
 ) -> Result<ExitCode> {
     let (began, thread_id) = (usage::now_ms(), names::thread(&mut client, name).await?);
-    let Spending { model, max_cost } = spending;
+
     let overrides = Overrides {
-        model,
-        max_cost,
+        model: spending.model(),
+        max_cost: spending.max_cost,
         config: client.context.config.clone(),
         ..Overrides::default()
     };

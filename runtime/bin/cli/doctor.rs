@@ -120,10 +120,6 @@ fn sandbox(probe: SandboxProbe) -> Result<String, String> {
         .map(|cause| format!("\nUser namespaces are refused: {cause}\n{more}"))
         .unwrap_or_default();
     match probe.enforced {
-        Some(enforced) if enforced.tier != Tier::Namespaces => Ok(format!(
-            "{}\nAllowed hosts need a network namespace, so the network stays closed.{refusal}",
-            describe(&enforced)
-        )),
         Some(enforced) => Ok(describe(&enforced) + &refusal),
         None => Err(format!("{}\n{NO_SANDBOX}{refusal}", probe.error.unwrap_or_default())),
     }

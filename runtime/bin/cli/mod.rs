@@ -118,7 +118,16 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
         Command::Attach { named, format } => {
             return converse::attach(client, &named.thread, format).await;
         }
-        Command::Doctor { model } => return doctor::run(&home, &mut client, model).await,
+        Command::Doctor { model, agent } => {
+            let of_agent = agent
+                .and_then(|agent| selvedge::ModelName::of_agent(&agent, model.as_deref()).ok());
+            return doctor::run(
+                &home,
+                &mut client,
+                of_agent.map(|name| name.to_string()).or(model),
+            )
+            .await;
+        }
         Command::Retry { named, spending, detach } => {
             return converse::retry(client, &named.thread, spending, detach).await;
         }

@@ -60,7 +60,7 @@ pub async fn run(home: &Home, mut client: Client, review: Review) -> Result<Exit
     // A script has nobody to ask.
     let overrides = Overrides {
         cwd: review.cd.map(std::path::absolute).transpose()?.or(project_of_job),
-        model: review.spending.model,
+        model: review.spending.model(),
         max_cost: review.spending.max_cost,
         sandbox: Some(SandboxMode::ReadOnly),
         approval_policy: Some(selvedge::ApprovalPolicy::Never),

@@ -43,7 +43,7 @@ const DEFAULT_MODELS: [(&str, &str); 4] = [
     ("GEMINI_API_KEY", "gemini/gemini-flash-latest"),
 ];
 pub const NO_MODEL: &str = "no model is set. Export ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY or GEMINI_API_KEY,
-or name a model with --model, such as --model ollama/qwen3,
+or use the agent that you have with --agent claude or --agent codex, or name a model with --model, such as --model ollama/qwen3,
 or put `model = \"provider/name\"` in config.toml (`selvedge doctor` shows where that is).";
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -51,6 +51,7 @@ or put `model = \"provider/name\"` in config.toml (`selvedge doctor` shows where
 pub struct Config {
     pub model: Option<String>,
     pub model_provider: Option<String>,
+    pub agent: Option<String>,
     model_fallbacks: Vec<String>,
     model_reasoning_effort: Option<String>,
     model_context_window: Option<u64>,
@@ -144,6 +145,7 @@ struct RoleEntry {
     tools: Option<Vec<String>>,
     sandbox_mode: Option<SandboxMode>,
     model: Option<String>,
+    agent: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -210,15 +212,17 @@ impl Config {
 
     /// `provider/name`, or else a name of the provider `otherwise`.
     pub fn model_named(&self, text: &str, otherwise: Option<&str>) -> Result<ModelName, String> {
-        let (providers, text) = (self.providers(), text.trim());
-        let known = |name: &str| providers.keys().find(|it| it.eq_ignore_ascii_case(name));
+        let text = text.trim();
+        let mut providers = Vec::from_iter(self.providers().into_keys());
+        providers.extend(ModelName::AGENTS.map(String::from));
+        let known = |name: &str| providers.iter().find(|known| known.eq_ignore_ascii_case(name));
         let qualified =
             text.split_once('/').and_then(|(provider, name)| Some((known(provider)?, name)));
         match qualified.or_else(|| Some((known(otherwise?)?, text))) {
             Some((provider, name)) if !name.is_empty() => Ok(ModelName::new(provider, name)),
             _ => Err(format!(
                 "{text:?} names no known provider; write provider/model, with one of {}",
-                Vec::from_iter(providers.into_keys()).join(", ")
+                providers.join(", ")
             )),
         }
     }
@@ -230,6 +234,13 @@ impl Config {
     }
 
     pub fn default_model(&self) -> Result<ModelName, String> {
+        if let Some(agent) = &self.agent {
+            // A model of one of our providers is for our own loop.
+            let is_for_agent = |name: &&str| {
+                self.model_provider.is_none() && self.model_named(name, None).is_err()
+            };
+            return ModelName::of_agent(agent, self.model.as_deref().filter(is_for_agent));
+        }
         match (self.model.as_deref(), &self.model_provider) {
             (Some(name), Some(provider)) => self.model_named(&format!("{provider}/{name}"), None),
             (name, _) => self.model_named(name.or(model_for_key()).ok_or(NO_MODEL)?, None),
@@ -293,23 +304,27 @@ impl Config {
             (entry.description.clone(), entry.instructions.clone());
         (role.tools, role.sandbox) =
             (entry.tools.as_deref().map(tool_patterns), entry.sandbox_mode);
-        role.model = entry
-            .model
-            .as_ref()
-            .and_then(|name| self.model_named(name, self.model_provider.as_deref()).ok());
+        role.model = self.model_of(entry).and_then(Result::ok);
         role
+    }
+
+    fn model_of(&self, role: &RoleEntry) -> Option<Result<ModelName, String>> {
+        match &role.agent {
+            Some(agent) => Some(ModelName::of_agent(agent, role.model.as_deref())),
+            None => Some(self.model_named(role.model.as_ref()?, self.model_provider.as_deref())),
+        }
     }
 
     /// What the types alone cannot rule out, as the value at fault and what is wrong.
     fn fault(&self) -> Option<(String, String)> {
-        let others = self
-            .model_fallbacks
-            .iter()
-            .chain(self.models.keys())
-            .chain(self.agents.roles.values().filter_map(|role| role.model.as_ref()));
+        let others = self.model_fallbacks.iter().chain(self.models.keys());
+        let of_roles = self.agents.roles.values().filter_map(|role| {
+            role.agent.as_ref().or(role.model.as_ref()).zip(self.model_of(role))
+        });
         let models = others
             .map(|name| (name, self.model_named(name, self.model_provider.as_deref())))
-            .chain(self.model.iter().map(|name| (name, self.default_model())));
+            .chain(of_roles)
+            .chain(self.agent.iter().chain(&self.model).map(|name| (name, self.default_model())));
         let models = models.filter_map(|(name, model)| Some((name.clone(), model.err()?)));
         let urls = self
             .model_providers

@@ -33,7 +33,7 @@ impl Config {
             model: self
                 .default_model()
                 .ok()
-                .filter(|_| is_named("model") || is_named("model_provider")),
+                .filter(|_| ["model", "model_provider", "agent"].into_iter().any(is_named)),
             fallbacks: named!("model_fallbacks", fallbacks.collect()),
             effort: named!("model_reasoning_effort", self.model_reasoning_effort.clone()),
             context_window: self.model_context_window.filter(|_| is_named("model_context_window")),

@@ -104,7 +104,7 @@ impl Launch {
 
     /// Errors quote the URL, which often holds a key, and servers quote a bad header back.
     pub fn redacted(&self, error: &dyn std::fmt::Display) -> String {
-        crate::providers::redact(error.to_string(), self.secrets.iter().map(String::as_str))
+        crate::secrets::redact(error.to_string(), self.secrets.iter().map(String::as_str))
     }
 }
 

@@ -74,6 +74,16 @@ pub(super) fn look_up(model: &ModelName, provider: Option<&Provider>, day: Date)
     info
 }
 
+/// The row whose name is inside this one, as in a cloud's name for a model. Else the provider's dearest.
+pub(super) fn nearest(model: &ModelName) -> ModelInfo {
+    let rows = || TABLE.iter().filter(|(listed, ..)| listed.provider == model.provider);
+    let inside = rows()
+        .filter(|(listed, ..)| model.name.contains(&listed.name))
+        .max_by_key(|(listed, ..)| listed.name.len());
+    let row = inside.or_else(|| rows().max_by_key(|(_, info, _)| info.output_price));
+    row.map(|(_, info, _)| *info).unwrap_or_default()
+}
+
 /// From the answer to `GET /models`, as Anthropic, OpenRouter, vLLM, Groq or llama.cpp give it.
 pub(super) fn in_listing(listing: &Value, name: &str) -> ModelInfo {
     let entry = match list(&listing["data"]) {

@@ -21,7 +21,7 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTING_BYTES: usize = 16 << 20;
 const EVENTS_AT_ONCE: usize = 256;
-const MIN_SECRET_BYTES: usize = 8;
+
 /// Long enough to park the turn, which then waits without using up its retries.
 const KEY_PATIENCE: Duration = Duration::from_secs(61);
 
@@ -146,13 +146,6 @@ pub(super) fn key_for(provider: &Provider, request: &Request) -> Result<Option<S
     key_in(name).map(Some).ok_or(missing)
 }
 
-pub(crate) fn redact<'a>(text: String, secrets: impl Iterator<Item = &'a str>) -> String {
-    // In a header the secret follows the name of its scheme.
-    let words =
-        secrets.flat_map(str::split_whitespace).filter(|word| word.len() >= MIN_SECRET_BYTES);
-    words.fold(text, |text, word| text.replace(word, "[key]"))
-}
-
 pub(super) async fn post(
     clients: &Clients,
     provider: &Provider,
@@ -171,7 +164,7 @@ pub(super) async fn post(
     // Providers quote a bad key back.
     let secrets: Vec<_> = key.into_iter().chain(provider.http_headers.values().cloned()).collect();
     let redact = move |mut fault: Fault| {
-        fault.message = redact(fault.message, secrets.iter().map(String::as_str));
+        fault.message = crate::secrets::redact(fault.message, secrets.iter().map(String::as_str));
         fault
     };
     let length: usize = body.iter().map(Bytes::len).sum();

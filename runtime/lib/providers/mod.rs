@@ -29,11 +29,12 @@ use serde_json::{Value, json};
 #[cfg(feature = "fleet")]
 pub(crate) use self::http::cryptography;
 #[cfg(feature = "mcp")]
-pub(crate) use self::http::{prepare_tls, redact};
+pub(crate) use self::http::prepare_tls;
 use self::{body::Body, quirks::Quirk};
 use crate::{
-    Cause, Chunk, Content, Entry, Fault, FaultKind, Model, ModelInfo, ModelName, Part, Request,
-    Response,
+    AgentHost, Cause, Chunk, Content, Entry, Fault, FaultKind, Model, ModelInfo, ModelName, Part,
+    Request, Response,
+    agents::{self, Agents},
 };
 
 const PRESETS: [(&str, &str, Option<&str>, WireApi); 6] = [
@@ -112,6 +113,7 @@ pub struct Providers {
     known: Arc<Mutex<Known>>,
     clients: Arc<http::Clients>,
     tokens: Arc<keys::Tokens>,
+    agents: Arc<Agents>,
 }
 
 #[derive(Default)]
@@ -127,8 +129,12 @@ struct Known {
 
 impl Default for Providers {
     fn default() -> Self {
-        let providers =
-            Self { known: Arc::default(), clients: Arc::default(), tokens: Arc::default() };
+        let providers = Self {
+            known: Arc::default(),
+            clients: Arc::default(),
+            tokens: Arc::default(),
+            agents: Arc::default(),
+        };
         providers.set([]);
         providers
     }
@@ -229,8 +235,29 @@ impl Providers {
     pub fn models(&self) -> Vec<ModelName> {
         let mut own: Vec<_> = self.known().stated.keys().cloned().collect();
         own.sort_by_key(ToString::to_string);
-        let built_in: Vec<_> = catalogue::names().filter(|name| !own.contains(name)).collect();
+        let agents = ModelName::AGENTS.map(|agent| ModelName::new(agent, ModelName::AGENTS_OWN));
+        let built_in: Vec<_> =
+            catalogue::names().chain(agents).filter(|name| !own.contains(name)).collect();
         [own, built_in].concat()
+    }
+
+    /// A provider of the host's own keeps its name, even if that is an agent's.
+    fn is_agents(&self, model: &ModelName) -> bool {
+        agents::info(model).is_some() && !self.known().providers.contains_key(&model.provider)
+    }
+
+    /// For the models that the agent `named` turns out to ask. A limit must hold for an unknown one too.
+    fn prices_behind(&self, named: &ModelName) -> agents::Prices {
+        let providers = self.clone();
+        let stated = self.info(named);
+        Arc::new(move |asked| {
+            let info = stated.or(providers.info(asked));
+            if info.output_price.is_some() && info.input_price.is_some() {
+                (info, false)
+            } else {
+                (catalogue::nearest(asked), true)
+            }
+        })
     }
 
     /// The model's provider, with the model's own limit on output if the host has set one.
@@ -293,12 +320,31 @@ impl Providers {
 
 impl Model for Providers {
     fn respond(&self, request: Request) -> BoxStream<'static, Result<Chunk, Fault>> {
+        if self.is_agents(&request.model) {
+            let prices = self.prices_behind(&request.model);
+            return agents::respond(request, prices);
+        }
         self.clone().open(request).try_flatten_stream().boxed()
+    }
+
+    fn obstacle<'a>(
+        &'a self,
+        model: &'a ModelName,
+        host: &'a AgentHost,
+    ) -> BoxFuture<'a, Option<String>> {
+        Box::pin(async move {
+            if self.is_agents(model) { self.agents.obstacle(model, host).await } else { None }
+        })
     }
 
     fn info(&self, model: &ModelName) -> ModelInfo {
         let known = self.known();
         let stated = known.stated.get(model).copied().unwrap_or_default();
+        if let Some(of_agent) =
+            agents::info(model).filter(|_| !known.providers.contains_key(&model.provider))
+        {
+            return stated.or(of_agent);
+        }
         let discovered = known.discovered.get(model).map(|it| it.1).unwrap_or_default();
         stated
             .or(catalogue::look_up(model, known.providers.get(&model.provider), catalogue::today()))

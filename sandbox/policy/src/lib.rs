@@ -21,7 +21,7 @@ pub struct Policy {
     pub scratch: Vec<PathBuf>,
     /// Paths that stay readable beneath a hidden one.
     pub readable: Vec<PathBuf>,
-    /// Paths that must not be written or moved, whatever else is named. Only namespaces can hold a command to that.
+    /// Paths that must not be written or moved,  whatever else is named.
     #[serde(default)]
     pub protected: Vec<PathBuf>,
     /// Paths that cannot be read.

@@ -10,6 +10,7 @@ mod gate;
 mod plan;
 mod relay;
 mod server;
+pub mod tcp_table;
 mod tokens;
 
 pub use self::{

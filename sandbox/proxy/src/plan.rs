@@ -16,6 +16,9 @@ pub struct Plan {
     pub upstream: Upstream,
     /// Present if there are tokens.
     pub interception: Option<Interception>,
+    /// The one user who may connect, if the proxy is on a loopback that other users share.
+    #[serde(default)]
+    pub only_user: Option<u32>,
 }
 
 /// The values of `http_proxy`, `https_proxy` and `no_proxy`.

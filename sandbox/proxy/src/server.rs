@@ -42,12 +42,14 @@ pub fn serve(
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        let (gate, services) = (Arc::new(Gate::new(plan, desk)), TaskTracker::new());
+        let only_user = plan.only_user;
+        let gate = Arc::new(Gate::new(plan, desk));
+        let services = TaskTracker::new();
         let mut accepting = JoinSet::new();
         for (listener, service) in listeners {
             listener.set_nonblocking(true)?;
             let listener = TcpListener::from_std(listener)?;
-            accepting.spawn(accept(listener, service, gate.clone(), services.clone()));
+            accepting.spawn(accept(listener, service, only_user, gate.clone(), services.clone()));
         }
         runner.set_nonblocking(true)?;
         let mut end = tokio::net::UnixStream::from_std(runner.try_clone()?)?;
@@ -66,9 +68,17 @@ pub fn serve(
     served
 }
 
+fn is_of_user(client: &TcpStream, user: u32) -> bool {
+    let (Ok(theirs), Ok(ours)) = (client.peer_addr(), client.local_addr()) else { return false };
+    let mut sockets = crate::tcp_table::sockets();
+    sockets.retain(|socket| socket.port == theirs.port() && socket.peer_port == ours.port());
+    !sockets.is_empty() && sockets.iter().all(|socket| socket.user == user && socket.inode != 0)
+}
+
 async fn accept(
     listener: TcpListener,
     service: Option<Host>,
+    only_user: Option<u32>,
     gate: Arc<Gate>,
     services: TaskTracker,
 ) {
@@ -78,6 +88,9 @@ async fn accept(
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
+        if only_user.is_some_and(|user| !is_of_user(&client, user)) {
+            continue;
+        }
         drop(client.set_nodelay(true));
         let (gate, place) = (gate.clone(), Arc::new(place));
         match service.clone() {

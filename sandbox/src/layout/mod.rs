@@ -20,7 +20,7 @@ pub(crate) enum Access {
     Write,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Layout {
     /// In this order a folder comes before all that is beneath it.
     pub layers: BTreeMap<PathBuf, Access>,
@@ -172,6 +172,33 @@ impl Layout {
 
     pub fn with(&self, access: Access) -> impl Iterator<Item = &Path> {
         self.layers.iter().filter(move |layer| *layer.1 == access).map(|layer| layer.0.as_path())
+    }
+
+    pub fn writable(&self) -> impl Iterator<Item = &Path> {
+        self.with(Access::Write)
+    }
+
+    /// Whether what is at this canonical path may be made or changed.
+    pub fn may_write(&self, path: &Path) -> bool {
+        let is_barred = self
+            .must_stay_absent
+            .iter()
+            .chain(&self.unsettled)
+            .any(|barred| path.starts_with(barred));
+        self.access(path) == Access::Write && !is_barred
+    }
+
+    pub fn has_hidden_beneath(&self, folder: &Path) -> bool {
+        let mut hidden =
+            self.with(Access::Hidden).chain(self.unsettled.iter().map(PathBuf::as_path));
+        hidden.any(|path| path.starts_with(folder))
+    }
+
+    /// Whether anything in `folder` must not be written.
+    pub fn has_guards_beneath(&self, folder: &Path) -> bool {
+        let mut guarded =
+            self.with(Access::Read).chain(self.must_stay_absent.iter().map(PathBuf::as_path));
+        guarded.any(|path| path.starts_with(folder)) || self.has_hidden_beneath(folder)
     }
 
     /// Folders that must not be renamed, or the next command would not find what they protect.

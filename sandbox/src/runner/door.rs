@@ -23,7 +23,7 @@ use selvedge_proxy::{Desk, Plan};
 use serde::{Deserialize, Serialize};
 
 use super::namespaces;
-use crate::{Command, Result, error::Step, sys};
+use crate::{Result, Tier, error::Step, job::Job, sys};
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(2);
 const PROXY_VARIABLES: [&str; 13] = [
@@ -65,11 +65,20 @@ impl Door {
         Ok(Self(ours))
     }
 
-    /// Listens in the runner's present network, and points `command` there.
-    pub fn open(&self, command: &mut Command, spool: &Path) -> Result<()> {
-        let Some(plan) = command.proxy.take() else { return Ok(()) };
+    /// Listens in the runner's present network, and points the job's command there.
+    pub fn open(&self, job: &mut Job) -> Result<()> {
+        let command = &mut job.command;
+        let (Some(mut plan), Some(spool)) = (command.proxy.take(), &job.spool) else {
+            return Ok(());
+        };
+        let mut services = plan.hosts.services();
+        // On the machine's own loopback the services are there already, and so are other users.
+        if job.tier == Tier::Landlock {
+            job.open_ports.extend(services.drain(..).map(|host| host.port));
+            plan.only_user = Some(nix::unistd::geteuid().as_raw());
+        }
         let mut listeners = Vec::new();
-        for host in plan.hosts.services() {
+        for host in services {
             let listener = listen((Ipv4Addr::LOCALHOST, host.port).into());
             listeners.push((listener.step(format_args!("listen for {host}"))?, Some(host.clone())));
             listeners
@@ -92,6 +101,7 @@ impl Door {
         );
         // Java reads no variable of those, and Maven heeds Java's properties only if it is told to.
         let port = address.port();
+        job.open_ports.push(port);
         let of_java = ["http", "https"]
             .map(|scheme| format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
         let options = command.env.entry("JAVA_TOOL_OPTIONS".into()).or_default();

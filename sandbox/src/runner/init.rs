@@ -1,7 +1,10 @@
 use std::{
     fs::File,
     io::{PipeReader, PipeWriter},
-    os::fd::{AsFd, OwnedFd},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     time::{Duration, Instant},
 };
 
@@ -15,7 +18,11 @@ use nix::{
     unistd::{Pid, dup2_stdin, dup2_stdout, ttyname},
 };
 
-use super::{Report, leader, mounts, processes};
+use super::{
+    Report, broker,
+    leader::{self, Wiring},
+    mounts, processes,
+};
 use crate::{Ending, Limits, Result, Tier, error::Step, job::Job, layout::Layout, sys};
 
 const CENSUS_MS: u16 = 250;
@@ -58,9 +65,17 @@ fn start_and_watch(
     let children =
         SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
             .step("watch children")?;
-    let lead = || leader::lead(job, layout, stdio.as_ref(), leash, reports);
+    let broker_line =
+        (job.tier == Tier::Landlock).then(UnixStream::pair).transpose().step("make a socket")?;
+    let (from_leader, to_broker) = broker_line.unzip();
+    let wiring = Wiring { stdio, to_broker };
+    let lead = || leader::lead(job, layout, &wiring, leash, reports);
     let leader = sys::vfork(lead).step("start the command")?;
-    drop(stdio);
+    drop(wiring);
+    // A leader that has failed sends no listener, and has reported why.
+    if let Some(Ok(mut listener)) = from_leader.map(|line| sys::receive_descriptors(line.as_fd())) {
+        broker::start(listener.remove(0), job, layout)?;
+    }
     Ok(watch(leader, &children, leash, job.command.limits))
 }
 

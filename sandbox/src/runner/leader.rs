@@ -3,7 +3,7 @@ use std::{
     io::{self, PipeReader, PipeWriter, Read},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{fs::FileExt, process::CommandExt},
+        unix::{fs::FileExt, net::UnixStream, process::CommandExt},
     },
     process,
 };
@@ -17,20 +17,28 @@ use nix::{
     unistd::{chdir, dup2_stderr, dup2_stdin, dup2_stdout, setsid},
 };
 
-use super::{Report, seccomp};
+use super::{Report, broker, seccomp};
 use crate::{
     Enforced, Result, Tier, error::Step, job::Job, layout::Layout, restrict::restrict, sys,
 };
+
+/// The leader's ends of what connects it.
+pub(super) struct Wiring {
+    /// Its pipe or terminal. With none, it keeps the runner's output.
+    pub stdio: Option<OwnedFd>,
+    /// Where it sends the listener for its system calls, if it has a broker.
+    pub to_broker: Option<UnixStream>,
+}
 
 /// Confines itself while the claim is being synced, and then becomes the command.
 pub(super) fn lead(
     job: &Job,
     layout: &Layout,
-    stdio: Option<&OwnedFd>,
+    wiring: &Wiring,
     mut leash: &PipeReader,
     reports: &PipeWriter,
 ) -> ! {
-    let started = prepare(job, layout, stdio).and_then(|enforced| {
+    let started = prepare(job, layout, wiring).and_then(|enforced| {
         leash.read_exact(&mut [0]).step("wait for the claim to be synced")?;
         Report::Confined(enforced).send(reports);
         let [program, arguments @ ..] = &job.command.argv[..] else { return Ok(()) };
@@ -47,10 +55,13 @@ pub(super) fn lead(
     sys::exit(0)
 }
 
-fn prepare(job: &Job, layout: &Layout, stdio: Option<&OwnedFd>) -> Result<Enforced> {
+fn prepare(job: &Job, layout: &Layout, wiring: &Wiring) -> Result<Enforced> {
     let command = &job.command;
     setsid().step("start a session")?;
-    if let Some(stdio) = stdio {
+    if job.is_conversation {
+        dup2_stdin(io::stdout()).step("connect the input")?;
+    }
+    if let Some(stdio) = &wiring.stdio {
         dup2_stdout(stdio).and(dup2_stderr(stdio)).step("connect the output")?;
         if command.tty {
             dup2_stdin(stdio)
@@ -75,6 +86,12 @@ fn prepare(job: &Job, layout: &Layout, stdio: Option<&OwnedFd>) -> Result<Enforc
     }
     let enforced = restrict(layout, job.tier)?;
     seccomp::apply(policy, &enforced)?;
+    // Last, since init stands still, and answers no call, until this process has become the command.
+    if let Some(line) = &wiring.to_broker {
+        let listener = broker::intercept(job, layout)?;
+        sys::send_descriptors(line.as_fd(), &[listener.as_fd()])
+            .step("hand the broker its listener")?;
+    }
     Ok(enforced)
 }
 

@@ -3,10 +3,11 @@
 //! ```text
 //! runner   holds the spool's lock, records output, keeps the deadline
 //! ├ door     only with allowed hosts: stays in the machine's network, and is the proxy
-//! └ init     PID 1 of the sandbox: builds its mounts, and kills whatever is left
+//! └ init     PID 1 of the sandbox: builds its mounts or is its broker, and kills whatever is left
 //!   └ leader   gives up its rights, and becomes the command
 //! ```
 
+mod broker;
 mod claim;
 mod door;
 mod errands;
@@ -37,7 +38,7 @@ use crate::{
     error::Step,
     failpoint,
     job::Job,
-    layout::{Layout, git},
+    layout::{Access, Layout, git},
     sys,
     view::Holder,
 };
@@ -185,8 +186,12 @@ fn supervise(job: &mut Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<O
         ahead.sockets.into_iter().for_each(|table| layout.hide_open_sockets(table));
         namespaces::enter(&job.command, claim.as_deref(), ahead.namespaces)?;
     }
-    if let Some((door, spool)) = ahead.door.as_ref().zip(job.spool.as_ref()) {
-        door.open(&mut job.command, spool)?;
+    if job.tier == Tier::Landlock {
+        // It holds the user's terminals. The harmless devices are granted one by one.
+        layout.layers.insert("/dev".into(), Access::Hidden);
+    }
+    if let Some(door) = &ahead.door {
+        door.open(job)?;
     }
     nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
     let (wires, stdio) = Wires::new(job)?;

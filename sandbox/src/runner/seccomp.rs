@@ -5,7 +5,7 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
-use crate::{Enforced, Policy, Result, Tier, error::Step};
+use crate::{Enforced, Policy, Result, Tier, error::Step, sys::notify::with_bits};
 
 const DENIED: [libc::c_long; 24] = [
     libc::SYS_mount,
@@ -34,6 +34,7 @@ const DENIED: [libc::c_long; 24] = [
     libc::SYS_kexec_load,
     libc::SYS_syslog,
 ];
+const FS_IOC_FSSETXATTR: u32 = 0x401c_5820;
 const X32_SYSCALL_BIT: u32 = 0x4000_0000;
 
 pub(super) fn apply(policy: &Policy, enforced: &Enforced) -> Result<()> {
@@ -47,17 +48,24 @@ fn compile(policy: &Policy, enforced: &Enforced) -> std::result::Result<BpfProgr
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value)
     };
     let bare = enforced.tier == Tier::Landlock;
+    // With a closed network the broker judges each socket. With an open one, only Landlock 9 can judge a path.
     let families = [
-        (libc::AF_UNIX, !bare || enforced.landlock_abi >= 9),
-        (libc::AF_INET, !bare || policy.network),
-        (libc::AF_INET6, !bare || policy.network),
+        (libc::AF_UNIX, !bare || !policy.network || enforced.landlock_abi >= 9),
+        (libc::AF_INET, true),
+        (libc::AF_INET6, true),
         (libc::AF_NETLINK, true),
     ];
     let other_family = families
         .iter()
         .filter(|family| family.1)
         .map(|family| argument(0, SeccompCmpOp::Ne, family.0 as u64));
-    let typing = [libc::TIOCSTI, libc::TIOCLINUX]
+    let mut requests = vec![libc::TIOCSTI, libc::TIOCLINUX];
+    if bare {
+        // Refused the first, a program opens its terminal by name, which the broker sees.
+        requests.extend([libc::TIOCGPTPEER, libc::FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR as _]);
+    }
+    let typing = requests
+        .into_iter()
         .map(|request| SeccompRule::new(vec![argument(1, SeccompCmpOp::Eq, request as _)?]));
 
     let mut rules: BTreeMap<_, _> = DENIED.map(|call| (call, Vec::new())).into();
@@ -65,7 +73,15 @@ fn compile(policy: &Policy, enforced: &Enforced) -> std::result::Result<BpfProgr
         libc::SYS_socket,
         vec![SeccompRule::new(other_family.collect::<std::result::Result<_, _>>()?)?],
     );
-    rules.insert(libc::SYS_ioctl, typing.into_iter().collect::<std::result::Result<_, _>>()?);
+    rules.insert(libc::SYS_ioctl, typing.collect::<std::result::Result<_, _>>()?);
+    if bare && !policy.network {
+        // This flag connects a socket with no call of `connect`.
+        for (call, flags_index) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            rules.insert(call, vec![with_bits(flags_index, libc::MSG_FASTOPEN)]);
+        }
+    }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
     SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?
         .try_into()

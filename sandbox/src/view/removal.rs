@@ -28,7 +28,10 @@ use crate::{
     Result,
     error::Step,
     paths::{self, path_of},
-    sys,
+    sys::{
+        self,
+        notify::{self, Listener, Syscall},
+    },
 };
 
 /// The helper ends when this is dropped.
@@ -46,7 +49,12 @@ impl RemovalHelper {
 
     /// The filter is inherited. Where the kernel refuses it, an overlay can only be emptied.
     pub fn watch_this_process(&self) {
-        if let Ok(listener) = sys::listen_for_rmdir() {
+        let removals = notify::Rules::from([
+            #[cfg(target_arch = "x86_64")]
+            (libc::SYS_rmdir, Vec::new()),
+            (libc::SYS_unlinkat, vec![notify::with_bits(2, libc::AT_REMOVEDIR)]),
+        ]);
+        if let Ok(listener) = notify::intercept(removals) {
             let _helper_is_gone = sys::send_descriptors(self.0.as_fd(), &[listener.as_fd()]);
         }
     }
@@ -55,7 +63,7 @@ impl RemovalHelper {
 fn serve(view: &View, parent: &UnixStream) -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     dup2_stdin(&null).and(dup2_stdout(&null)).and(dup2_stderr(&null)).and(setsid())?;
-    let listener = sys::receive_descriptors(parent.as_fd())?.remove(0);
+    let listener = Listener::from(sys::receive_descriptors(parent.as_fd())?.remove(0));
     loop {
         let mut ready =
             [listener.as_fd(), parent.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -67,15 +75,16 @@ fn serve(view: &View, parent: &UnixStream) -> io::Result<()> {
             continue;
         }
         // The caller may have been killed meanwhile.
-        let Ok(call) = sys::next_rmdir(listener.as_fd()) else { continue };
+        let Ok(call) = listener.next() else { continue };
         drop(make_way(view, &call));
-        let _caller_is_gone = sys::let_continue(listener.as_fd(), &call);
+        listener.let_continue(&call);
     }
 }
 
-fn make_way(view: &View, call: &sys::Rmdir) -> io::Result<()> {
-    let caller = PathBuf::from(format!("/proc/{}", call.pid));
-    let named = path_argument(&caller, call.path_address)?;
+fn make_way(view: &View, call: &Syscall) -> io::Result<()> {
+    let caller = PathBuf::from(format!("/proc/{}", call.thread));
+    let path_index = usize::from(call.number == libc::SYS_unlinkat);
+    let named = path_argument(&caller, call.arguments[path_index])?;
     for overlay in &view.overlays {
         if overlay.path.file_name() != named.file_name() {
             continue;

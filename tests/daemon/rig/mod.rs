@@ -226,6 +226,26 @@ impl Rig {
         self.connect()
     }
 
+    /// Starts the daemon with these system calls refused, as a container's profile does.
+    pub fn start_without(&mut self, calls: &[i64]) -> Client {
+        use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+        let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
+        let refuse = SeccompAction::Errno(nix::libc::EPERM as u32);
+        let filter = SeccompFilter::new(
+            rules,
+            SeccompAction::Allow,
+            refuse,
+            std::env::consts::ARCH.try_into().unwrap(),
+        );
+        let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+        // A filter binds the thread that applies it, and what that starts.
+        std::thread::scope(|scope| {
+            _ = scope
+                .spawn(|| seccompiler::apply_filter(&program).map(|()| self.spawn(&[])).unwrap())
+        });
+        self.connect()
+    }
+
     pub fn connect(&mut self) -> Client {
         eventually("the daemon listens", || {
             let client = Client::connect(&self.socket, &self.work);

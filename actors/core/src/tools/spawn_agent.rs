@@ -44,6 +44,8 @@ pub(super) struct Args {
     fork_context: Option<bool>,
     /// Default: yours.
     model: Option<String>,
+    /// claude or codex, only if the user names one.
+    agent: Option<String>,
     #[serde(alias = "agent_type")]
     role: Option<String>,
     /// Give it a git worktree of its own. merge_agent then brings its changes in.
@@ -61,10 +63,16 @@ impl Arguments for Args {
     const NEEDS: Need = Need::Delegation;
 
     fn action(self, _: &Path) -> Result<Action, String> {
+        let model = match &self.agent {
+            Some(agent) => {
+                Some(crate::types::ModelName::of_agent(agent, self.model.as_deref())?.to_string())
+            }
+            None => self.model,
+        };
         Ok(Action::from(SpawnAgent {
             message: task(self.message)?,
             fork: self.fork_context == Some(true),
-            model: self.model,
+            model,
             role: self.role,
             worktree: self.worktree == Some(true) || self.on.is_some(),
             on: self.on.as_deref().map(crate::types::label).transpose()?,

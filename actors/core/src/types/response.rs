@@ -28,6 +28,8 @@ pub struct Response {
     pub ending: Ending,
     /// Its cost, if the provider reports that.
     pub cost: Option<Usd>,
+    /// How many tokens the conversation has now, if `usage` is not that of one request.
+    pub context_tokens: Option<u64>,
 }
 
 /// How a response ended. Unless that is normally, nothing of it is used.

@@ -295,6 +295,27 @@ pub struct ModelName {
 }
 
 impl ModelName {
+    /// The other agents whose programs can drive a turn. Each stands where a provider does.
+    pub const AGENTS: [&str; 2] = ["claude", "codex"];
+    /// Leaves the choice of the model to the agent.
+    pub const AGENTS_OWN: &str = "default";
+
+    /// The agent `claude` or `codex`, with this model or else its own. It fails for any other name.
+    ///
+    /// ```
+    /// # use selvedge_core::types::ModelName;
+    /// assert_eq!(ModelName::of_agent("claude", Some("opus")).unwrap().to_string(), "claude/opus");
+    /// ```
+    pub fn of_agent(agent: &str, model: Option<&str>) -> Result<Self, String> {
+        match Self::AGENTS.into_iter().find(|known| known.eq_ignore_ascii_case(agent.trim())) {
+            Some(agent) => Ok(Self::new(agent, model.unwrap_or(Self::AGENTS_OWN).trim())),
+            None => Err(format!(
+                "there is no agent {agent:?}; the agents are {}",
+                Self::AGENTS.join(" and ")
+            )),
+        }
+    }
+
     /// The model `name` of `provider`.
     pub fn new(provider: impl Into<String>, name: impl Into<String>) -> Self {
         Self { provider: provider.into(), name: name.into() }

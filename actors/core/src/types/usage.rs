@@ -33,7 +33,9 @@ impl Usage {
         self.input.saturating_add(self.output)
     }
 
-    pub(crate) fn since(&self, earlier: &Self) -> Self {
+    /// What has been used since the count was `earlier`.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
         Self {
             input: self.input.saturating_sub(earlier.input),
             cached: self.cached.saturating_sub(earlier.cached),
@@ -85,4 +87,7 @@ pub struct TokenUsage {
     pub total: Usage,
     /// The model's context window.
     pub window: u64,
+    /// How many tokens the conversation has, if `last` does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<u64>,
 }

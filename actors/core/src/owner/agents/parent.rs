@@ -206,7 +206,10 @@ fn settings_for(
             Some(instructions.map(String::as_str).collect::<Vec<_>>().join("\n\n"));
     }
     if let Some(model) = &request.model {
-        let is_known = |provider: &str| cx.agents.providers.iter().any(|known| known == provider);
+        let is_known = |provider: &str| {
+            ModelName::AGENTS.contains(&provider)
+                || cx.agents.providers.iter().any(|known| known == provider)
+        };
         let qualified = model.split_once('/').filter(|(provider, _)| is_known(provider));
         let (provider, name) = qualified.unwrap_or((&own.model.provider, model));
         settings.model = ModelName::new(provider, name);

@@ -42,8 +42,11 @@ pub(in crate::owner) fn import(
         let mut total = state.summary().usage;
         total += last;
         facts.push(
-            TurnFact::Used { usage: TokenUsage { last, total, window: state.window() }.into() }
-                .into(),
+            TurnFact::Used {
+                usage: TokenUsage { last, total, window: state.window(), context_tokens: None }
+                    .into(),
+            }
+            .into(),
         );
     }
     for item in items.into_iter().filter_map(|item| adopted(item, turn, cx)) {

@@ -56,6 +56,7 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &TurnFact) {
                 state.prompt.tokens = usage.last.total();
                 state.thread.last_call = usage.last;
             }
+            state.prompt.tokens = usage.context_tokens.unwrap_or(state.prompt.tokens);
             // Format 1 ended a turn on an empty reply in this way.
             if turn.phase() == Some(Phase::Sample) {
                 turn.step = Step::Answered;

@@ -55,22 +55,26 @@ fn unattended_refusal(state: &State, cx: &Context<'_>) -> Option<TurnEnd> {
     Some(TurnEnd::BudgetSpent(format!("the default budget of {limit} since a person last spoke")))
 }
 
-/// The fact for one call. The cost that its provider `reported` wins.
-pub(super) fn used(state: &State, last: Usage, reported: Option<Usd>, cx: &Context<'_>) -> Fact {
+/// The count after one call. The cost that its provider `reported` wins.
+fn counted(state: &State, last: Usage, reported: Option<Usd>, cx: &Context<'_>) -> TokenUsage {
     let cost = reported.or_else(|| (cx.model_info)(state.model()).cost_of(&last));
     let last = last.priced_at(cost);
     let mut total = state.summary().usage;
     total += last;
-    TurnFact::Used { usage: TokenUsage { last, total, window: state.window() }.into() }.into()
+    TokenUsage { last, total, window: state.window(), context_tokens: None }
 }
 
 /// For a whole response. Some servers give no count, and that must not make their calls free.
 pub(super) fn used_by(state: &State, response: &Response, cx: &Context<'_>) -> Fact {
     let mut usage = response.usage;
-    if usage.total() == 0 && (cx.model_info)(state.model()).has_price() {
+    if usage.total() == 0 && response.cost.is_none() && (cx.model_info)(state.model()).has_price() {
         usage = estimate(state.prompt.tokens, 0, response.parts.iter().map(Part::weight).sum());
     }
-    used(state, usage, response.cost, cx)
+    let usage = TokenUsage {
+        context_tokens: response.context_tokens,
+        ..counted(state, usage, response.cost, cx)
+    };
+    TurnFact::Used { usage: usage.into() }.into()
 }
 
 fn estimate(input: u64, cached: u64, output: u64) -> Usage {
@@ -79,7 +83,10 @@ fn estimate(input: u64, cached: u64, output: u64) -> Usage {
 
 fn unseen(state: &State, usage: Usage, cx: &Context<'_>) -> Vec<Fact> {
     let is_billed = (cx.model_info)(state.model()).has_price() && usage.total() > 0;
-    if is_billed { vec![used(state, usage, None, cx)] } else { Vec::new() }
+    if !is_billed {
+        return Vec::new();
+    }
+    vec![TurnFact::Used { usage: counted(state, usage, None, cx).into() }.into()]
 }
 
 /// For the request that is under way, whose end nobody will see.

@@ -1,6 +1,8 @@
 //! The system calls that nix lacks or leaves unsafe. No other module has unsafe code.
 #![allow(unsafe_code)]
 
+pub(crate) mod notify;
+
 use std::{
     os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
     path::Path,
@@ -204,59 +206,24 @@ pub(crate) fn owner_of_namespace(namespace: BorrowedFd<'_>) -> Result<OwnedFd> {
     Errno::result(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
-/// A call that removes a folder, and waits for [`let_continue`].
-pub(crate) struct Rmdir {
-    id: u64,
-    pub pid: u32,
-    /// Where its path is, in the caller's memory.
-    pub path_address: u64,
+/// A copy of another process's descriptor. Docker's default profile refuses this.
+pub(crate) fn descriptor_of(process: u32, descriptor: i32) -> Result<OwnedFd> {
+    // SAFETY: this call takes numbers alone.
+    let handle = owned(unsafe { libc::syscall(libc::SYS_pidfd_open, process, 0) })?;
+    // SAFETY: this call takes numbers alone.
+    owned(unsafe { libc::syscall(libc::SYS_pidfd_getfd, handle.as_raw_fd(), descriptor, 0) })
 }
 
-/// Has each removal of a folder, by this process or a descendant, wait for the returned listener.
-pub(crate) fn listen_for_rmdir() -> Result<OwnedFd> {
-    #[cfg(target_arch = "x86_64")]
-    const RMDIR: u32 = libc::SYS_rmdir as u32;
-    #[cfg(not(target_arch = "x86_64"))]
-    const RMDIR: u32 = u32::MAX;
-    /// Where `struct seccomp_data` has the third argument.
-    const FLAGS_OFFSET: u32 = 32;
-    let instruction = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
-    let mut filter = [
-        load(0),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ, RMDIR, 3, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_unlinkat as u32, 0, 3),
-        load(FLAGS_OFFSET),
-        instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_REMOVEDIR as u32, 0, 1),
-        instruction(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0),
-        instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    // SAFETY: `program` and its instructions outlive the call, which copies them.
-    let fd =
-        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
+/// The number of the terminal whose master side this is.
+pub(crate) fn terminal_number(master: BorrowedFd<'_>) -> Result<u32> {
+    let mut number = 0_u32;
+    // SAFETY: TIOCGPTN writes one unsigned integer.
+    Errno::result(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCGPTN, &mut number) })?;
+    Ok(number)
+}
+
+/// `returned` must come straight from a call that makes a descriptor.
+fn owned(returned: libc::c_long) -> Result<OwnedFd> {
     // SAFETY: the descriptor is new, and nothing else owns it.
-    Errno::result(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) })
-}
-
-pub(crate) fn next_rmdir(listener: BorrowedFd<'_>) -> Result<Rmdir> {
-    // SAFETY: all zeroes is a valid `seccomp_notif`, and the kernel demands it.
-    let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-    // SAFETY: this request writes one `seccomp_notif`.
-    Errno::result(unsafe {
-        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)
-    })?;
-    let path_index = usize::from(libc::c_long::from(call.data.nr) == libc::SYS_unlinkat);
-    Ok(Rmdir { id: call.id, pid: call.pid, path_address: call.data.args[path_index] })
-}
-
-pub(crate) fn let_continue(listener: BorrowedFd<'_>, call: &Rmdir) -> Result<()> {
-    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-    let reply = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
-    // SAFETY: this request reads one `seccomp_notif_resp`.
-    Errno::result(unsafe {
-        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &reply)
-    })
-    .map(drop)
+    Errno::result(returned).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
