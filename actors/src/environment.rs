@@ -23,6 +23,8 @@ pub struct Variables {
     pub secret: Map,
     /// The way into its checkout, if it works in one.
     pub entrance: Option<Entrance>,
+    /// The words to put before a server's command line, so that it cannot outlive the runtime.
+    pub keeper: Vec<String>,
 }
 
 /// How a program that is not sandboxed comes to work in a thread's checkout.
@@ -37,9 +39,9 @@ impl Entrance {
         Self { checkout, launcher }
     }
 
-    /// Differs for each checkout that is made, so that a program in an earlier one is not used again.
-    pub fn generation(&self) -> u64 {
-        self.checkout.made_at
+    /// Differs for each checkout that is made, and is gone once that is removed.
+    pub fn folder(&self) -> &Path {
+        &self.checkout.folder
     }
 
     /// The command line and the folder that start `argv` in the checkout, where the project has `cwd`.
@@ -145,5 +147,5 @@ pub fn variables(settings: &Settings, guardrails: &Guardrails) -> Variables {
     let (plain, secret) = all
         .into_iter()
         .partition(|(name, _)| !is_withheld(name, settings, guardrails) || is_passed(name));
-    Variables { plain, secret, entrance: None }
+    Variables { plain, secret, ..Variables::default() }
 }

@@ -97,6 +97,11 @@ impl Home {
         self.agents().join(thread.to_string())
     }
 
+    /// It is there while the log holds space of deleted threads.
+    pub fn deletion_mark(&self) -> PathBuf {
+        self.0.join("has-deleted")
+    }
+
     pub fn boots(&self) -> PathBuf {
         self.0.join("boots")
     }

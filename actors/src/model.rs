@@ -26,6 +26,11 @@ pub trait Model: Send + Sync + 'static {
         Box::pin(async {})
     }
 
+    /// After how long a silent response fails, if that is known. People are shown it.
+    fn silence_timeout(&self, _model: &ModelName) -> Option<std::time::Duration> {
+        None
+    }
+
     /// Why `model` cannot work, if that can be known before it is asked. The work is then refused.
     fn obstacle<'a>(
         &'a self,

@@ -287,6 +287,14 @@ impl Sandbox {
         [&helper[..], &errand_arguments(view, &Errand::Run)].concat()
     }
 
+    /// The words that run a server so that it ends with its standard input. Empty if there is no helper.
+    pub fn keeper(&self) -> Vec<String> {
+        if self.helper.as_os_str().is_empty() {
+            return Vec::new();
+        }
+        vec![self.helper.to_string_lossy().into(), runner::FLAG.into(), runner::KEEP.into()]
+    }
+
     fn errand(&self, view: &View, errand: &Errand) -> tokio::process::Command {
         let mut helper = self.runner();
         helper.args(errand_arguments(view, errand)).stderr(Stdio::piped());
@@ -302,6 +310,9 @@ impl Sandbox {
     pub async fn converse(&self, command: Command) -> Result<Conversation> {
         let job = Job { is_conversation: true, ..self.job(command, None).await? };
         let (socket, theirs) = UnixStream::pair().step("make a socket")?;
+        // The runner holds our end too. So a program whose launcher has died is stopped, and does not
+        // take that for the failure of a call and go on alone.
+        crate::sys::send_descriptors(socket.as_fd(), &[socket.as_fd()]).step("make a socket")?;
         let spawned = self.runner().stdout(OwnedFd::from(theirs)).stderr(Stdio::piped()).spawn();
         let mut runner = spawned.step("start the runner")?;
         let tether = runner.stdin.as_mut().ok_or("it has no input").step("start the runner")?;

@@ -63,8 +63,10 @@ fn five_jobs_become_five_commits_under_random_kills() {
 
     assert_eq!(rig.sh("git rev-list --count HEAD"), "6\n");
     assert_eq!(rig.sh("git status --short"), "A  other\n?? notes\n");
-    eventually("the refs are gone", || rig.sh("git for-each-ref refs/selvedge").is_empty().then_some(()));
-assert_eq!(rig.sh("git fsck --no-dangling; cat list"), "start\none\ntwo\n");
+    eventually("the refs are gone", || {
+        rig.sh("git for-each-ref refs/selvedge").is_empty().then_some(())
+    });
+    assert_eq!(rig.sh("git fsck --no-dangling; cat list"), "start\none\ntwo\n");
     rig.sh(&format!("git clone -q . ../clone; cd ../clone; for c in $(git rev-list HEAD); do git checkout -q $c; {}; done", SUITE[1]));
 }
 

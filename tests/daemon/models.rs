@@ -67,7 +67,10 @@ fn each_api_gets_its_key_effort_schema_picture_and_cache_hint() {
         has(&request, "R0lGODlhAQABAAAAADs=");
     }
     thread.submit(&[after(json!([{ "status": 401, "message": "{key} is wrong" }]))]);
-    assert_eq!(thread.settled(4)[3]["error"]["message"], "HTTP 401: [key] is wrong (the key is from MY_KEY)");
+    assert_eq!(
+        thread.settled(4)[3]["error"]["message"],
+        "HTTP 401: [key] is wrong (the key is from MY_KEY)"
+    );
     assert_eq!(rig.sh("grep -rla very-secret-key ../home ../stderr || true"), "");
 }
 

@@ -113,6 +113,9 @@ impl Waker {
                 }
                 Err(failure) => tracing::warn!(?failure, "the timers could not be read"),
             }
+            if looked_at == 0 || now + TICK_MS < looked_at {
+                self.clone().wake_schedules_ahead_of(now);
+            }
             if now.abs_diff(looked_at) >= TICK_MS / 2 {
                 looked_at = now;
                 self.services.clock.boots.beat(now);
@@ -124,6 +127,24 @@ impl Waker {
                 _ = skew.changed() => {}
             }
         }
+    }
+
+    /// For a start, and for a clock that has been set back.
+    fn wake_schedules_ahead_of(self: Arc<Self>, now: Millis) {
+        tokio::task::spawn_blocking(move || {
+            let next_by_cron = |pattern: &str, zone: &str, after| {
+                crate::clock::cron::next(pattern, zone, after).ok()
+            };
+            for id in self.services.observer.schedules().unwrap_or_default() {
+                let Ok(state) = self.services.store.state_at(id, u64::MAX) else { continue };
+                if state
+                    .schedule()
+                    .is_some_and(|schedule| schedule.skipped_time(now, &next_by_cron).is_some())
+                {
+                    self.send(id, ToThread::Wake);
+                }
+            }
+        });
     }
 
     fn look_at_commands(self: Arc<Self>) {

@@ -216,6 +216,7 @@ impl Writer {
             next_by_cron: &|pattern, zone, after| {
                 crate::clock::cron::next(pattern, zone, after).ok()
             },
+            text_so_far: &|item| Some(self.cx.feed.text(item)?.from(0)),
             project_of: &|folder| services.project_of.as_ref()?(folder),
             thread_exists: &|id| !matches!(services.store.row(id), Ok(None)),
         };

@@ -51,7 +51,7 @@ pub struct Pruned {
     pub bytes: u64,
 }
 
-fn size_of_tree(path: &Path) -> u64 {
+pub(super) fn size_of_tree(path: &Path) -> u64 {
     let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
     entries
         .filter_map(|entry| entry.metadata().ok())
@@ -60,7 +60,7 @@ fn size_of_tree(path: &Path) -> u64 {
         .sum()
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -101,12 +101,26 @@ impl Runtime {
     /// and caches that no turn is using. With `archived_for`, also deletes the archived threads that
     /// have been idle that long. A dry run only reports.
     pub async fn prune(&self, archived_for: Option<Duration>, dry_run: bool) -> Result<Pruned> {
-        let (services, mut pruned) = (self.services(), Pruned::default());
+        let mut folders = [self.abandoned_folders()?, self.idle_caches()?].concat();
+        folders.extend(entries(&self.services().home.undone()));
+        // Folders first: removing them takes no room, and makes some.
+        let mut pruned = self.free(folders, dry_run).await?;
         if let Some(age) = archived_for {
             pruned.threads = self.archived_and_idle_for(age).await?;
         }
-        // Folders first: removing them takes no room, and makes some.
-        for folder in self.unused_folders()? {
+        if !dry_run {
+            for id in &pruned.threads {
+                self.thread(*id).delete().await?;
+            }
+            self.compact_log().await?;
+        }
+        Ok(pruned)
+    }
+
+    pub(super) async fn free(&self, folders: Vec<PathBuf>, dry_run: bool) -> Result<Pruned> {
+        let services = self.services();
+        let mut pruned = Pruned::default();
+        for folder in folders {
             let _alone = services.workspaces.lock_snapshots(&folder).await?;
             if has_baseline(&folder) && !services.store.unfinished()?.is_empty() {
                 continue;
@@ -122,17 +136,16 @@ impl Runtime {
             };
             pruned.bytes += blocking(freeing).await?;
         }
-        if !dry_run {
-            for id in &pruned.threads {
-                self.thread(*id).delete().await?;
-            }
-            let log = services.store.log.clone();
-            // Rewriting takes room. Without any, the next prune frees what the threads held.
-            if log.check_room().is_ok() {
-                blocking(move || log.compact().map_err(failed)).await?;
-            }
-        }
         Ok(pruned)
+    }
+
+    /// Rewriting takes room. Without any, the next prune frees what deleted threads held.
+    pub(super) async fn compact_log(&self) -> Result<()> {
+        let log = self.services().store.log.clone();
+        if log.check_room().is_err() {
+            return Ok(());
+        }
+        blocking(move || log.compact().map_err(failed)).await
     }
 
     async fn archived_and_idle_for(&self, age: Duration) -> Result<Vec<ThreadId>> {
@@ -146,14 +159,15 @@ impl Runtime {
         Ok(idle)
     }
 
-    fn unused_folders(&self) -> Result<Vec<PathBuf>> {
+    /// What deleted threads, and jobs that were discarded long ago, have left.
+    pub(super) fn abandoned_folders(&self) -> Result<Vec<PathBuf>> {
         let (home, store) = (&self.services().home, &self.services().store);
         let is_abandoned = |folder: &PathBuf| {
             let owner = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
             owner.is_some_and(|id| matches!(store.row(id), Ok(None)))
         };
         let mut folders = self.stray_spools(YOUNG_SPOOL)?;
-        folders.extend(entries(&home.snapshots()).chain(entries(&home.undone())));
+
         let is_given_up = |folder: &PathBuf| {
             let owner = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
             let state = owner.and_then(|id| store.state_at(id, u64::MAX).ok());
@@ -169,8 +183,18 @@ impl Runtime {
                 folders.extend(Some(folder.join("work")).filter(|work| work.exists()));
             }
         }
-        if store.unfinished()?.is_empty() {
-            folders.extend(entries(&home.temporary()));
+        Ok(folders)
+    }
+
+    /// What only saves time. A thread that only waits runs no command, and so uses no cache.
+    pub(super) fn idle_caches(&self) -> Result<Vec<PathBuf>> {
+        let home = &self.services().home;
+        let unfinished = self.services().store.unfinished()?;
+        let is_of_unfinished =
+            |folder: &PathBuf| unfinished.iter().any(|(id, _)| folder.ends_with(id.to_string()));
+        let mut folders: Vec<_> = entries(&home.snapshots()).collect();
+        folders.extend(entries(&home.temporary()).filter(|folder| !is_of_unfinished(folder)));
+        if unfinished.iter().all(|(_, row)| !row.needs_actor && row.spools.is_empty()) {
             folders.extend(entries(&home.cache()).chain(entries(&home.certificates())));
         }
         Ok(folders)

@@ -12,6 +12,7 @@ mod report;
 mod run;
 mod schedule;
 mod thread;
+mod tidying;
 mod undo;
 mod work;
 mod workflow;
@@ -151,6 +152,7 @@ impl Runtime {
             .map_err(|error| Error::Unavailable(error.to_string()))?;
         let runtime = Self(Arc::new(Running { services, supervisor }));
         runtime.recover()?;
+        tokio::spawn(tidying::keep_tidy(Arc::downgrade(&runtime.0)));
         Ok(runtime)
     }
 
@@ -327,7 +329,7 @@ impl Runtime {
     pub fn variables(&self, settings: &Settings) -> crate::Variables {
         let (mut settings, guardrails) = (settings.clone(), self.services().guardrails());
         settings.environment = crate::environment::without_secrets(&settings, &guardrails);
-        crate::environment::variables(&settings, &guardrails)
+        self.services().confinement(settings.into(), None).variables()
     }
 
     /// What this machine can enforce.

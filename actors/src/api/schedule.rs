@@ -85,6 +85,8 @@ pub struct ScheduleInfo {
     pub when: When,
     /// How it has fared.
     pub runs: Runs,
+    /// Where its latest run stands, unless that has been deleted.
+    pub last_run: Option<selvedge_core::types::JobStatus>,
 }
 
 fn first_time(when: &When, now: Millis) -> Result<Millis> {
@@ -151,6 +153,11 @@ impl Schedule {
             cwd: state.settings().cwd.clone(),
             when: schedule.routine.when.clone(),
             runs: schedule.runs.clone(),
+            last_run: schedule
+                .runs
+                .last
+                .and_then(|run| self.0.runtime.thread(run).info().ok())
+                .map(|info| info.job),
         })
     }
 

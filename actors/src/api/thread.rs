@@ -325,6 +325,7 @@ impl Thread {
             drop(workspace.remove_checkout().await);
         }
         let home = &self.runtime.services().home;
+        drop(std::fs::write(home.deletion_mark(), ""));
         for folder in
             [home.contents_of(self.id), home.temporary_of(self.id), home.agent_of(self.id)]
         {

@@ -297,6 +297,7 @@ impl Confinement {
 
     pub fn variables(&self) -> Variables {
         let mut variables = environment::variables(&self.settings, &self.guardrails);
+        variables.keeper = self.sandbox.keeper();
         if let Some(checkout) = &self.checkout {
             variables.plain.values_mut().for_each(|value| *value = checkout.relocate(value));
             let launcher = self.view().map(|view| self.sandbox.launcher_into(&view));

@@ -13,6 +13,7 @@ mod run_hook;
 mod run_task;
 mod script;
 mod search_tools;
+mod transcript;
 mod undo;
 mod view_image;
 mod web_fetch;

@@ -75,7 +75,12 @@ pub(super) async fn run(
         );
         command.limits.deadline =
             command.limits.deadline.min(Duration::from_secs(run.hook.timeout_seconds));
-        command.input = Some(run.input.clone());
+        let mut input: serde_json::Value = serde_json::from_str(&run.input).unwrap_or_default();
+        if let Ok(transcript) = super::transcript::bring_up_to_date(running) {
+            input["transcript_path"] = transcript.to_string_lossy().into();
+            command.policy.iter_mut().for_each(|policy| policy.readable.push(transcript.clone()));
+        }
+        command.input = Some(input.to_string());
         command
     };
     let Ended { effect, output } = program::run(running, intent, describe).await?;

@@ -6,10 +6,7 @@ use futures::{Stream, StreamExt};
 use selvedge_core::{
     Result,
     owner::{OperationResult, Sampling},
-    types::{
-        private::{activity, user_entry},
-        *,
-    },
+    types::{private::user_entry, *},
 };
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -28,7 +25,7 @@ use crate::{
 const GATHER: Duration = Duration::from_millis(20);
 /// A person who is watching answers within this time, and the agent then need not start again.
 const LINGER: Duration = Duration::from_secs(20);
-const LONG_SILENCE: Duration = Duration::from_secs(120);
+const LONG_SILENCE: Duration = Duration::from_secs(15);
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 /// Within the strictest providers' limits on one request.
 const MAX_PICTURES: usize = 50;
@@ -74,6 +71,9 @@ impl Sampler {
         running: &RunningOperation,
         sampling: &Sampling,
     ) -> Result<OperationResult> {
+        if let Some(fault) = missing_folder(running, sampling) {
+            return Ok(OperationResult::Faulted(fault));
+        }
         let (store, digest) = (&running.services.store, sampling.system_prompt.blob);
         let (_, preamble) = match self.preamble.take().filter(|(cached, _)| *cached == digest) {
             Some(cached) => self.preamble.insert(cached),
@@ -117,6 +117,18 @@ impl Sampler {
             Err(fault) => OperationResult::Faulted(fault),
         })
     }
+}
+
+/// No model is paid for new work in a folder that is gone, as a schedule's may be for months.
+fn missing_folder(running: &RunningOperation, sampling: &Sampling) -> Option<Fault> {
+    let cwd = &running.operation.settings.cwd;
+    let is_new_work = matches!(**sampling.entries.last()?, Entry::User(_));
+    if !is_new_work || running.operation.checkout.is_some() || cwd.is_dir() {
+        return None;
+    }
+    let words =
+        format!("its folder {} is gone; put that back, or name another with -C", cwd.display());
+    Some(Fault::new(FaultKind::Rejected, words).because(Cause::Unavailable))
 }
 
 fn newest_pictures(store: &Store, entries: &[Arc<Entry>]) -> HashMap<Digest, Vec<u8>> {
@@ -232,8 +244,15 @@ async fn next_or_show_silence<S: Stream + Unpin>(
     if let Ok(next) = timeout(LONG_SILENCE, stream.next()).await {
         return next;
     }
-    let detail = format!("{model} has been silent for over two minutes");
-    let _silent = running.feed.show(activity(ActivityState::Working, detail));
+    let mut shown = running.feed.present.borrow().activity();
+    shown.detail = format!("no word for a while, {}", shown.detail);
+    let left = running
+        .services
+        .model
+        .silence_timeout(model)
+        .map(|timeout| timeout.saturating_sub(LONG_SILENCE));
+    shown.until_ms = left.map(|left| crate::clock::now() + left.as_millis() as Millis);
+    let _silent = running.feed.show(shown);
     stream.next().await
 }
 

@@ -42,7 +42,7 @@ pub(super) const CHARGES: Table = Table(14);
 pub(crate) const PROJECT_GRANTS: Table = Table(15);
 
 /// Raise this when [`State`] or `apply` changes. A checkpoint of another version is ignored.
-pub(super) const CHECKPOINT_VERSION: u32 = 9;
+pub(super) const CHECKPOINT_VERSION: u32 = 10;
 /// The shelf of the threads that no list shows.
 pub(crate) const EPHEMERAL: u8 = 4;
 pub(crate) const SCHEDULES: u8 = 5;

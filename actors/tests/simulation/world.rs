@@ -180,6 +180,7 @@ impl World {
             },
             model_info: &|_| info,
             next_by_cron: &|_, _, after| Some((after / 4000 + 1) * 4000),
+            text_so_far: &|_| None,
             project_of: &|_| None,
             thread_exists: &|_| true,
             spending: owner::Spending::default(),

@@ -233,6 +233,9 @@ pub enum Command {
     /// Verify, back up, restore and prune the store
     #[command(subcommand)]
     Store(super::store::StoreCommand),
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// Print the protocol's JSON Schema
     Schema,
     /// Print completions for a shell

@@ -45,6 +45,13 @@ pub async fn run(home: &Home, client: &mut Client, command: DaemonCommand) -> Re
         DaemonCommand::Restart(it) => {
             // A daemon that runs must not be given up for one that cannot start.
             crate::config::load(&home.config()).map_err(anyhow::Error::msg)?;
+            if systemd::restart(home).await? {
+                note(format_args!(
+                    "Restarted by systemd, with its unit's addresses, and the keys in {}",
+                    home.environment().display()
+                ));
+                return status(client, Format::default()).await.map(|()| ExitCode::SUCCESS);
+            }
             if running {
                 stop(home, client).await?;
             }

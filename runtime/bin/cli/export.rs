@@ -54,7 +54,7 @@ fn markdown(turn: &Turn) -> String {
         .error
         .as_ref()
         .map(|error| format!("**The turn failed**\n\n{}", fenced("", &error.message)));
-    let blocks = turn.items.iter().filter(|item| !item.abandoned).flat_map(blocks).chain(failure);
+    let blocks = turn.items_to_read().flat_map(blocks).chain(failure);
     blocks.fold(format!("\n## Turn {} ({})", turn.id, super::shown(&turn.status)), |text, block| {
         format!("{text}\n\n{block}")
     })

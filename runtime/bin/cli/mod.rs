@@ -195,6 +195,7 @@ async fn dispatch(command: Command, config: Map<String, Value>, serves: bool) ->
         Command::AppServer { .. } => stdio::relay(&home, config).await,
         Command::Demo { daemon: true } => crate::daemon::run(&home, &[], Some(demo::model())).await,
         Command::Demo { .. } => demo::run().await,
+        Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Schema => say(format_args!("{:#}", selvedge::protocol::method::schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -163,8 +163,15 @@ fn describe(schedule: &Schedule) -> String {
         }
         Times { at_ms, .. } => format!("at {}", time::local(at_ms.unwrap_or_default())),
     };
+    let needs_person = schedule
+        .last_run
+        .as_ref()
+        .is_some_and(|run| run.standing == selvedge::Standing::NeedsPerson);
     let last = match (schedule.last_thread_id, schedule.is_running, schedule.failures) {
         (None, ..) => String::new(),
+        (Some(id), true, _) if needs_person => {
+            format!("; {} needs you, and no run starts until it has ended", short(id))
+        }
         (Some(id), true, _) => format!("; {} is under way", short(id)),
         (Some(id), false, 0) => format!("; the last is {}", short(id)),
         (Some(id), false, _) => format!("; the last, {}, did not succeed", short(id)),

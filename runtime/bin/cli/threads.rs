@@ -61,7 +61,7 @@ pub async fn show(client: &mut Client, name: &str) -> Result<()> {
         say(ink
             .on(format!("\nturn {}, {}", short(turn.id), ago(turn.started_at.unwrap_or_default())))
             .dim())?;
-        for item in turn.items.iter().filter(|item| !item.abandoned) {
+        for item in turn.items_to_read() {
             let text = match &item.body {
                 Body::AgentMessage { text } => Some(safe(text.trim_end())),
                 Body::CommandExecution { aggregated_output: Some(output), .. }

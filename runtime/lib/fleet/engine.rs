@@ -66,18 +66,52 @@ impl std::fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
+tokio::task_local! {
+    /// Tries until the engine answers, however long it is away.
+    /// Hears why the engine keeps failing the work of this task, and when it no longer does.
+    pub(super) static TROUBLE: tokio::sync::watch::Sender<Option<String>>;
+}
+
 /// Tries until the engine answers, however long it is away.
 pub(super) async fn persist<T, F: Future<Output = Result<T>>>(
     mut attempt: impl FnMut() -> F,
 ) -> Result<T> {
+    let began = tokio::time::Instant::now();
+    let mut told = None;
+    let tell = |trouble: &Option<String>| {
+        _ = TROUBLE.try_with(|listener| listener.send_replace(trouble.clone()))
+    };
     loop {
-        match attempt().await {
-            Err(error) if !error.is::<Refused>() => {
-                tracing::debug!(%error, "the fleet's engine did not answer")
+        let error = match attempt().await {
+            Err(error) if !error.is::<Refused>() => error,
+            ended => {
+                if told.is_some() {
+                    tell(&None);
+                }
+                return ended;
             }
-            ended => return ended,
+        };
+        let trouble = Some(explain(&error));
+        // A leader's change passes sooner than this.
+        if began.elapsed() > PATIENCE && trouble != told {
+            tracing::warn!(trouble, "the fleet's engine keeps failing");
+            tell(&trouble);
+            told = trouble;
         }
         tokio::time::sleep(PAUSE).await;
+    }
+}
+
+/// A failure of the engine, with the remedy.
+pub fn explain(error: &anyhow::Error) -> String {
+    let cause = format!("{error:#}");
+    let says = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+    if says(&["insufficient", "maximum bytes", "resource", "no space"]) {
+        format!("the fleet's engine is full; give its nodes more storage ({cause})")
+    } else if says(&["stream not found", "no stream found"]) {
+        "the fleet's engine has no streams; if it was wiped, run `selvedge fleet join` again".into()
+    } else {
+        format!("the fleet's engine does not answer; most of its nodes must be up ({cause})")
     }
 }
 

@@ -17,6 +17,7 @@ mod sweep;
 mod worker;
 mod workspace;
 
+pub use self::engine::explain;
 pub use self::{
     engine::{Engine, Shelf},
     membership::{Membership, join},

@@ -25,6 +25,8 @@ use super::{
 };
 use crate::{ActivityState, TurnEnd, config::Watched, home::Home, sync::lock};
 
+const LOST: &str = "the fleet's engine has lost the task";
+
 pub struct Delegator {
     pub(super) home: Home,
     pub(super) config: Arc<Mutex<Watched>>,
@@ -58,7 +60,21 @@ impl Fleet for Delegator {
     ) -> BoxFuture<'a, Result<(TaskEnd, Vec<u8>), String>> {
         Box::pin(async move {
             let _following = Following(&self.has_ended);
-            self.see_through(&assignment).await.map_err(|error| format!("{error:#}"))
+            let (listener, mut troubles) = tokio::sync::watch::channel(None);
+            let showing = async {
+                while troubles.changed().await.is_ok() {
+                    let shown = match troubles.borrow_and_update().clone() {
+                        Some(trouble) => activity(ActivityState::Retrying, trouble),
+                        None => activity(ActivityState::Working, "the fleet answers again"),
+                    };
+                    (assignment.show)(shown);
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                ended = super::engine::TROUBLE.scope(listener, self.see_through(&assignment)) => ended.map_err(|error| format!("{error:#}")),
+                never = showing => never,
+            }
         })
     }
 
@@ -104,7 +120,7 @@ impl Delegator {
         let is_claimed = last.as_ref().is_some_and(|(_, record)| record.beat().is_some());
         match &last {
             last if last.as_ref().map_or(0, |(cursor, _)| cursor.count) < it.cursor.count => {
-                bail!("the fleet's engine has lost the task")
+                bail!(LOST)
             }
             _ if is_interrupted && !is_claimed => return withdrawn(),
             Some((_, Record::Beat(beat))) => show(it, beat),
@@ -141,6 +157,7 @@ impl Delegator {
                         return Ok((end, Chunks::of_task(&engine, &name).get_all(&patch).await?));
                     }
                 }
+                None if persist(|| log.last()).await?.is_none() => bail!(LOST),
                 None if !is_claimed && imported.is_none() => {
                     queued(why_it_waits(&engine, label).await)
                 }
@@ -190,6 +207,9 @@ async fn why_it_waits(engine: &Engine, label: &str) -> String {
         ),
         Some(worker) if worker.version < VERSION => {
             format!("the worker {:.100} is too old for it; upgrade that", worker.name)
+        }
+        Some(presence::Presence { name, trouble: Some(trouble), .. }) => {
+            format!("the worker {name:.100} cannot work: {trouble:.200}")
         }
         Some(_) => format!("for a slot on a worker labelled {label}"),
     }

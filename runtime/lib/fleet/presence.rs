@@ -22,6 +22,9 @@ pub struct Presence {
     pub slots: usize,
     pub busy: usize,
     pub is_draining: bool,
+    /// Why it takes no tasks, if it cannot work.
+    #[serde(default)]
+    pub trouble: Option<String>,
 }
 
 fn of_label(label: &str) -> String {

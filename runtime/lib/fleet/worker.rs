@@ -127,6 +127,7 @@ impl Worker {
             slots: self.slots,
             busy: Attempt::left_in(&self.runtime).len(),
             is_draining: self.draining.is_cancelled(),
+            trouble: self.runtime.trouble(),
         }
     }
 
@@ -144,8 +145,11 @@ impl Worker {
 
     /// One entry for each free slot, so that none waits here while another worker is idle.
     async fn pull(self: &Arc<Self>, label: &str) -> Result<()> {
-        let consumer = persist(|| self.consumer(label)).await?;
+        let mut consumer = persist(|| self.consumer(label)).await?;
         loop {
+            while self.runtime.trouble().is_some() {
+                sleep(PAUSE).await;
+            }
             let slot = self.free.clone().acquire_owned().await?;
             let pulled = async {
                 consumer
@@ -162,8 +166,17 @@ impl Worker {
             let Ok(Some(entry)) = tokio::time::timeout(2 * PULL, pulled).await else {
                 drop(slot);
                 sleep(PAUSE / 10).await;
+                // An engine that was wiped has lost it, and a pull then only stays unanswered.
+                if consumer.info().await.is_err() {
+                    consumer = persist(|| self.consumer(label)).await?;
+                }
                 continue;
             };
+            // The disk may have filled up during the pull.
+            if self.runtime.trouble().is_some() {
+                drop(entry.ack_with(AckKind::Nak(None)).await);
+                continue;
+            }
             let task = String::from_utf8_lossy(&entry.payload).into_owned();
             if lock(&self.busy).insert(task.clone()) {
                 tokio::spawn(self.clone().take_entry(entry, task, slot));

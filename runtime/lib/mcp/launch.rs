@@ -13,8 +13,8 @@ pub(super) struct Launch {
     /// The workspace.
     pub root: PathBuf,
     pub way: Way,
-    /// Of the checkout that its program works in, since one that is made again needs a new program.
-    generation: Option<u64>,
+    /// The checkout that its program works in, since one that is made again needs a new program.
+    pub checkout: Option<PathBuf>,
     /// What errors must not quote.
     secrets: Vec<String>,
 }
@@ -71,6 +71,7 @@ impl Launch {
                     Some(entrance) => entrance.command(&argv, &cwd),
                     None => (argv, cwd),
                 };
+                let argv = [variables.keeper.clone(), argv].concat();
                 (Way::Program { argv, env, cwd }, secret.collect())
             }
             (None, Some(url)) => {
@@ -92,8 +93,8 @@ impl Launch {
             variables.secret.values().filter(|value| given.contains(value.as_str())).cloned();
         let secrets = own.into_values().chain(used).chain(way.secrets_of_url()).collect();
         let entrance = variables.entrance.as_ref().filter(|_| server.command.is_some());
-        let generation = entrance.map(|entrance| entrance.generation());
-        Ok(Self { server: server.clone(), root, way, generation, secrets })
+        let checkout = entrance.map(|entrance| entrance.folder().into());
+        Ok(Self { server: server.clone(), root, way, checkout, secrets })
     }
 
     pub fn startup(&self) -> Duration {

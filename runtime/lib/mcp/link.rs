@@ -41,6 +41,7 @@ use super::{
 
 const PING_PATIENCE: Duration = Duration::from_secs(5);
 const IDLE_BEFORE_REAPING: Duration = Duration::from_secs(600);
+const REAPING_PAUSE: Duration = Duration::from_secs(2);
 const LAST_WORDS_BYTES: usize = 1500;
 const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(300);
 
@@ -220,14 +221,16 @@ async fn over_http(
     })
 }
 
-pub(super) async fn reap(link: Weak<Link>) {
+/// Ends a server that has been idle for long, or whose job's `checkout` has been removed.
+pub(super) async fn reap(link: Weak<Link>, checkout: Option<PathBuf>) {
     loop {
-        sleep(IDLE_BEFORE_REAPING / 10).await;
+        sleep(REAPING_PAUSE).await;
         let Some(link) = link.upgrade() else { return };
         let mut state = link.lock().await;
+        let has_lost_checkout = checkout.as_ref().is_some_and(|folder| !folder.exists());
         state.take_if(|(session, used)| {
-            used.elapsed() > IDLE_BEFORE_REAPING
-                && session.as_ref().ok().is_none_or(|it| Arc::strong_count(it) == 1)
+            let is_in_use = session.as_ref().is_ok_and(|session| Arc::strong_count(session) > 1);
+            !is_in_use && (has_lost_checkout || used.elapsed() > IDLE_BEFORE_REAPING)
         });
         if state.is_none() {
             return;

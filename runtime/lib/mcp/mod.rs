@@ -109,7 +109,9 @@ impl McpServers {
             }
             earlier => {
                 match earlier {
-                    None => drop(tokio::spawn(reap(Arc::downgrade(&link)))),
+                    None => {
+                        drop(tokio::spawn(reap(Arc::downgrade(&link), launch.checkout.clone())))
+                    }
                     Some((Ok(dead), _)) => {
                         let words =
                             dead.service().explain(launch, "an MCP server ended".into()).await;

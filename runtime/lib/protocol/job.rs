@@ -60,6 +60,8 @@ messages! {
         paused: Option<String>,
         runs: u64,
         last_thread_id: Option<ThreadId>,
+        /// Where that run stands.
+        last_run: Option<JobStatus>,
         is_running: bool,
         /// How many runs in a row have failed.
         failures: u32,
@@ -187,6 +189,7 @@ impl From<ScheduleInfo> for Schedule {
             paused: info.runs.paused,
             runs: info.runs.count,
             last_thread_id: info.runs.last,
+            last_run: info.last_run,
             is_running: info.runs.is_running,
             failures: info.runs.failures,
         }

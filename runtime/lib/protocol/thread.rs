@@ -278,3 +278,15 @@ impl From<&Settings> for SandboxPolicy {
         }
     }
 }
+
+impl Turn {
+    /// Its items without the drafts that were given up. The answer that an interrupt has cut stays.
+    pub fn items_to_read(&self) -> impl Iterator<Item = &Item> {
+        let cut = self
+            .items
+            .last()
+            .filter(|_| self.status == TurnStatus::Interrupted)
+            .map(|item| item.id);
+        self.items.iter().filter(move |item| !item.abandoned || Some(item.id) == cut)
+    }
+}

@@ -146,6 +146,10 @@ pub(super) fn key_for(provider: &Provider, request: &Request) -> Result<Option<S
     key_in(name).map(Some).ok_or(missing)
 }
 
+pub(super) fn silence_timeout(provider: &Provider) -> Duration {
+    Duration::from_millis(provider.stream_idle_timeout_ms.unwrap_or(DEFAULT_STALL_MS))
+}
+
 pub(super) async fn post(
     clients: &Clients,
     provider: &Provider,
@@ -157,7 +161,7 @@ pub(super) async fn post(
         .request(Method::POST, provider, key.as_deref(), path)?
         .header(CONTENT_TYPE, "application/json")
         .header("accept", "text/event-stream");
-    let stall = Duration::from_millis(provider.stream_idle_timeout_ms.unwrap_or(DEFAULT_STALL_MS));
+    let stall = silence_timeout(provider);
     let stalled = move |_| {
         Fault::new(FaultKind::Transient, format!("the provider sent nothing for {stall:?}"))
     };

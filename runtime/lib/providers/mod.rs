@@ -196,6 +196,16 @@ fn fit_schema(request: &mut Request, provider: &Provider) {
     }
 }
 
+/// For the first response to each message.
+fn effort_warning(request: &Request, quirks: &[Quirk]) -> Option<String> {
+    let effort = request.effort.as_ref()?;
+    let is_due =
+        quirks.contains(&Quirk::NoReasoning) && matches!(**request.entries.last()?, Entry::User(_));
+    is_due.then(|| {
+        format!("{} refuses the effort {effort:?}, so it is asked without one", request.model)
+    })
+}
+
 impl Providers {
     /// How many days ago the built-in prices were last held against the providers' own.
     pub fn age_of_prices() -> i32 {
@@ -294,6 +304,7 @@ impl Providers {
                 .await
             {
                 Ok(chunks) => {
+                    let warning = effort_warning(&request, &quirks);
                     // That one is about this prompt, and not about the model.
                     quirks.retain(|quirk| *quirk != Quirk::NoSignedThinking);
                     self.known().quirks.insert(variant, quirks);
@@ -301,13 +312,14 @@ impl Providers {
                     let of_ollama = info
                         .context_window
                         .filter(|_| window::is_ollama(&request.model, &provider));
-                    let unless_cut = move |chunk| match &chunk {
-                        Ok(Chunk::Done(response)) => {
-                            window::check(fewest, response.usage.input, of_ollama).and(chunk)
+                    let finish = move |mut chunk| {
+                        if let Ok(Chunk::Done(response)) = &mut chunk {
+                            window::check(fewest, response.usage.input, of_ollama)?;
+                            response.warnings.extend(warning.clone());
                         }
-                        _ => chunk,
+                        chunk
                     };
-                    return Ok(chunks.map(unless_cut).boxed());
+                    return Ok(chunks.map(finish).boxed());
                 }
                 Err(fault) if fault.kind != FaultKind::Rejected => return Err(fault),
                 Err(fault) => {
@@ -335,6 +347,10 @@ impl Model for Providers {
         Box::pin(async move {
             if self.is_agents(model) { self.agents.obstacle(model, host).await } else { None }
         })
+    }
+
+    fn silence_timeout(&self, model: &ModelName) -> Option<Duration> {
+        self.known().providers.get(&model.provider).map(http::silence_timeout)
     }
 
     fn info(&self, model: &ModelName) -> ModelInfo {

@@ -12,6 +12,7 @@ mod claim;
 mod door;
 mod errands;
 mod init;
+mod keeper;
 mod leader;
 mod mounts;
 mod namespaces;
@@ -49,6 +50,7 @@ pub(crate) const PREFORK: &str = "nursery";
 pub(crate) const WITH_DOOR: &str = "door";
 pub(crate) const REACH_IN: &str = "reach-in";
 pub(crate) const IN_VIEW: &str = "in-view";
+pub(crate) const KEEP: &str = "keep";
 const FETCH: &str = "fetch";
 pub(crate) const SETUP_FAILED: i32 = 125;
 const TIMED_OUT: i32 = 124;
@@ -134,6 +136,7 @@ fn run() -> Result<i32> {
         [role, view, errand, more @ ..] if role == IN_VIEW => {
             return errands::run(view, errand, more);
         }
+        [role, program, more @ ..] if role == KEEP => return keeper::run(program, more),
         [role, more @ ..] if role == PREFORK => prefork::run(more == [WITH_DOOR])?,
         _ => Ahead::new(),
     };
@@ -141,6 +144,8 @@ fn run() -> Result<i32> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line).step("read the job")?;
     let mut job: Job = serde_json::from_str(&line).step("read the job")?;
+    let _launchers_end =
+        job.is_conversation.then(|| sys::receive_descriptors(io::stdout().as_fd()));
     // Before the claim, so that the helpers that these fork never hold the spool's lock.
     if job.spool.is_some() && job.command.proxy.is_some() && ahead.door.is_none() {
         ahead.door = Some(Door::fork()?);

@@ -66,6 +66,17 @@ impl State {
                 activity(Working, "shortening the conversation")
             }
             (Step::Ending { .. }, _) => activity(Working, "finding what changed"),
+            _ if turn.attempts.faults > 0 => {
+                let attempt = turn.attempts.faults + 1;
+                activity(
+                    Working,
+                    format!(
+                        "asking {}, attempt {attempt}, after: {}",
+                        self.model(),
+                        turn.attempts.last_fault
+                    ),
+                )
+            }
             _ => activity(Working, format!("asking {}", self.model())),
         }
     }

@@ -29,6 +29,8 @@ pub struct Context<'a> {
     pub thread_exists: &'a dyn Fn(ThreadId) -> bool,
     /// The project of a folder, as it is trusted now, if the host knows of projects.
     pub project_of: &'a dyn Fn(&std::path::Path) -> Option<crate::types::Project>,
+    /// What people have been shown of a message that is still being written.
+    pub text_so_far: &'a dyn Fn(crate::types::ItemId) -> Option<String>,
     /// What has been spent.
     pub spending: Spending,
 }

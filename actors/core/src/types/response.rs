@@ -30,6 +30,8 @@ pub struct Response {
     pub cost: Option<Usd>,
     /// How many tokens the conversation has now, if `usage` is not that of one request.
     pub context_tokens: Option<u64>,
+    /// What the user should know of it.
+    pub warnings: Vec<String>,
 }
 
 /// How a response ended. Unless that is normally, nothing of it is used.

@@ -4,7 +4,7 @@ mod init;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result};
 use selvedge::fleet::{self, Engine, Membership, Worker, presence};
 
 use super::{
@@ -80,8 +80,7 @@ pub async fn run(home: &Home, command: FleetCommand) -> Result<()> {
 }
 
 async fn status(engine: &Engine, format: Format) -> Result<()> {
-    let nodes =
-        engine.nodes().await.context("the cluster has no leader; most of its nodes must be up")?;
+    let nodes = engine.nodes().await.map_err(|error| anyhow::Error::msg(fleet::explain(&error)))?;
     let (workers, (tasks, chunk_bytes)) =
         tokio::try_join!(presence::workers(engine), fleet::open_tasks(engine))?;
     if format.json {
@@ -108,6 +107,9 @@ async fn status(engine: &Engine, format: Format) -> Result<()> {
             it.busy,
             it.slots
         ))?;
+        if let Some(trouble) = &it.trouble {
+            say(format_args!("    takes no tasks: {}", brief(trouble, 200)))?;
+        }
     }
     say(format_args!(
         "{}, and {} MB of files",

@@ -86,6 +86,8 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
             ScheduleFact::Ended { has_failed: true }.into(),
             ScheduleFact::Paused { reason, by_user: false }.into(),
         ]
+    } else if let Some(next_at) = schedule.skipped_time(cx.now, cx.next_by_cron) {
+        vec![ScheduleFact::Rescheduled { next_at }.into()]
     } else if schedule.timer().is_some_and(|due| due <= cx.now) {
         fire(state, schedule, cx)
     } else {

@@ -18,6 +18,8 @@ pub enum ScheduleFact {
     Resumed { next_at: Option<Millis> },
     /// The thread is a run of this schedule, and owes it word of its end.
     Serving { schedule: ThreadId },
+    /// Its next time was set by a clock that was ahead, and is this instead.
+    Rescheduled { next_at: Millis },
 }
 
 impl ScheduleFact {

@@ -209,6 +209,7 @@ impl Turn {
         attempts.overflowed |= retry.kind == FaultKind::ContextLength;
         attempts.outage_since = attempts.outage_since.or(retry.is_outage.then_some(at));
         attempts.faults += 1;
+        attempts.last_fault.clone_from(&retry.message);
         if let Some(model) = &retry.fallback {
             attempts.fallback = Some(model.clone()).filter(|model| model != own_model);
             attempts.turned_away_at = at;

@@ -107,6 +107,11 @@ fn wind_up(
 ) -> Vec<Fact> {
     let mut facts = sampling::abandon_response(state, cx);
     if *end == TurnEnd::Interrupted {
+        for fact in &mut facts {
+            if let Fact::ItemEnded(Item { id, body: Body::AgentMessage(text), .. }) = fact {
+                *text = (cx.text_so_far)(*id).unwrap_or_default();
+            }
+        }
         facts.extend(call::stop_sessions(state, |call, _| call.turn == Some(turn.id)));
     }
     if diff == Diffing::NotBegun && !turn.writes.is_empty() {

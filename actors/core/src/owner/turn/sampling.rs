@@ -139,6 +139,7 @@ pub(super) fn respond(
         }
     }
     let mut facts = abandon_drafts(state, drafts);
+    facts.extend(response.warnings.drain(..).map(warning));
     let mut show = |body: fn(String) -> Body, text: String, abandoned: bool| {
         let draft = drafts.iter().find(|id| {
             state.open_item(**id).is_some_and(|open| open.item.body == body(String::new()))

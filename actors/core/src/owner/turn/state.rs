@@ -70,6 +70,7 @@ pub(in crate::owner) enum Diffing {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::owner) struct Attempts {
     pub faults: u32,
+    pub last_fault: String,
     pub compactions: u32,
     /// Whether the provider has said that the prompt is too long.
     pub overflowed: bool,
