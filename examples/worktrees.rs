@@ -48,7 +48,8 @@ async fn run(folder: PathBuf) -> selvedge::Result<()> {
     let parent = runtime.start(Settings::new(folder.join("repository"))).await?;
     parent.send("Fan out").await?;
 
-    let (mut events, mut results) = (parent.subscribe(Some(0))?, 0);
+    let mut events = parent.subscribe(Some(0))?;
+    let mut results = 0;
     while let Some(event) = events.next().await {
         match event? {
             Event::Recorded { what: Happening::ItemEnded(item), .. }

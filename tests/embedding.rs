@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use selvedge::{Builder, Error, Outcome, Paging, ScriptedModel, Settings, Tool, TurnEnd};
+use selvedge::{Builder, Error, Paging, ScriptedModel, Settings, Tool, TurnEnd, history::Outcome};
 use serde_json::{Value, json};
 
 fn builder(home: &Path, model: ScriptedModel) -> Builder {
@@ -23,10 +23,8 @@ async fn a_host_that_forgot_the_hook_is_told_at_start_up() {
 
 #[tokio::test]
 async fn two_runtimes_share_a_process_but_not_a_folder() {
-    let (scratch, model) = (
-        tempfile::tempdir().unwrap(),
-        ScriptedModel::new([ScriptedModel::shell("echo ran >> runs")]),
-    );
+    let scratch = tempfile::tempdir().unwrap();
+    let model = ScriptedModel::new([ScriptedModel::shell("echo ran >> runs")]);
     let open = |name| builder(&scratch.path().join(name), model.clone()).build();
     let runtimes = [open("one").await.unwrap(), open("two").await.unwrap()];
     assert!(matches!(open("one").await, Err(Error::InUse(_))));
@@ -106,7 +104,8 @@ async fn a_policy_that_keeps_panicking_costs_the_turn_and_not_the_thread() {
 async fn a_run_gives_the_answer_of_a_goal_and_streams_one_turn() {
     use futures::StreamExt;
     use selvedge::{Event, Goal, Happening, Message};
-    let (home, work) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let home = tempfile::tempdir().unwrap();
+    let work = tempfile::tempdir().unwrap();
     let model = ScriptedModel::new([
         ScriptedModel::shell("echo x >> rounds"),
         ScriptedModel::say(r#"{"n": 2}"#),
@@ -133,7 +132,7 @@ async fn a_run_gives_the_answer_of_a_goal_and_streams_one_turn() {
 #[tokio::test]
 async fn a_tool_times_out_reports_progress_and_hears_of_an_interrupt() {
     use futures::StreamExt;
-    use selvedge::{Event, Json, ToolContext};
+    use selvedge::{Event, Json, tools::ToolContext};
     type Nothing = std::collections::HashMap<String, u8>;
     let home = tempfile::tempdir().unwrap();
     let hang = Tool::new("hang", "", async |_: Nothing, _| {
@@ -150,7 +149,8 @@ async fn a_tool_times_out_reports_progress_and_hears_of_an_interrupt() {
         .tool(hang.timeout(std::time::Duration::from_millis(1)))
         .tool(crawl);
     let thread = builder.build().await.unwrap().start(Settings::new("/")).await.unwrap();
-    let (mut events, turn) = (thread.subscribe(None).unwrap(), thread.send("go").await.unwrap());
+    let mut events = thread.subscribe(None).unwrap();
+    let turn = thread.send("go").await.unwrap();
     while !matches!(events.next().await, Some(Ok(Event::Activity(it))) if it.detail == "crawl: 3 of 9")
     {
     }
@@ -189,6 +189,6 @@ async fn read_only_tools_run_side_by_side_and_one_returns_a_picture() {
     let thread = runtime.start(Settings::new("/")).await.unwrap();
     thread.run("go").await.unwrap();
     let items = thread.items(None, &Paging::default()).unwrap().entries;
-    let has_picture = |item: &&selvedge::Item| matches!(&item.body, Body::Tool { result, .. } if matches!(result[..], [_, Content::Image(_)]));
+    let has_picture = |item: &&selvedge::history::Item| matches!(&item.body, Body::Tool { result, .. } if matches!(result[..], [_, Content::Image(_)]));
     assert_eq!(items.iter().filter(has_picture).count(), 2, "{items:?}");
 }

@@ -3,8 +3,9 @@
 use std::{convert::Infallible, fs, path::Path, process::Command, time::Duration};
 
 use selvedge::{
-    ActivityState, Answer, Body, Builder, Content, Error, Goal, Message, NewWorkflow, Paging,
-    Result, Runtime, ScriptedModel, TurnEnd, Workflow, WorkflowContext,
+    Answer, Body, Builder, Content, Error, Goal, Message, NewWorkflow, Paging, Result, Runtime,
+    ScriptedModel, TurnEnd, Workflow, WorkflowContext,
+    history::ActivityState,
     testing::{self, Clock, Effects, crash_at_each_boundary},
 };
 
@@ -96,7 +97,8 @@ async fn the_kit_catches_an_effect_that_is_doubled() {
 #[tokio::test]
 async fn it_waits_unloaded_for_a_time_a_signal_and_a_person_through_restarts() {
     async fn code(cx: WorkflowContext, (): ()) -> Result<String> {
-        let (began, number) = (cx.now().await?, cx.random().await?);
+        let began = cx.now().await?;
+        let number = cx.random().await?;
         let stored: u64 = cx.step("keep", async || Ok::<_, Infallible>(number)).await?;
         cx.sleep("a day", DAY).await?;
         let [early, never] = [cx.signal::<u8>("early", DAY).await?, cx.signal("never", DAY).await?];
@@ -104,7 +106,8 @@ async fn it_waits_unloaded_for_a_time_a_signal_and_a_person_through_restarts() {
         let days = cx.now().await?.duration_since(began).unwrap().as_secs() / DAY.as_secs();
         Ok(format!("{early:?} {never:?} {reply} {days} {}", stored == number))
     }
-    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let home = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     let (runtime, workflow) = open(home.path(), &clock, code).await;
     until_it_does(&workflow, "sleep a day").await;
     workflow.signal("early", 7).await.unwrap();
@@ -144,7 +147,8 @@ async fn a_race_has_the_same_winner_in_every_replay() {
         cx.signal::<()>("lost", DAY).await?;
         Ok(a? + &b? + winner)
     }
-    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let home = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     for (signal, receipts) in [("b", 2), ("a", 4), ("won", 6), ("lost", 8)] {
         let (runtime, workflow) = open(home.path(), &clock, code).await;
         workflow.signal(signal, ()).await.unwrap();
@@ -171,7 +175,8 @@ async fn a_signal_that_loses_a_race_is_kept_for_the_next_wait() {
         }
         cx.signal::<()>("end", DAY).await.map(|_| heard)
     }
-    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let home = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     let (runtime, workflow) = open(home.path(), &clock, code).await;
     for (name, word) in [("a", "1"), ("b", "2"), ("b", "3"), ("b", "4")] {
         workflow.signal(name, word).await.unwrap();
@@ -191,7 +196,8 @@ async fn a_step_that_could_not_be_replayed_fails_at_once() {
         let nested = cx.step("outer", async || cx.random().await).await;
         Ok(format!("{}; {}", unreadable.unwrap_err(), nested.unwrap_err()))
     }
-    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let home = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     let words: String = open(home.path(), &clock, code).await.1.result().await.unwrap();
     assert!(words.contains("cannot be read back") && words.contains("inside another"), "{words}");
 }
@@ -218,7 +224,8 @@ async fn code_that_does_not_match_stops_and_loses_nothing() {
         let first = word(&cx, if cx.changed("load").await? { "load" } else { "fetch" }).await?;
         cx.signal::<()>("go", DAY).await.map(|_| first)
     }
-    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let home = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     let stops = async |(runtime, workflow): (Runtime, Workflow), words: &str| {
         workflow.signal("go", ()).await.unwrap();
         let error = workflow.result::<String>().await.unwrap_err();
@@ -259,7 +266,8 @@ async fn after_a_cancel_only_clean_up_runs_and_it_outlasts_a_restart() {
         cx.clean_up().sleep("grace", DAY).await?;
         word(&cx.clean_up(), "refund").await.and(refused)
     }
-    let (home, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let home = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     let (runtime, workflow) = open(home.path(), &clock, code).await;
     until_it_does(&workflow, "sleep long").await;
     workflow.cancel().await.unwrap();

@@ -3,57 +3,51 @@
 //! This crate is a part of `selvedge`, which holds the stable API. It knows no HTTP and no wire
 //! format.
 
+mod accounting;
 mod actor;
-mod agent_host;
 mod api;
-mod checking;
-mod checkout;
 mod clock;
 mod confinement;
-mod environment;
 mod executor;
-pub mod fleet;
-mod guardrails;
 mod home;
-mod ledger;
-mod memo;
-mod message;
-mod model;
-mod network;
+mod host;
 mod observer;
-mod operation;
-mod picture;
 mod project;
-mod prompting;
+mod prompt;
 mod services;
 mod store;
 mod sync;
-mod toolbox;
-mod tree;
 pub mod workflow;
 mod workspace;
 
 pub use self::{
-    agent_host::{AgentHost, AgentProgram},
+    accounting::today::Charge,
     api::{
         CheckRun, Checks, Fork, Held, MergeId, NewSchedule, NewThread, NewWorkflow, Parts, Pruned,
         Report, Runtime, Sample, Schedule, ScheduleInfo, Terminal, Thread, TurnChanges, Undone,
         Verified, Workflow,
     },
     clock::Skew,
-    environment::{Entrance, Variables, variables},
-    guardrails::Guardrails,
-    ledger::Charge,
-    message::Message,
-    model::{Model, Request},
+    confinement::{
+        environment::{CheckoutLauncher, Variables},
+        guardrails::Guardrails,
+    },
+    host::{
+        agent::{AgentHost, AgentProgram},
+        fleet,
+        message::Message,
+        model::{Model, Request},
+        model_cache::ModelCache,
+        toolbox::{Invocation, Reply, ToolContext, Toolbox},
+    },
     observer::{
         Delta, DeltaKind, Event, Happening, Notice, NoticeKind, Page, Paging, Query, Status,
         Subscription, ThreadInfo, TurnInfo, event_of,
     },
-    project::{Skill, Words},
+    project::{ProjectInstructions, Skill},
     services::ApprovalHandler,
     store::Placement,
-    toolbox::{Invocation, Reply, ToolContext, Toolbox},
+    sync::Registry,
     workspace::{ChangedFile, patch},
 };
 

@@ -3,15 +3,11 @@
 use std::{
     collections::HashMap,
     hash::Hash,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
 };
 
+use parking_lot::Mutex;
 use selvedge_core::{Error, Result};
-
-/// A panic elsewhere must not spread through a lock.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Runs `work` where it holds up no actor.
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -21,7 +17,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 /// One value for each key, for as long as someone holds it.
-pub(crate) struct Registry<K, T>(Mutex<HashMap<K, Weak<T>>>);
+pub struct Registry<K, T>(Mutex<HashMap<K, Weak<T>>>);
 
 impl<K, T> Default for Registry<K, T> {
     fn default() -> Self {
@@ -30,16 +26,32 @@ impl<K, T> Default for Registry<K, T> {
 }
 
 impl<K: Eq + Hash, T> Registry<K, T> {
+    /// The value, if someone holds one.
     pub fn get(&self, key: &K) -> Option<Arc<T>> {
-        lock(&self.0).get(key)?.upgrade()
+        self.0.lock().get(key)?.upgrade()
     }
 
+    /// All that someone holds.
     pub fn all(&self) -> Vec<Arc<T>> {
-        lock(&self.0).values().filter_map(Weak::upgrade).collect()
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
     }
 
-    pub fn get_or_make(&self, key: K, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let mut values = lock(&self.0);
+    /// The value that someone holds, or else a new one.
+    pub fn get_or_default(&self, key: K) -> Arc<T>
+    where
+        T: Default,
+    {
+        let Ok(value) = self.get_or_make(key, || Ok::<_, std::convert::Infallible>(T::default()));
+        value
+    }
+
+    /// The value that someone holds, or else what `make` gives.
+    pub fn get_or_make<E>(
+        &self,
+        key: K,
+        make: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<Arc<T>, E> {
+        let mut values = self.0.lock();
         if let Some(value) = values.get(&key).and_then(Weak::upgrade) {
             return Ok(value);
         }

@@ -1,12 +1,16 @@
 use std::{path::PathBuf, sync::Arc};
 
 use futures::FutureExt;
-use selvedge_actors::Parts;
-use selvedge_actors::workflow::{Returned, WorkflowContext, encode};
+use selvedge_actors::{
+    Parts,
+    workflow::{Returned, WorkflowContext, encode},
+};
 
 use crate::{
-    Answer, Ask, Decision, Guardrails, Model, Proposal, Providers, Result, Runtime, Tool, Toolbox,
+    Answer, Ask, Decision, Model, Providers, Result, Runtime, Tool,
+    policy::{Guardrails, Proposal},
     tool::HostTools,
+    tools::Toolbox,
 };
 
 /// Puts a [`Runtime`] together.
@@ -21,7 +25,8 @@ pub struct Builder {
 impl Builder {
     /// A runtime that keeps everything in the folder `home`, and reaches models through the preset [`Providers`].
     pub fn new(home: impl Into<PathBuf>) -> Self {
-        let (model, guardrails) = (Arc::new(Providers::default()), Guardrails::default());
+        let model = Arc::new(Providers::default());
+        let guardrails = Guardrails::default();
         let parts = Parts {
             home: home.into(),
             helper: None,
@@ -87,7 +92,8 @@ impl Builder {
     {
         let code = Arc::new(code);
         let on_json = move |context, input: &str| {
-            let (code, input) = (code.clone(), serde_json::from_str(input));
+            let code = code.clone();
+            let input = serde_json::from_str(input);
             let running = async move {
                 match input {
                     Ok(input) => match code(context, input).await {

@@ -1,6 +1,7 @@
 //! The folder that a daemon owns, and its socket.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, DirBuilder, File},
     io::{self, ErrorKind, Write},
@@ -9,7 +10,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use std::collections::BTreeMap;
 use tokio::net::UnixStream;
 
 pub const VARIABLE: &str = "SELVEDGE_HOME";
@@ -63,7 +63,7 @@ impl Home {
     }
 
     /// For a daemon that a client started, so that no thread gets anything of that client's shell.
-    pub fn plain_environment(&self) -> crate::Environment {
+    pub fn plain_environment(&self) -> crate::policy::Environment {
         let own = PLAIN.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?)));
         let path = ("PATH".to_string(), PLAIN_PATH.to_string());
         let of_file = dotenvy::from_path_iter(self.environment()).into_iter().flatten().flatten();
@@ -116,7 +116,7 @@ impl Home {
             }
             _ => {}
         }
-        let token = fs::read_to_string(&path)?.trim_start_matches('\u{feff}').trim().to_string();
+        let token = encoding_rs::UTF_8.decode(&fs::read(&path)?).0.trim().to_string();
         let plain =
             token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         ensure!(

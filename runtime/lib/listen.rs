@@ -19,7 +19,7 @@ use tokio::{
 
 use crate::{
     app_server::{self, AppServer},
-    gate::{self, Peer},
+    auth::{self, Peer},
     home::{Home, shortened},
 };
 
@@ -72,7 +72,9 @@ pub struct Listeners {
 
 impl Drop for Listeners {
     fn drop(&mut self) {
-        self.files.iter().for_each(|file| drop(fs::remove_file(file)));
+        for file in self.files.iter() {
+            drop(fs::remove_file(file));
+        }
     }
 }
 
@@ -100,11 +102,13 @@ pub async fn bind(
 }
 
 fn routes(server: &Arc<AppServer>) -> (Router, Router) {
-    let (talking, measuring, checking) = (server.clone(), server.clone(), server.clone());
+    let talking = server.clone();
+    let measuring = server.clone();
+    let checking = server.clone();
     let private = Router::new()
         .route("/metrics", get(async move || (measuring.metrics)()))
         .fallback(async move |Extension(peer): Extension<Peer>, request: WebSocketUpgrade| {
-            gate::upgrade(peer, request, move |socket| app_server::serve(talking, peer, socket))
+            auth::upgrade(peer, request, move |socket| app_server::serve(talking, peer, socket))
         });
     let ready = async move || match checking.runtime.trouble() {
         Some(_) => (
@@ -148,7 +152,7 @@ impl Listeners {
                 .filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
             Some(peer.pid().map_or(Peer::Unknown, Peer::Process))
         };
-        self.tasks.spawn(gate::serve(listener, public.merge(private), owner));
+        self.tasks.spawn(auth::serve(listener, public.merge(private), owner));
         Ok(())
     }
 
@@ -158,16 +162,17 @@ impl Listeners {
         home: &Home,
         server: &Arc<AppServer>,
     ) -> Result<()> {
-        let (listener, (private, public)) = (TcpListener::bind(address).await?, routes(server));
+        let listener = TcpListener::bind(address).await?;
+        let (private, public) = routes(server);
         let private =
-            private.layer(middleware::from_fn_with_state(Arc::from(home.token()?), gate::bearer));
+            private.layer(middleware::from_fn_with_state(Arc::from(home.token()?), auth::bearer));
         eprintln!(
             "Listening on ws://{}, with the bearer token in {}",
             listener.local_addr()?,
             home.0.join("token").display()
         );
-        let router = public.merge(private).layer(middleware::from_fn(gate::same_origin));
-        self.tasks.spawn(gate::serve(
+        let router = public.merge(private).layer(middleware::from_fn(auth::same_origin));
+        self.tasks.spawn(auth::serve(
             listener.tap_io(|stream| drop(stream.set_nodelay(true))),
             router,
             |_| Some(Peer::Unknown),

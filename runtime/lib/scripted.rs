@@ -6,7 +6,10 @@ use futures::{
 };
 use serde_json::{Value, json};
 
-use crate::{Chunk, Entry, Fault, Model, Request, Response, Said, ToolCall};
+use crate::{
+    Entry, Model, Request, Response, Said,
+    model::{Chunk, Fault, ToolCall},
+};
 
 type Script = dyn Fn(&Request) -> Result<Response, Fault> + Send + Sync;
 

@@ -7,7 +7,7 @@ use axum::{Router, extract::WebSocketUpgrade, routing::get};
 use crate::{
     Builder, Error, Result, Runtime,
     app_server::{self, AppServer},
-    gate::{self, Peer},
+    auth::{self, Peer},
     home::Home,
     listen, web,
 };
@@ -53,7 +53,7 @@ impl Server {
     pub fn router(&self) -> Result<Router> {
         let server = self.0.clone();
         let socket = get(async move |request: WebSocketUpgrade| {
-            gate::upgrade(Peer::Unknown, request, |socket| {
+            auth::upgrade(Peer::Unknown, request, |socket| {
                 app_server::serve(server, Peer::Unknown, socket)
             })
         });

@@ -2,16 +2,17 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use selvedge_core::types::{Patch, Project};
 
 use crate::{
-    Environment, Error, Guardrails, McpServers, Providers, Result, Settings,
-    config::{Config, Survey, Watched},
+    Error, McpServers, Providers, Result, Settings,
+    config::{Config, ProjectFiles, Watched},
     home::{self, Home},
-    sync::lock,
+    policy::{Environment, Guardrails},
 };
 
 /// What the daemon goes by: a home's `config.toml`, and the projects that its user trusts.
@@ -58,34 +59,40 @@ impl Setup {
 
     /// The settings that `selvedge run` would give a new thread in `cwd`.
     pub fn settings(&self, cwd: impl AsRef<Path>) -> Result<Settings> {
-        let (base, survey) = (self.config(), Survey::of(&self.home, cwd.as_ref()));
-        let layered = survey.over(&base).map_err(Error::Invalid)?;
+        let base = self.config();
+        let project_files = ProjectFiles::of(&self.home, cwd.as_ref());
+        let layered = project_files.over(&base).map_err(Error::Invalid)?;
         let mut settings = layered.as_ref().unwrap_or(&base).settings(cwd.as_ref().into());
-        self.take_powers(&survey, &mut settings)?;
+        self.take_project_config(&project_files, &mut settings)?;
         Ok(settings)
     }
 
-    pub(crate) fn take_powers(&self, survey: &Survey, settings: &mut Settings) -> Result<()> {
-        let project = Some(self.project(survey)?);
-        let patch = Patch { project, more_hidden: survey.hidden().collect(), ..Patch::default() };
+    pub(crate) fn take_project_config(
+        &self,
+        project_files: &ProjectFiles,
+        settings: &mut Settings,
+    ) -> Result<()> {
+        let project = Some(self.project(project_files)?);
+        let patch =
+            Patch { project, more_hidden: project_files.hidden().collect(), ..Patch::default() };
         *settings = patch.applied_to(settings);
         Ok(())
     }
 
     pub(crate) fn project_of(&self, folder: &Path) -> Result<Project> {
-        self.project(&Survey::of(&self.home, folder))
+        self.project(&ProjectFiles::of(&self.home, folder))
     }
 
-    fn project(&self, survey: &Survey) -> Result<Project> {
-        let mut project = survey.project(&self.home, &self.config());
-        let servers = survey.servers();
+    fn project(&self, project_files: &ProjectFiles) -> Result<Project> {
+        let mut project = project_files.project(&self.home, &self.config());
+        let servers = project_files.servers();
         project.mcp_servers =
             (!servers.is_empty()).then(|| self.mcp.attach(&servers)).transpose()?;
         Ok(project)
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
-        lock(&self.config).config.clone()
+        self.config.lock().config.clone()
     }
 
     pub(crate) fn apply(&self, config: &Config) {

@@ -4,17 +4,19 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use selvedge_actors::Skew;
 use tokio_util::sync::CancellationToken;
 
+use crate::{Builder, Error, Result, Runtime};
+
 pub use crate::ScriptedModel;
-use crate::{Builder, Error, Result, Runtime, sync::lock};
 
 /// A builder that needs no [`sandbox_hook`](crate::sandbox_hook), which a test harness cannot call, and
 /// whose model says "done". Commands fail, unless you name a [`Builder::sandbox_helper`].
@@ -43,12 +45,12 @@ pub struct Effects(Arc<Mutex<BTreeMap<String, usize>>>);
 impl Effects {
     /// Notes something that must happen at most once.
     pub fn record(&self, effect: impl Into<String>) {
-        *lock(&self.0).entry(effect.into()).or_default() += 1;
+        *self.0.lock().entry(effect.into()).or_default() += 1;
     }
 
     /// How often it has happened.
     pub fn count(&self, effect: &str) -> usize {
-        lock(&self.0).get(effect).copied().unwrap_or_default()
+        self.0.lock().get(effect).copied().unwrap_or_default()
     }
 }
 
@@ -73,10 +75,13 @@ pub async fn crash_at_each_boundary<T>(
                 home.display()
             )));
         }
-        let (clock, effects, crash) =
-            (Clock::default(), Effects::default(), CancellationToken::new());
+        let clock = Clock::default();
+        let effects = Effects::default();
+        let crash = CancellationToken::new();
         let fresh = || set_up(builder(&home, &clock), effects.clone());
-        let (mut doomed, crashing, passed) = (fresh(), crash.clone(), AtomicUsize::new(0));
+        let mut doomed = fresh();
+        let crashing = crash.clone();
+        let passed = AtomicUsize::new(0);
         doomed.parts.workflows.should_stop = Some(Box::new(move || {
             if passed.fetch_add(1, SeqCst) >= boundary {
                 crashing.cancel();
@@ -95,7 +100,7 @@ pub async fn crash_at_each_boundary<T>(
             }
         });
         runtime.shut_down().await;
-        if let Some((effect, times)) = lock(&effects.0).iter().find(|(_, times)| **times > 1) {
+        if let Some((effect, times)) = effects.0.lock().iter().find(|(_, times)| **times > 1) {
             return Err(Error::Invalid(format!(
                 "{effect:?} happened {times} times, with a crash at boundary {boundary}"
             )));

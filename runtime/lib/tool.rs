@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    Caller, Error, Invocation, Message, Recovery, Reply, Result, Settings, ThreadId, ToolContext,
-    ToolSource, ToolSpec, Toolbox,
+    Caller, Error, Message, Recovery, Result, Settings, ThreadId,
+    tools::{Invocation, Reply, ToolContext, ToolSource, ToolSpec, Toolbox},
 };
 
 type Handler = dyn Fn(Value, ToolContext) -> BoxFuture<'static, Reply> + Send + Sync;
@@ -70,7 +70,7 @@ impl Tool {
     {
         let handler = move |arguments, context| match serde_json::from_value(arguments) {
             Ok(arguments) => run(arguments, context)
-                .map(|result| result.map_or_else(failed, |it| Reply::Succeeded(it.into())))
+                .map(|result| result.map_or_else(failed, |reply| Reply::Succeeded(reply.into())))
                 .boxed(),
             Err(error) => ready(failed(format_args!("Not run: {error}."))).boxed(),
         };
@@ -130,6 +130,7 @@ impl Toolbox for HostTools {
         &'a self,
         _: ThreadId,
         _: &'a Settings,
+        _: &'a crate::tools::Variables,
     ) -> BoxFuture<'a, Vec<std::result::Result<ToolSpec, String>>> {
         ready(self.0.iter().map(|tool| Ok(tool.spec.clone())).collect()).boxed()
     }

@@ -131,7 +131,7 @@ impl Files {
     pub fn may_write(&self, path: &Path) -> bool {
         let allows = |layout: &Layout| {
             layout.access(path) == Access::Write
-                && !layout.must_stay_absent.iter().any(|it| path.starts_with(it))
+                && !layout.must_stay_absent.iter().any(|absent| path.starts_with(absent))
                 && !git::is_gits_own(&self.root.locate(path))
         };
         self.layout.as_ref().is_none_or(allows)
@@ -218,7 +218,9 @@ impl Files {
             let shares = paths.chunks(paths.len().div_ceil(MAX_SYNCS_AT_ONCE));
             let syncing: Vec<_> =
                 shares.map(|share| scope.spawn(move || sync_each(share))).collect();
-            syncing.into_iter().try_for_each(|it| it.join().unwrap_or(Err(ErrorKind::Other.into())))
+            syncing
+                .into_iter()
+                .try_for_each(|handle| handle.join().unwrap_or(Err(ErrorKind::Other.into())))
         })
     }
 

@@ -6,9 +6,9 @@ use std::{
     },
     path::{Path, PathBuf},
     process::Stdio,
-    sync::{Mutex, PoisonError},
 };
 
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::unix::pipe,
@@ -19,9 +19,9 @@ use crate::{
     Command, Enforced, Error, Files, Policy, Result, Spool, Tier, View,
     error::Step,
     failpoint,
-    job::Job,
     layout::Layout,
-    runner::{self, Errand},
+    run_spec::RunSpec,
+    runner::{self, HelperTask},
 };
 
 const MAX_CAPTURED_BYTES: u64 = 16 << 20;
@@ -46,9 +46,9 @@ pub struct Probe {
 }
 
 /// Rings when a runner that this process launched has finished or died.
-pub struct Bell(pipe::Receiver);
+pub struct ExitSignal(pipe::Receiver);
 
-impl Bell {
+impl ExitSignal {
     /// Waits for the ring.
     pub async fn rung(&mut self) {
         drop(self.0.read_u8().await);
@@ -149,14 +149,14 @@ impl Sandbox {
     async fn attempt(&self, tier: Tier) -> Result<Result<Enforced>> {
         let policy = Policy { hidden: vec![self.spools.clone()], ..Policy::default() };
         let command = Command { cwd: "/".into(), policy: Some(policy), ..Command::default() };
-        let captured = self.capture(Job::new(command, tier, None)).await?;
+        let captured = self.capture(RunSpec::new(command, tier, None)).await?;
         if captured.status == runner::SETUP_FAILED {
             return Ok(Err(Error(String::from_utf8_lossy(&captured.stderr).trim().into())));
         }
         serde_json::from_slice(&captured.stdout).step("understand the sandbox helper").map(Ok)
     }
 
-    async fn job(&self, command: Command, spool: Option<&Path>) -> Result<Job> {
+    async fn spec(&self, command: Command, spool: Option<&Path>) -> Result<RunSpec> {
         if self.helper.as_os_str().is_empty() {
             return Err(Error(
                 "this runtime has no sandbox helper; name a `selvedge` binary as one".into(),
@@ -167,19 +167,20 @@ impl Sandbox {
         } else {
             Tier::Unconfined
         };
-        Ok(Job::new(command, tier, spool.map(Into::into)))
+        Ok(RunSpec::new(command, tier, spool.map(Into::into)))
     }
 
     /// Starts a runner, which runs `command` if it wins the spool's ticket, and outlives this process.
-    pub async fn launch(&self, spool: &Spool, command: Command) -> Result<Bell> {
-        let job = self.job(command, Some(spool.path())).await?;
+    pub async fn launch(&self, spool: &Spool, command: Command) -> Result<ExitSignal> {
+        let spec = self.spec(command, Some(spool.path())).await?;
         let start = || {
-            let ((input, our_input), (our_output, output)) = (io::pipe()?, io::pipe()?);
-            let is_usual = job.tier == Tier::Namespaces
-                && job.command.closes_network()
-                && job.command.view.is_none()
-                && job.command.neighbours.is_empty();
-            if !is_usual || self.ask_prefork(job.command.proxy.is_some(), &input, &output).is_err()
+            let (input, our_input) = io::pipe()?;
+            let (our_output, output) = io::pipe()?;
+            let is_usual = spec.tier == Tier::Namespaces
+                && spec.command.closes_network()
+                && spec.command.view.is_none()
+                && spec.command.neighbours.is_empty();
+            if !is_usual || self.ask_prefork(spec.command.proxy.is_some(), &input, &output).is_err()
             {
                 self.runner().stdin(input).stdout(output).spawn().map(reap)?;
             }
@@ -190,25 +191,25 @@ impl Sandbox {
         };
         let (mut input, output) = start().step("start the runner")?;
         // A runner that has died shows as a ticket that is still there, and is launched again.
-        drop(hand_over(&job, &mut input).await);
-        Ok(Bell(output))
+        drop(hand_over(&spec, &mut input).await);
+        Ok(ExitSignal(output))
     }
 
     fn ask_prefork(
         &self,
-        with_door: bool,
+        with_proxy: bool,
         input: &impl AsFd,
         output: &impl AsFd,
     ) -> io::Result<()> {
-        let mut both = self.prefork.lock().unwrap_or_else(PoisonError::into_inner);
-        let prefork = &mut both[usize::from(with_door)];
+        let mut both = self.prefork.lock();
+        let prefork = &mut both[usize::from(with_proxy)];
         let socket = match prefork.take() {
             Some(socket) => socket,
             None => {
                 let (ours, theirs) = UnixStream::pair()?;
                 self.runner()
                     .arg(runner::PREFORK)
-                    .args(with_door.then_some(runner::WITH_DOOR))
+                    .args(with_proxy.then_some(runner::WITH_DOOR))
                     .stdin(OwnedFd::from(theirs))
                     .stdout(Stdio::null())
                     .process_group(0)
@@ -250,7 +251,7 @@ impl Sandbox {
         let Some(view) = view else { return Files::confined(policy, work).await };
         let is_confined = policy.is_some();
         let (tether, theirs) = UnixStream::pair().step("make a socket")?;
-        let mut helper = self.errand(view, &Errand::Hold { policy });
+        let mut helper = self.task(view, &HelperTask::Hold { policy });
         let spawned = helper.stdin(OwnedFd::from(theirs)).spawn();
         // It has a copy of the socket's other end.
         drop(helper);
@@ -275,8 +276,8 @@ impl Sandbox {
     /// git to run, as its runner would have. Returns the new names.
     pub async fn disarm(&self, spool: &Spool, policy: Policy, view: Option<&View>) -> Vec<String> {
         let Some(view) = view else { return spool.disarm(&policy) };
-        let errand = Errand::Disarm { policy, spool: spool.path().into() };
-        let printed = self.errand(view, &errand).output().await.map(|output| output.stdout);
+        let task = HelperTask::Disarm { policy, spool: spool.path().into() };
+        let printed = self.task(view, &task).output().await.map(|output| output.stdout);
         serde_json::from_slice(&printed.unwrap_or_default()).unwrap_or_default()
     }
 
@@ -284,7 +285,7 @@ impl Sandbox {
     /// and then the program and its arguments.
     pub fn launcher_into(&self, view: &View) -> Vec<String> {
         let helper = [self.helper.to_string_lossy().into(), runner::FLAG.into()];
-        [&helper[..], &errand_arguments(view, &Errand::Run)].concat()
+        [&helper[..], &errand_arguments(view, &HelperTask::Run)].concat()
     }
 
     /// The words that run a server so that it ends with its standard input. Empty if there is no helper.
@@ -295,20 +296,20 @@ impl Sandbox {
         vec![self.helper.to_string_lossy().into(), runner::FLAG.into(), runner::KEEP.into()]
     }
 
-    fn errand(&self, view: &View, errand: &Errand) -> tokio::process::Command {
+    fn task(&self, view: &View, task: &HelperTask) -> tokio::process::Command {
         let mut helper = self.runner();
-        helper.args(errand_arguments(view, errand)).stderr(Stdio::piped());
+        helper.args(errand_arguments(view, task)).stderr(Stdio::piped());
         helper
     }
 
     /// Runs `command` with no spool. It is killed if this future or this process ends first.
     pub async fn run(&self, command: Command) -> Result<Captured> {
-        self.capture(self.job(command, None).await?).await
+        self.capture(self.spec(command, None).await?).await
     }
 
     /// Starts `command` with no spool, to talk with it. It does not outlive this process.
     pub async fn converse(&self, command: Command) -> Result<Conversation> {
-        let job = Job { is_conversation: true, ..self.job(command, None).await? };
+        let spec = RunSpec { is_conversation: true, ..self.spec(command, None).await? };
         let (socket, theirs) = UnixStream::pair().step("make a socket")?;
         // The runner holds our end too. So a program whose launcher has died is stopped, and does not
         // take that for the failure of a call and go on alone.
@@ -316,7 +317,7 @@ impl Sandbox {
         let spawned = self.runner().stdout(OwnedFd::from(theirs)).stderr(Stdio::piped()).spawn();
         let mut runner = spawned.step("start the runner")?;
         let tether = runner.stdin.as_mut().ok_or("it has no input").step("start the runner")?;
-        hand_over(&job, tether).await?;
+        hand_over(&spec, tether).await?;
         socket.set_nonblocking(true).step("make a socket")?;
         Ok(Conversation {
             socket: tokio::net::UnixStream::from_std(socket).step("make a socket")?,
@@ -324,10 +325,10 @@ impl Sandbox {
         })
     }
 
-    async fn capture(&self, job: Job) -> Result<Captured> {
+    async fn capture(&self, spec: RunSpec) -> Result<Captured> {
         let mut runner = self.runner().stderr(Stdio::piped()).spawn().step("start the runner")?;
         let mut tether = runner.stdin.take().ok_or("it has no input").step("start the runner")?;
-        hand_over(&job, &mut tether).await?;
+        hand_over(&spec, &mut tether).await?;
         let (stdout, stderr) =
             tokio::try_join!(bounded(runner.stdout.take()), bounded(runner.stderr.take()))?;
         let status = runner.wait().await.step("wait for the runner")?.code().unwrap_or(-1);
@@ -341,24 +342,24 @@ impl Sandbox {
         runner.envs(
             env::var_os(failpoint::VARIABLE)
                 .filter(|_| cfg!(debug_assertions))
-                .map(|it| (failpoint::VARIABLE, it)),
+                .map(|points| (failpoint::VARIABLE, points)),
         );
         runner
     }
 }
 
-fn errand_arguments(view: &View, errand: &Errand) -> [String; 3] {
+fn errand_arguments(view: &View, task: &HelperTask) -> [String; 3] {
     let view = serde_json::to_string(view).unwrap_or_default();
-    let errand = serde_json::to_string(errand).unwrap_or_default();
-    [runner::IN_VIEW.into(), view, errand]
+    let task = serde_json::to_string(task).unwrap_or_default();
+    [runner::IN_VIEW.into(), view, task]
 }
 
 fn reap(mut child: tokio::process::Child) {
     tokio::spawn(async move { child.wait().await });
 }
 
-async fn hand_over(job: &Job, input: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
-    let mut line = serde_json::to_vec(job).step("describe the command")?;
+async fn hand_over(spec: &RunSpec, input: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
+    let mut line = serde_json::to_vec(spec).step("describe the command")?;
     line.push(b'\n');
     input.write_all(&line).await.step("hand the command to the runner")
 }

@@ -42,7 +42,8 @@ fn apply(
     layout: &Layout,
     tier: Tier,
 ) -> std::result::Result<RulesetStatus, landlock::RulesetError> {
-    let (all, read) = (AccessFs::from_all(NEWEST), AccessFs::from_read(NEWEST));
+    let all = AccessFs::from_all(NEWEST);
+    let read = AccessFs::from_read(NEWEST);
     // Sockets made inside the sandbox need no right, so none is granted.
     let write: BitFlags<AccessFs> = all & !AccessFs::ResolveUnix;
     let root = Path::new("/");
@@ -67,7 +68,7 @@ fn apply(
         writable.extend(HARMLESS_DEVICES.map(PathBuf::from));
     }
     let readable: Vec<_> =
-        readable.iter().flat_map(|it: &PathBuf| layout.around_unsettled(it)).collect();
+        readable.iter().flat_map(|path: &PathBuf| layout.around_unsettled(path)).collect();
     let ruleset =
         Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?.create()?;
     let ruleset = ruleset

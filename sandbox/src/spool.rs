@@ -9,8 +9,8 @@ use std::{
 
 use crate::{
     Exit, Output, Policy,
-    job::EXIT_FORMAT,
     layout::{Layout, git},
+    run_spec::EXIT_FORMAT,
 };
 
 pub(crate) const TICKET: &str = "ticket";
@@ -48,8 +48,8 @@ impl Spool {
     }
 
     /// Where its proxy asks and reports.
-    pub fn desk(&self) -> selvedge_proxy::Desk {
-        selvedge_proxy::Desk(self.0.clone())
+    pub fn mailbox(&self) -> selvedge_proxy::ProxyMailbox {
+        selvedge_proxy::ProxyMailbox(self.0.clone())
     }
 
     /// Makes the folder with its ticket. Fails if it exists, so no folder gets a second ticket.

@@ -5,13 +5,13 @@ use std::{
     io::{self, Read},
     panic,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
 };
 
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Snapshot};
 use nix::unistd::{Whence, lseek};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Error, Result, batch::Writes, codec, keys};
 
@@ -93,7 +93,7 @@ impl Engine {
     }
 
     fn before_write(&self) -> MutexGuard<'_, Option<Snapshot>> {
-        self.before_write.lock().unwrap_or_else(PoisonError::into_inner)
+        self.before_write.lock()
     }
 
     /// The store between two batches. fjall's plain reads see a batch key by key, and so does a

@@ -12,6 +12,7 @@ mod log;
 mod maintenance;
 mod mark;
 mod reserve;
+mod shared;
 mod writer;
 
 pub use batch::{Batch, Committed};

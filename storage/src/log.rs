@@ -1,9 +1,8 @@
 use std::{
-    collections::HashMap,
     ops::{Bound, Range},
-    path::{Path, PathBuf},
+    path::Path,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard,
+        Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
         mpsc,
     },
@@ -11,7 +10,7 @@ use std::{
 };
 
 use fjall::Readable;
-use nix::sys::statvfs::statvfs;
+use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
 
@@ -22,11 +21,10 @@ use crate::{
     lock::lock,
     maintenance::open_checked,
     reserve::Reserve,
-    writer::{Job, Writer},
+    shared::Shared,
+    writer::{WriteRequest, Writer},
 };
 
-/// With less free the disk counts as full, which leaves fjall room to flush.
-const MIN_FREE_BYTES: u64 = 16 << 20;
 const MAX_READ_RECORDS: usize = 256;
 const MAX_READ_BYTES: usize = 1 << 20;
 
@@ -36,19 +34,9 @@ pub struct Log(Arc<Open>);
 
 struct Open {
     shared: Arc<Shared>,
-    jobs: mpsc::Sender<Job>,
+    requests: mpsc::Sender<WriteRequest>,
     writer: Mutex<Option<JoinHandle<()>>>,
     last_epoch: AtomicU64,
-}
-
-pub(crate) struct Shared {
-    pub folder: PathBuf,
-    pub closing: AtomicBool,
-    pub trouble: watch::Sender<Option<String>>,
-    /// Held by whoever uses the engine for long. Reopening meanwhile would make everyone wait for them.
-    pub long_use: Mutex<()>,
-    engine: RwLock<Option<Engine>>,
-    epochs: Mutex<HashMap<StreamId, u64>>,
 }
 
 /// The right to write one stream, until a later lease on it is taken.
@@ -101,7 +89,7 @@ impl Log {
             engine: RwLock::new(Some(engine)),
             epochs: Mutex::default(),
         });
-        let (jobs, queue) = mpsc::channel();
+        let (requests, queue) = mpsc::channel();
         let writer = Writer { shared: shared.clone(), mark, position, reserve: Reserve::default() };
         let writer = thread::Builder::new().name("selvedge-log".into()).spawn(move || {
             writer.run(&queue);
@@ -109,7 +97,7 @@ impl Log {
         })?;
         Ok(Self(Arc::new(Open {
             shared,
-            jobs,
+            requests,
             writer: Mutex::new(Some(writer)),
             last_epoch: AtomicU64::new(0),
         })))
@@ -120,7 +108,7 @@ impl Log {
         let epoch = self.0.last_epoch.fetch_add(1, Ordering::Relaxed);
         self.shared().epochs().insert(stream, epoch);
         let lease = Lease { stream, epoch, shared: self.0.shared.clone() };
-        self.submit(|reply| Job::Commit(Batch::new(&lease), reply)).await?;
+        self.submit(|reply| WriteRequest::Commit(Batch::new(&lease), reply)).await?;
         Ok(lease)
     }
 
@@ -128,7 +116,7 @@ impl Log {
     /// While the disk is failing, or is full and the reserve is spent, this waits.
     pub async fn commit<T>(&self, batch: Batch, consequence: T) -> Result<Committed<T>> {
         if !batch.is_empty() {
-            self.submit(|reply| Job::Commit(batch, reply)).await?;
+            self.submit(|reply| WriteRequest::Commit(batch, reply)).await?;
         }
         Ok(Committed(consequence))
     }
@@ -141,7 +129,7 @@ impl Log {
         shared.with_engine(Engine::settle)?;
         let reopen = || {
             let (reply, emptied) = mpsc::channel();
-            self.0.jobs.send(Job::EmptyJournal(reply)).map_err(|_| Error::Closed)?;
+            self.0.requests.send(WriteRequest::EmptyJournal(reply)).map_err(|_| Error::Closed)?;
             emptied.recv().map_err(|_| Error::Closed)?
         };
         reopen()?;
@@ -150,9 +138,12 @@ impl Log {
         reopen()
     }
 
-    async fn submit(&self, job: impl FnOnce(oneshot::Sender<Result<()>>) -> Job) -> Result<()> {
+    async fn submit(
+        &self,
+        request: impl FnOnce(oneshot::Sender<Result<()>>) -> WriteRequest,
+    ) -> Result<()> {
         let (reply, outcome) = oneshot::channel();
-        self.0.jobs.send(job(reply)).map_err(|_| Error::Closed)?;
+        self.0.requests.send(request(reply)).map_err(|_| Error::Closed)?;
         outcome.await.map_err(|_| Error::Closed)?
     }
 
@@ -196,7 +187,8 @@ impl Log {
     ) -> Result<Vec<(u64, T)>> {
         let range = keys::record(stream, seq.saturating_add(1))..=keys::record(stream, u64::MAX);
         self.shared().with_engine(|engine| {
-            let (mut records, mut bytes) = (Vec::new(), 0);
+            let mut records = Vec::new();
+            let mut bytes = 0;
             for (entry, expected) in engine
                 .view()
                 .range(&engine.data, range)
@@ -237,7 +229,12 @@ impl Log {
     pub fn held_blob(&self, stream: StreamId, prefix: &[u8]) -> Result<Option<Digest>> {
         let key = [&keys::holdings(stream), prefix].concat();
         let found = self.shared().with_engine(|engine| {
-            Ok(engine.view().prefix(&engine.data, key).next().map(|it| it.key()).transpose()?)
+            Ok(engine
+                .view()
+                .prefix(&engine.data, key)
+                .next()
+                .map(|entry| entry.key())
+                .transpose()?)
         })?;
         Ok(found.and_then(|key| keys::digest_ending(&key)))
     }
@@ -309,8 +306,8 @@ impl Log {
 impl Open {
     fn close(&self) {
         self.shared.closing.store(true, Ordering::Relaxed);
-        drop(self.jobs.send(Job::Close));
-        if let Some(writer) = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        drop(self.requests.send(WriteRequest::Close));
+        if let Some(writer) = self.writer.lock().take() {
             drop(writer.join());
         }
     }
@@ -328,31 +325,5 @@ impl Drop for Lease {
         if epochs.get(&self.stream) == Some(&self.epoch) {
             epochs.remove(&self.stream);
         }
-    }
-}
-
-impl Shared {
-    pub fn with_engine<T>(&self, work: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
-        let engine = self.engine.read().unwrap_or_else(PoisonError::into_inner);
-        work(engine.as_ref().ok_or(Error::Closed)?)
-    }
-
-    pub fn engine_mut(&self) -> RwLockWriteGuard<'_, Option<Engine>> {
-        self.engine.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn epochs(&self) -> MutexGuard<'_, HashMap<StreamId, u64>> {
-        self.epochs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn check_room(&self, bytes: u64) -> Result<()> {
-        let disk = statvfs(&self.folder).map_err(std::io::Error::from)?;
-        // Some network and FUSE file systems report no size at all.
-        if disk.blocks() > 0
-            && disk.blocks_available() * disk.fragment_size() < MIN_FREE_BYTES + bytes
-        {
-            return Err(Error::Full(self.folder.clone()));
-        }
-        Ok(())
     }
 }

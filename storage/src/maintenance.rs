@@ -36,7 +36,9 @@ pub(crate) fn open_checked(folder: &Path) -> Result<(Engine, Mark)> {
         tracing::warn!(%error, "opening without a copy of the journal");
     }
     let evidence = folder.join(EVIDENCE);
-    let (cause, streams) = match Engine::open(folder).and_then(|it| Ok((it.position()?, it))) {
+    let (cause, streams) = match Engine::open(folder)
+        .and_then(|opened| Ok((opened.position()?, opened)))
+    {
         Ok((position, engine)) => match mark.written_after(position) {
             streams if streams.is_empty() && !evidence.exists() => {
                 return Ok((engine, mark));
@@ -74,7 +76,8 @@ fn cut_to_readable(folder: &Path) -> Result<()> {
     let Some(journal) = engine::journals(folder)?.pop() else { return Ok(()) };
     let mut bytes = Vec::new();
     io::copy(&mut engine::written(&journal)?, &mut bytes)?;
-    let (mut good, mut bad) = (0, bytes.len() + 1);
+    let mut good = 0;
+    let mut bad = bytes.len() + 1;
     while bad - good > 1 {
         let length = good.midpoint(bad);
         fs::write(&journal, &bytes[..length])?;
@@ -127,7 +130,8 @@ impl Log {
         let _alone = self.shared().long_use.lock();
         self.shared().with_engine(|source| {
             Engine::create(folder, |copy| {
-                let (mut writes, mut bytes) = (doubt(), 0);
+                let mut writes = doubt();
+                let mut bytes = 0;
                 for entry in source.view().iter(&source.data) {
                     let (key, value) = entry.into_inner()?;
                     bytes += key.len() + value.len();
@@ -150,7 +154,8 @@ impl Log {
             return Err(Error::WrongFolder(message));
         }
         let _lock = lock(folder)?;
-        let (copy, old) = (dated(&folder.with_file_name("restoring")), dated(folder));
+        let copy = dated(&folder.with_file_name("restoring"));
+        let old = dated(folder);
         Self::open(backup)?.export(&copy)?;
         fs::rename(folder, &old)?;
         fs::rename(copy, folder)?;
@@ -161,7 +166,8 @@ impl Log {
     pub fn audit(&self) -> Result<(BTreeSet<StreamId>, Vec<Digest>)> {
         let _alone = self.shared().long_use.lock();
         self.shared().with_engine(|engine| {
-            let (mut streams, mut spoiled) = (BTreeSet::new(), Vec::new());
+            let mut streams = BTreeSet::new();
+            let mut spoiled = Vec::new();
             for record in engine.view().prefix(&engine.data, keys::RECORDS) {
                 streams.extend(keys::split_record(&record.key()?).map(|(stream, _)| stream));
             }

@@ -54,6 +54,7 @@ fn slot(position: u64, stream: StreamId) -> Vec<u8> {
 
 fn parse(bytes: &[u8]) -> Option<(u64, StreamId)> {
     let (position, rest) = bytes.split_first_chunk()?;
-    let (position, stream) = (u64::from_le_bytes(*position), StreamId(*rest.first_chunk()?));
+    let position = u64::from_le_bytes(*position);
+    let stream = StreamId(*rest.first_chunk()?);
     (slot(position, stream) == bytes).then_some((position, stream))
 }

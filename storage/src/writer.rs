@@ -18,10 +18,10 @@ use crate::{
     codec,
     engine::{self, Engine},
     keys,
-    log::Shared,
     maintenance::remove_copies,
     mark::Mark,
     reserve::Reserve,
+    shared::Shared,
 };
 
 const MAX_GROUP_BATCHES: usize = 1024;
@@ -34,7 +34,7 @@ const JOURNAL_BYTES_PER_KEY: usize = 64;
 
 type Reply = oneshot::Sender<Result<()>>;
 
-pub(crate) enum Job {
+pub(crate) enum WriteRequest {
     Commit(Batch, Reply),
     EmptyJournal(Sender<Result<()>>),
     Close,
@@ -48,18 +48,18 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn run(mut self, jobs: &Receiver<Job>) {
+    pub fn run(mut self, requests: &Receiver<WriteRequest>) {
         remove_copies(&self.shared.folder);
         self.reserve.top_up(&self.shared.folder);
-        let mut next = jobs.recv().ok();
-        while let Some(job) = next.take() {
-            match job {
-                Job::Commit(batch, reply) => {
+        let mut next = requests.recv().ok();
+        while let Some(request) = next.take() {
+            match request {
+                WriteRequest::Commit(batch, reply) => {
                     let mut group = vec![(batch, reply)];
                     // An erasure reads what the batches before it wrote, so it goes alone.
                     while group.len() < MAX_GROUP_BATCHES && !group[0].0.erases && next.is_none() {
-                        match jobs.try_recv() {
-                            Ok(Job::Commit(batch, reply)) if !batch.erases => {
+                        match requests.try_recv() {
+                            Ok(WriteRequest::Commit(batch, reply)) if !batch.erases => {
                                 group.push((batch, reply))
                             }
                             Ok(other) => next = Some(other),
@@ -68,26 +68,26 @@ impl Writer {
                     }
                     self.commit(group);
                 }
-                Job::EmptyJournal(reply) => {
+                WriteRequest::EmptyJournal(reply) => {
                     // fjall keeps what the very last batch removed, so that must not be an erasure.
                     let outcome = self.persist(Writes::new()).and_then(|()| self.empty_journal());
                     drop(reply.send(outcome));
                 }
-                Job::Close => break,
+                WriteRequest::Close => break,
             }
-            next = next.or_else(|| self.wait(jobs));
+            next = next.or_else(|| self.wait(requests));
         }
         self.maintenance();
         self.shared.engine_mut().take();
     }
 
     /// A full disk also stops what would lead to a commit, so it is looked for meanwhile.
-    fn wait(&mut self, jobs: &Receiver<Job>) -> Option<Job> {
+    fn wait(&mut self, requests: &Receiver<WriteRequest>) -> Option<WriteRequest> {
         let mut tidy = false;
         loop {
-            match jobs.recv_timeout(QUIET_BEFORE_MAINTENANCE) {
+            match requests.recv_timeout(QUIET_BEFORE_MAINTENANCE) {
                 Err(RecvTimeoutError::Timeout) => self.report(self.shared.check_room(0).err()),
-                job => return job.ok(),
+                request => return request.ok(),
             }
             if !std::mem::replace(&mut tidy, true) {
                 self.maintenance();
@@ -112,7 +112,8 @@ impl Writer {
         let mut writes = Writes::new();
         let mut waiting = Vec::new();
         for (batch, reply) in group {
-            let (stream, wrote) = (batch.stream, !batch.is_empty());
+            let stream = batch.stream;
+            let wrote = !batch.is_empty();
             match self.expand(batch) {
                 Ok(more) => {
                     writes.extend(more);
@@ -221,7 +222,7 @@ impl Writer {
             Ok(bytes > JOURNAL_BYTES_WORTH_EMPTYING && engine.database.active_compactions() == 0)
         });
         let shared = self.shared.clone();
-        if let (Ok(true), Ok(_alone)) = (worthwhile, shared.long_use.try_lock())
+        if let (Ok(true), Some(_alone)) = (worthwhile, shared.long_use.try_lock())
             && let Err(error) = self.empty_journal()
         {
             tracing::warn!(%error, "the journal was not emptied");

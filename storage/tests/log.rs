@@ -156,7 +156,8 @@ async fn a_damaged_journal_opens_whole_or_is_reported_and_can_be_salvaged() {
 #[tokio::test]
 async fn a_restored_backup_is_in_doubt() {
     let root = tempfile::tempdir().unwrap();
-    let (store, backup) = (root.path().join("store"), root.path().join("backup"));
+    let store = root.path().join("store");
+    let backup = root.path().join("backup");
     filled(&store).await;
     let log = Log::open(&store).unwrap();
     log.export(&backup).unwrap();
@@ -173,7 +174,8 @@ async fn a_restored_backup_is_in_doubt() {
 async fn a_reader_sees_a_batch_whole_or_not_at_all() {
     let folder = tempfile::tempdir().unwrap();
     let log = Log::open(folder.path()).unwrap();
-    let (lease, reader) = (log.lease(A).await.unwrap(), log.clone());
+    let lease = log.lease(A).await.unwrap();
+    let reader = log.clone();
     let reading = std::thread::spawn(move || {
         let mut last = 0;
         while last < 20_000 {

@@ -15,7 +15,8 @@ fn await_output(thread: &mut Thread, word: &str) {
 
 #[test]
 fn a_kill_with_four_reading_calls_in_flight_gives_four_receipts_in_the_order_asked() {
-    let (mut rig, words) = (Rig::new(), ["north", "east", "south", "west"]);
+    let mut rig = Rig::new();
+    let words = ["north", "east", "south", "west"];
     words.iter().for_each(|word| rig.write(word, ""));
     let mut thread = rig.start().thread(json!({ "sandbox": "read-only" }));
     thread.submit(&[together(&words.map(held))]);

@@ -185,7 +185,8 @@ fn threads_are_found_by_name_or_by_a_piece_of_their_id() {
 
 #[test]
 fn chat_asks_on_its_terminal() {
-    let (mut rig, terminal) = (Rig::new(), nix::pty::openpty(None, None).unwrap());
+    let mut rig = Rig::new();
+    let terminal = nix::pty::openpty(None, None).unwrap();
     rig.wrapper = ["setsid", "--wait", "--ctty"].map(String::from).into();
     let side = || terminal.slave.try_clone().unwrap();
     let mut chat = rig
@@ -207,7 +208,8 @@ fn chat_asks_on_its_terminal() {
         ("Finished", ""),
         ("> ", "\x04"),
     ] {
-        let (mut screen, mut byte) = (Vec::new(), [0]);
+        let mut screen = Vec::new();
+        let mut byte = [0];
         while !screen.ends_with(seen.as_bytes()) {
             master
                 .read_exact(&mut byte)
@@ -235,7 +237,8 @@ fn run_starts_a_killed_daemon_again_while_its_spinner_turns() {
 #[test]
 fn a_flag_beats_a_setting_and_watching_changes_nothing() {
     let rig = Rig::new();
-    let (wide, write) = ("sandbox_mode=danger-full-access", script(&[shell("echo x > file")]));
+    let wide = "sandbox_mode=danger-full-access";
+    let write = script(&[shell("echo x > file")]);
     rig.cli(&["-c", wide, "run", "--sandbox", "read-only", &write]);
     rig.cli(&["-c", wide, "attach", "."]);
     rig.cli(&["run", "--continue", &write]);

@@ -161,8 +161,8 @@ fn a_kill_at_each_step_of_a_patch_leaves_all_of_it_or_none() {
         let mut thread = rig.restart(&thread);
         thread.settled(1);
 
-        let (files, receipt) =
-            (["new/a", "b", "c", "d", "e"].map(|name| rig.read(name)), &thread.receipts()[0]);
+        let files = ["new/a", "b", "c", "d", "e"].map(|name| rig.read(name));
+        let receipt = &thread.receipts()[0];
         // `b` is the second file to be written, and the move's target the third.
         let (outcome, expected) =
             match (disturbed, if failpoint == "patch.after_files" { 5 } else { passes }) {

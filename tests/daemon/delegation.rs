@@ -59,7 +59,8 @@ fn a_hundred_agents_under_fifty_kills_run_and_report_exactly_once() {
     });
     at_rest(&mut root);
 
-    let (runs, tree) = (rig.read("runs"), agents(&mut root));
+    let runs = rig.read("runs");
+    let tree = agents(&mut root);
     assert_eq!(
         (tree.len(), runs.lines().count(), runs.lines().collect::<HashSet<_>>().len()),
         (100, 101, 101)
@@ -100,7 +101,8 @@ fn a_grandchilds_approval_reaches_the_root_after_a_restart_and_says_who_asks() {
 fn a_waiting_parent_holds_no_slot_and_limits_hold_for_the_whole_tree() {
     let mut rig = Rig::new();
     rig.configure("[agents]\nmax_running = 1\nmax_depth = 2\nmax_total = 3");
-    let (mut root, wait) = (rig.start().thread(json!({})), call("wait_agent", json!({})));
+    let mut root = rig.start().thread(json!({}));
+    let wait = call("wait_agent", json!({}));
     root.run(&[
         spawn(&[spawn(&[spawn(&[])]), wait.clone(), spawn(&[]), wait.clone(), spawn(&[])]),
         wait,
@@ -151,7 +153,8 @@ fn a_role_narrows_a_child_and_cannot_widen_it() {
 fn a_failure_and_a_spent_tree_budget_are_results() {
     let mut rig = Rig::new();
     rig.configure("[agents]\nmax_tokens = 150");
-    let (mut root, wait) = (rig.start().thread(json!({})), call("wait_agent", json!({})));
+    let mut root = rig.start().thread(json!({}));
+    let wait = call("wait_agent", json!({}));
     root.run(&[
         spawn(&[json!({ "faults": [{ "status": 401, "message": "bad key" }] })]),
         wait.clone(),

@@ -27,7 +27,8 @@ impl Machine {
     /// All that the user has done is on disk.
     fn new() -> Self {
         let rig = Rig::new();
-        let (home, work) = (Disk::at(&rig.home), Disk::at(&rig.work));
+        let home = Disk::at(&rig.home);
+        let work = Disk::at(&rig.work);
         for name in ["b", "c", "d"] {
             rig.write(name, format!("{name}\n"));
         }
@@ -207,7 +208,8 @@ fn a_worktree_leaves_the_users_repository_sound() {
             thread.receipts().len() == 2 && agents["data"][0]["activity"]["state"] == "done"
         },
         |machine, thread, fault, context| {
-            let (rig, result) = (&machine.rig, machine.rig.model.results().concat());
+            let rig = &machine.rig;
+            let result = machine.rig.model.results().concat();
             let is_whole = result.contains("+grown\n") && !result.contains("uncommitted");
             // It may fail for want of room. It says so, and a checkout that holds work is kept.
             let is_full = matches!(fault, Fault::FullWorkspace | Fault::FullHome);

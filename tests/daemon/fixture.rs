@@ -101,10 +101,8 @@ fn opens_and_resumes(archive: &str) -> usize {
     let parsed = |lines: String| {
         Value::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()))
     };
-    let (now, then) = (
-        parsed(rig.cli(&["export", "fixture", "--format", "jsonl"])),
-        parsed(rig.read("../home/export.jsonl")),
-    );
+    let now = parsed(rig.cli(&["export", "fixture", "--format", "jsonl"]));
+    let then = parsed(rig.read("../home/export.jsonl"));
     assert!(covers(&now, &then), "{now}\n{then}");
     assert_eq!(rig.cli(&["ls", "--archived"]).lines().count(), 1);
 
@@ -120,7 +118,8 @@ fn opens_and_resumes(archive: &str) -> usize {
     );
 
     rig.kill();
-    let (log, mut kinds) = (Log::open(&rig.home.join("store")).unwrap(), HashSet::new());
+    let log = Log::open(&rig.home.join("store")).unwrap();
+    let mut kinds = HashSet::new();
     for stream in log.audit().unwrap().0 {
         kinds
             .extend((1..).map_while(|seq| log.record::<Record>(stream, seq).unwrap()).map(kind_of));
@@ -224,7 +223,8 @@ fn jobs_open(archive: &str) {
     let parsed = |lines: String| {
         Value::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()))
     };
-    let (now, then) = (parsed(told_of_jobs(&rig)), parsed(rig.read("../home/told.jsonl")));
+    let now = parsed(told_of_jobs(&rig));
+    let then = parsed(rig.read("../home/told.jsonl"));
     assert!(covers(&now, &then), "{now}\n{then}");
     assert_eq!(
         json!([now[0][0], now[0][4], now[1][0], now[2]["runs"]]),

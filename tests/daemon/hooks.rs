@@ -4,7 +4,8 @@ use crate::rig::*;
 
 /// Each is an event, a matcher and a script.
 fn with_hooks(hooks: &[(&str, &str, &str)]) -> Rig {
-    let (rig, mut table) = (Rig::new(), json!({}));
+    let rig = Rig::new();
+    let mut table = json!({});
     for (event, matcher, command) in hooks {
         let group =
             json!({ "matcher": matcher, "hooks": [{ "type": "command", "command": command }] });

@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
 };
 
-use selvedge::{ActivityState, Builder, Daemon, Goal, Setup, TurnEnd};
+use selvedge::{Builder, Daemon, Goal, Setup, TurnEnd, history::ActivityState};
 
 use crate::{examples::example, rig::*};
 

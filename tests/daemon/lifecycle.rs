@@ -88,13 +88,12 @@ fn a_tcp_listener_wants_its_token_and_checks_origin_and_host() {
     rig.spawn(&["--listen", "ws://127.0.0.1:0"]);
     rig.connect().thread(json!({})).run(&[]);
     let address = rig.read("../stderr").split(['/', ',']).nth(2).unwrap().to_string();
-    let (host, token) = (
-        format!("Host: {address}"),
-        format!("Authorization: Bearer {}", rig.read("../home/token").trim()),
-    );
+    let host = format!("Host: {address}");
+    let token = format!("Authorization: Bearer {}", rig.read("../home/token").trim());
     let upgrade = "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
     let get = |path: &str, headers: &[&str]| {
-        let (mut stream, mut reply) = (TcpStream::connect(&address).unwrap(), vec![0; 1 << 16]);
+        let mut stream = TcpStream::connect(&address).unwrap();
+        let mut reply = vec![0; 1 << 16];
         write!(stream, "GET {path} HTTP/1.1\r\n{}\r\n\r\n", headers.join("\r\n")).unwrap();
         let length = stream.read(&mut reply).unwrap();
         text(&reply[9..length])

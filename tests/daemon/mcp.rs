@@ -103,7 +103,8 @@ fn a_threads_own_server_is_there_after_a_restart_and_for_its_sub_agents_alone() 
     let server =
         json!({ "command": "sh", "args": ["server.sh"], "env": { "TOKEN": "zebrafinch" } });
     let thread = rig.start().thread(json!({ "config": { "mcp_servers.sh": server } }));
-    let (mut thread, slow) = (rig.restart(&thread), [call("mcp__sh__slow", json!({}))]);
+    let mut thread = rig.restart(&thread);
+    let slow = [call("mcp__sh__slow", json!({}))];
     thread.run(&[
         slow[0].clone(),
         call("spawn_agent", json!({ "message": script(&slow) })),

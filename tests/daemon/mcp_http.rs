@@ -91,7 +91,8 @@ fn tool_names(rig: &Rig) -> Vec<String> {
 
 #[test]
 fn a_server_that_wants_oauth_says_so_and_works_after_a_login() {
-    let (rig, site) = (Rig::new(), Site::start(Router::new().fallback(respond)));
+    let rig = Rig::new();
+    let site = Site::start(Router::new().fallback(respond));
     rig.cli(&["mcp", "add", "s", "--url", &format!("http://127.0.0.1:{}/private", site.port)]);
     has(rig.cli(&["mcp", "list"]), "selvedge mcp login");
     let mut login = rig.command(&["mcp", "login", "s"]).stdout(Stdio::piped()).spawn().unwrap();
@@ -115,14 +116,16 @@ fn a_server_that_wants_oauth_says_so_and_works_after_a_login() {
 
 #[test]
 fn a_login_to_a_server_without_oauth_names_the_other_way() {
-    let (rig, site) = (Rig::new(), Site::start(Router::new()));
+    let rig = Rig::new();
+    let site = Site::start(Router::new());
     rig.cli(&["mcp", "add", "s", "--url", &format!("http://127.0.0.1:{}/mcp", site.port)]);
     has(rig.refusal(&["mcp", "login", "s"]), "offers no login");
 }
 
 #[test]
 fn a_projects_server_of_the_newest_protocol_has_resources_and_distinct_names() {
-    let (mut rig, site) = (Rig::new(), Site::start(Router::new().fallback(respond)));
+    let mut rig = Rig::new();
+    let site = Site::start(Router::new().fallback(respond));
     let entry = json!({ "type": "http", "url": "${SITE}/${KIND:-newest}", "disabled_tools": ["unwanted"], "alwaysLoad": true });
     rig.write(".mcp.json", json!({ "mcpServers": { "s": entry } }).to_string());
     rig.env.push(("SITE", format!("http://127.0.0.1:{}", site.port)));
@@ -146,7 +149,8 @@ fn a_projects_server_of_the_newest_protocol_has_resources_and_distinct_names() {
 
 #[test]
 fn many_tools_are_found_by_a_search_and_rules_still_know_them() {
-    let (rig, site) = (Rig::new(), Site::start(Router::new().fallback(respond)));
+    let rig = Rig::new();
+    let site = Site::start(Router::new().fallback(respond));
     let rule = "[[rules]]\ntool = 'mcp__s__job1'\ndecision = 'deny'";
     rig.configure(&format!("[mcp_servers.s]\nurl = 'http://127.0.0.1:{}/many'\n{rule}", site.port));
     let found = |name: &str| call("call_found_tool", json!({ "name": name, "arguments": "{}" }));

@@ -78,7 +78,8 @@ fn a_parent_merges_its_childs_work() {
 #[test]
 fn the_readmes_first_example_works_under_random_kills() {
     for seed in 0..3 {
-        let (mut rig, mut random) = (with_repository(), fastrand::Rng::with_seed(seed));
+        let mut rig = with_repository();
+        let mut random = fastrand::Rng::with_seed(seed);
         let fix = shell("echo x >> app/fixes; sed -i s/1/one/ app/lines");
         rig.model.overrule(move |it| {
             history(it).last()?.to_string().contains("its check failed").then(|| fix.clone())

@@ -40,7 +40,9 @@ fn get_from(site: &Site) -> String {
 #[test]
 #[ignore = "needs user namespaces and curl"]
 fn nothing_leads_around_the_list() {
-    let (rig, allowed, other) = (Rig::new(), site(), site());
+    let rig = Rig::new();
+    let allowed = site();
+    let other = site();
     let steps = [
         get_from(&allowed),
         get_from(&other),
@@ -65,7 +67,8 @@ fn nothing_leads_around_the_list() {
 #[test]
 #[ignore = "needs user namespaces and curl"]
 fn deny_wins_and_a_sub_agent_loses_what_its_parent_loses() {
-    let (mut rig, allowed) = (Rig::new(), site());
+    let mut rig = Rig::new();
+    let allowed = site();
     let config = json!({ "network.allow": [allowed.host()] });
     let mut thread = rig.start().thread(json!({ "config": config }));
     let get = get_from(&allowed);
@@ -85,7 +88,8 @@ fn deny_wins_and_a_sub_agent_loses_what_its_parent_loses() {
 #[test]
 #[ignore = "needs user namespaces and curl"]
 fn a_new_host_holds_its_connection_through_a_restart_and_the_answer_has_its_reach() {
-    let (mut rig, wanted) = (Rig::new(), site());
+    let mut rig = Rig::new();
+    let wanted = site();
     rig.configure("network.ask = true");
     let mut thread = rig.start().thread(json!({}));
     let get = shell(&format!("echo ran >> runs; {}", get_from(&wanted)));
@@ -113,7 +117,8 @@ fn a_new_host_holds_its_connection_through_a_restart_and_the_answer_has_its_reac
 #[test]
 #[ignore = "needs user namespaces and curl"]
 fn a_command_connects_while_the_daemon_is_dead() {
-    let (mut rig, allowed) = (Rig::new(), site());
+    let mut rig = Rig::new();
+    let allowed = site();
     let mut thread = rig.start().thread(json!({ "allowHosts": [allowed.host()] }));
     thread.submit(&[shell(&format!("echo > began; {HOLD}; {}", get_from(&allowed)))]);
     rig.await_file("began");
@@ -130,7 +135,8 @@ fn a_command_connects_while_the_daemon_is_dead() {
 fn the_users_own_proxy_is_obeyed() {
     let echo =
         async |uri: Uri, headers: HeaderMap| format!("{uri} {:?}", headers["proxy-authorization"]);
-    let (mut rig, theirs) = (Rig::new(), Site::start(Router::new().fallback(echo)));
+    let mut rig = Rig::new();
+    let theirs = Site::start(Router::new().fallback(echo));
     rig.env.push(("http_proxy", format!("http://me:pw@127.0.0.1:{}", theirs.port)));
     let get = shell("curl -fsS http://192.0.2.1/a > got; echo $http_proxy > seen");
     rig.cli(&["run", "--allow-host", "192.0.2.1", &script(&[get])]);
@@ -141,7 +147,8 @@ fn the_users_own_proxy_is_obeyed() {
 #[test]
 #[ignore = "needs user namespaces and Python"]
 fn ports_go_both_ways() {
-    let (rig, database) = (Rig::new(), Site::start(pages()));
+    let rig = Rig::new();
+    let database = Site::start(pages());
     let serve = format!(
         "curl -fsS --noproxy '*' http://127.0.0.1:{}/ > got; exec python3 -m http.server 8123",
         database.port
@@ -156,8 +163,8 @@ fn ports_go_both_ways() {
         .unwrap();
     let address = BufReader::new(forward.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     eventually("the dev server answers", || {
-        let (mut stream, mut page) =
-            (TcpStream::connect(address.strip_prefix("http://")?).ok()?, String::new());
+        let mut stream = TcpStream::connect(address.strip_prefix("http://")?).ok()?;
+        let mut page = String::new();
         stream
             .write_all(b"GET /got HTTP/1.0\r\n\r\n")
             .and_then(|()| stream.read_to_string(&mut page))
@@ -171,7 +178,9 @@ fn ports_go_both_ways() {
 #[test]
 #[ignore = "needs user namespaces"]
 fn web_fetch_reads_a_page_as_text_under_the_same_list() {
-    let (rig, allowed, other) = (Rig::new(), site(), site());
+    let rig = Rig::new();
+    let allowed = site();
+    let other = site();
     let fetch = |path: &str| {
         call("web_fetch", json!({ "url": format!("http://{}/{path}", allowed.host()) }))
     };

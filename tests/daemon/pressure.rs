@@ -73,7 +73,9 @@ fn delete_asks_on_a_terminal_before_it_stops_work() {
         rig.wrapper.clear();
         command.stdin(terminal.slave.try_clone().unwrap()).stdout(Stdio::null());
         let mut deleting = command.stderr(terminal.slave).spawn().unwrap();
-        let (mut master, mut screen, mut byte) = (File::from(terminal.master), Vec::new(), [0]);
+        let mut master = File::from(terminal.master);
+        let mut screen = Vec::new();
+        let mut byte = [0];
         while !screen.ends_with(b"[y/N]") {
             master.read_exact(&mut byte).unwrap();
             screen.extend(byte);

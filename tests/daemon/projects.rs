@@ -88,7 +88,8 @@ fn instructions_come_from_the_home_down_and_a_subfolders_come_once_when_it_is_en
     let output = rig.try_cli(&["run", "-C", "lib", &script(&steps)]);
     has(text(&output.stderr), "gone.md");
     has(text(&output.stderr), "the sandbox hides it");
-    let (all, requests) = (heard(&rig), rig.model.requests());
+    let all = heard(&rig);
+    let requests = rig.model.requests();
     let order =
         ["of-home", "of-top", "of-import", "of-lib", "of-deep"].map(|it| all.find(it).expect(it));
     assert!(order.is_sorted() && !all.contains("of-overridden") && !all.contains("of-secret"));

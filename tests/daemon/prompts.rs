@@ -43,8 +43,8 @@ impl Ledger {
 
 fn live(seed: u64) -> usize {
     let (mut rig, mut thread) = Rig::with_thread();
-    let (mut rng, mut ledger) =
-        (fastrand::Rng::with_seed(seed), Ledger { seen: 0, last: HashMap::new(), compared: 0 });
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut ledger = Ledger { seen: 0, last: HashMap::new(), compared: 0 };
     let pair =
         json!({ "say": "both", "calls": [["exec_command", { "cmd": "echo é" }], ["absent", "{"]] });
     for round in 0..10 {
@@ -86,7 +86,8 @@ fn live(seed: u64) -> usize {
             2 => drop((thread.ask("thread/compact/start", json!({})), thread.settled(1))),
             _ => continue,
         }
-        (ledger.last, ledger.seen) = (HashMap::new(), rig.model.requests().len());
+        ledger.last = HashMap::new();
+        ledger.seen = rig.model.requests().len();
     }
     ledger.compared
 }

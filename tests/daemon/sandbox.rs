@@ -101,7 +101,8 @@ fn the_sandbox_confines_an_ordinary_user() {
 
 #[test]
 fn the_trespasses_succeed_with_the_sandbox_off_yet_keys_stay_out() {
-    let (mut rig, listener) = (with_secrets(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut rig = with_secrets();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut thread = rig.start().thread(json!({ "sandbox": "danger-full-access" }));
     rig.write("../daemon", rig.pid().to_string());
     let calls = thread.run(&trespasses(&rig, listener.local_addr().unwrap().port()));
@@ -137,7 +138,8 @@ fn with_neither_nothing_runs() {
 
 #[test]
 fn read_only_writes_nothing_and_roots_network_and_hidden_paths_follow_the_config() {
-    let (mut rig, listener) = (Rig::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut rig = Rig::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     rig.write("private/key", "secret");
     rig.configure(&format!("[sandbox_workspace_write]\nwritable_roots = ['~']\nnetwork_access = true\n[sandbox]\nhide = [{:?}]", rig.work.join("private")));
     let mut thread = rig.start().thread(json!({}));

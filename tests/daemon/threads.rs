@@ -88,7 +88,8 @@ fn lists_are_paged_and_leave_out_archived_and_ephemeral_threads() {
     (0..3).for_each(|_| drop(thread.run(&[])));
     for (method, count) in [("thread/list", 4), ("thread/turns/list", 3), ("thread/items/list", 6)]
     {
-        let (mut paged, mut cursor) = (Vec::new(), Value::Null);
+        let mut paged = Vec::new();
+        let mut cursor = Value::Null;
         while paged.is_empty() || !cursor.is_null() {
             let mut page = thread.ask(method, json!({ "limit": 2, "cursor": cursor }));
             paged.extend(list(&page["data"]));

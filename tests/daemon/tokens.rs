@@ -21,7 +21,8 @@ fn site(rig: &Rig, authority: &str) -> (Site, Arc<Mutex<Vec<String>>>) {
 }
 
 fn trusting(rig: &mut Rig, own: &Site, allowed: &Site) {
-    let (own, allowed) = (own.host(), allowed.host());
+    let own = own.host();
+    let allowed = allowed.host();
     rig.configure(&format!("network.allow = ['{own}', '{allowed}']\n[[network.credentials]]\nenv = 'LOGIN'\nhosts = ['{own}']"));
     rig.env.push(("SSL_CERT_FILE", rig.path("ca.pem").display().to_string()));
     rig.start();
@@ -44,7 +45,8 @@ fn run(rig: &Rig, flags: &[&str], steps: &[Value]) {
 #[ignore = "needs user namespaces and curl"]
 fn a_token_goes_to_its_host_alone_and_comes_back_nowhere() {
     let mut rig = Rig::new();
-    let ((own, seen), (other, leaked)) = (site(&rig, "ca.pem"), site(&rig, "other.pem"));
+    let (own, seen) = site(&rig, "ca.pem");
+    let (other, leaked) = site(&rig, "other.pem");
     trusting(&mut rig, &own, &other);
     let steps = [
         shell(&format!("{} https://{}/again", bearer(&own), own.host())),
@@ -69,7 +71,8 @@ fn a_token_goes_to_its_host_alone_and_comes_back_nowhere() {
 #[ignore = "needs user namespaces and curl"]
 fn a_server_that_the_daemon_does_not_trust_gets_no_token() {
     let mut rig = Rig::new();
-    let ((genuine, _), (false_one, seen)) = (site(&rig, "ca.pem"), site(&rig, "other.pem"));
+    let (genuine, _) = site(&rig, "ca.pem");
+    let (false_one, seen) = site(&rig, "other.pem");
     trusting(&mut rig, &false_one, &genuine);
     run(&rig, &[], &[shell(&format!("{} -k", bearer(&false_one)))]);
     has(&rig.model.results()[0], "its TLS failed");

@@ -4,8 +4,9 @@ use std::{convert::Infallible, path::Path, process::Command, time::Duration};
 
 use futures::{StreamExt, stream};
 use selvedge::{
-    ActivityState, Builder, NewSchedule, NewWorkflow, Runtime, ScriptedModel, Settings, Thread,
-    When, WorkflowContext,
+    Builder, NewWorkflow, Runtime, ScriptedModel, Settings, Thread, WorkflowContext,
+    history::ActivityState,
+    job::{NewSchedule, When},
 };
 use serde_json::json;
 
@@ -56,7 +57,8 @@ fn restarted(folder: &Path) -> [f64; 2] {
 
 pub async fn sleepers(folder: &Path, kind: &str, count: usize) -> Vec<(&'static str, f64)> {
     let [_, empty] = restarted(folder);
-    let (runtime, settings) = (open(folder).await, Settings::new(folder.join("work")));
+    let runtime = open(folder).await;
+    let settings = Settings::new(folder.join("work"));
     let add = async |number: usize| match kind {
         "workflows" => {
             let new = NewWorkflow::new("nap", number.to_string(), ()).settings(settings.clone());

@@ -9,8 +9,8 @@ use std::{
 
 use futures::{StreamExt, future::join_all, stream};
 use selvedge::{
-    Builder, Content, Entry, Event, Guardrails, Happening, Paging, Query, Request, Response,
-    Runtime, Said, ScriptedModel, Settings, Thread, Tool, TurnEnd,
+    Builder, Content, Entry, Event, Happening, Paging, Request, Response, Runtime, Said,
+    ScriptedModel, Settings, Thread, Tool, TurnEnd, policy::Guardrails, store::Query,
 };
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
@@ -75,8 +75,9 @@ impl Bench {
     }
 
     async fn open(&self) -> Runtime {
-        let (waiting, gate, mut guardrails) =
-            (self.waiting.clone(), self.gate.clone(), Guardrails::default());
+        let waiting = self.waiting.clone();
+        let gate = self.gate.clone();
+        let mut guardrails = Guardrails::default();
         guardrails.unload_after = Duration::from_secs(1);
         let wait = Tool::new("wait", "", move |_: Map<String, Value>, _| {
             waiting.fetch_add(1, Ordering::Relaxed);
@@ -110,7 +111,9 @@ impl Bench {
             milliseconds(turns).await / steps as f64
         };
         // In turns, so that a change in the disk's mood touches all three.
-        let (mut bare, mut alone, mut together) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bare = Vec::new();
+        let mut alone = Vec::new();
+        let mut together = Vec::new();
         for _ in 0..3 {
             bare.push(bare_append_ms(self.scratch.path(), steps).await);
             alone.push(step_ms(1, steps).await);
@@ -131,7 +134,8 @@ impl Bench {
             .for_each_concurrent(64, async |_| drop(self.thread(&runtime).await))
             .await;
         runtime.shut_down().await;
-        let (mut start_ups, mut pages) = (Vec::new(), Vec::new());
+        let mut start_ups = Vec::new();
+        let mut pages = Vec::new();
         for _ in 0..ROUNDS {
             let mut opened = None;
             start_ups.push(milliseconds(async { opened = Some(self.open().await) }).await);
@@ -188,8 +192,8 @@ impl Bench {
         let runtime = self.open().await;
         let thread = self.thread(&runtime).await;
         turn(&thread, "steps").await;
-        let (before, mut all) =
-            (heap_kib(), Vec::from_iter((0..subscribers).map(|_| thread.subscribe(None).unwrap())));
+        let before = heap_kib();
+        let mut all = Vec::from_iter((0..subscribers).map(|_| thread.subscribe(None).unwrap()));
         let reading = all.iter_mut().map(async |events| {
             while !matches!(
                 events.next().await.unwrap().unwrap(),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 /// Strips control sequences from a stream of bytes. Of a line that was repainted after a
 /// carriage return, it keeps the last version that it has not yet given out.
 #[derive(Default)]
-pub struct Cleaner {
+pub struct EscapeStripper {
     parser: vte::Parser,
     lines: Lines,
 }
@@ -61,7 +61,7 @@ impl vte::Perform for Lines {
     }
 }
 
-impl Cleaner {
+impl EscapeStripper {
     /// The text that `bytes` add.
     pub fn feed(&mut self, bytes: &[u8]) -> String {
         // An unfinished sequence in binary output would swallow all that follows.
@@ -81,14 +81,17 @@ impl Cleaner {
 
 /// A whole output as plain text.
 pub fn clean(bytes: &[u8]) -> String {
-    Cleaner::default().feed(bytes)
+    EscapeStripper::default().feed(bytes)
 }
 
 /// The same with its colours, and with no other control sequence. `None` if it has none.
 pub fn clean_with_colours(bytes: &[u8]) -> Option<String> {
-    let mut cleaner = Cleaner::default();
-    cleaner.lines.keeps_styles = true;
-    let text = bytes.contains(&0x1b).then(|| cleaner.feed(bytes))?;
+    let mut stripper = EscapeStripper::default();
+    stripper.lines.keeps_styles = true;
+    if !bytes.contains(&0x1b) {
+        return None;
+    }
+    let text = stripper.feed(bytes);
     text.contains('\u{1b}').then_some(text)
 }
 
@@ -102,10 +105,8 @@ pub fn abridge(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
         return text.into();
     }
-    let (head, tail) = (
-        start_of(text, max_bytes / 2),
-        &text[text.ceil_char_boundary(text.len() - max_bytes / 2)..],
-    );
+    let head = start_of(text, max_bytes / 2);
+    let tail = &text[text.ceil_char_boundary(text.len() - max_bytes / 2)..];
     format!("{head}\n[... {} bytes cut ...]\n{tail}", text.len() - head.len() - tail.len()).into()
 }
 
@@ -135,8 +136,9 @@ mod tests {
 
     #[test]
     fn a_character_may_be_split_between_reads() {
-        let mut cleaner = Cleaner::default();
-        let text: String = "线程🧵\n".as_bytes().chunks(1).map(|byte| cleaner.feed(byte)).collect();
+        let mut stripper = EscapeStripper::default();
+        let text: String =
+            "线程🧵\n".as_bytes().chunks(1).map(|byte| stripper.feed(byte)).collect();
         assert_eq!(text, "线程🧵\n");
     }
 }

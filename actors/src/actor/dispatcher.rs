@@ -19,15 +19,15 @@ use tracing::Span;
 
 use super::{
     ToThread,
+    context::ThreadContext,
     executor::ExecutorActor,
     restarts::Restarts,
     send_later,
-    thread::ThreadContext,
     turn::{ToTurn, TurnActor},
 };
 use crate::{
-    memo::Memo,
-    operation::{OperationOutput, Reporter, RunningOperation},
+    host::model_cache::ModelCache,
+    services::operation::{OperationOutput, Reporter, RunningOperation},
 };
 
 pub(super) struct Dispatcher {
@@ -41,7 +41,7 @@ pub(super) struct Dispatcher {
     /// The turn that has already been told to fail for crashing.
     aborted: Option<TurnId>,
     back_off: Option<AbortOnDropHandle<()>>,
-    memo: Memo,
+    model_cache: ModelCache,
 }
 
 /// An operation that is with an actor. Dropping this calls it off.
@@ -62,7 +62,7 @@ impl Dispatcher {
             restarts: Restarts::default(),
             aborted: None,
             back_off: None,
-            memo: Memo::default(),
+            model_cache: ModelCache::default(),
         }
     }
 
@@ -89,8 +89,8 @@ impl Dispatcher {
         state: &State,
         operations: Committed<Vec<Operation>>,
     ) -> Result<()> {
-        let (owed, turn_had_jobs) =
-            (state.operations().collect::<HashMap<_, _>>(), self.turn_has_jobs());
+        let owed = state.operations().collect::<HashMap<_, _>>();
+        let turn_had_jobs = self.turn_has_jobs();
         self.dispatched.retain(|id, _| owed.contains_key(id));
         if let Some((_, actor)) = self.turn.take_if(|(turn, _)| Some(*turn) != state.active_turn())
         {
@@ -125,8 +125,10 @@ impl Dispatcher {
         operation: Committed<Operation>,
         is_first_attempt: bool,
     ) -> std::result::Result<(), SpawnErr> {
-        let (id, turn) = (operation.id, operation.turn);
-        let (stop, superseded) = (CancellationToken::new(), CancellationToken::new());
+        let id = operation.id;
+        let turn = operation.turn;
+        let stop = CancellationToken::new();
+        let superseded = CancellationToken::new();
         if operation.stop {
             stop.cancel();
         }
@@ -140,7 +142,7 @@ impl Dispatcher {
             superseded: superseded.clone(),
             report: reporter(self.thread.clone(), id),
             span: Span::current(),
-            memo: self.memo.clone(),
+            model_cache: self.model_cache.clone(),
         });
         let actor = match turn {
             Some(turn) => {
@@ -204,8 +206,8 @@ impl Dispatcher {
 
 fn reporter(thread: ActorRef<ToThread>, operation: OperationId) -> Box<Reporter> {
     Box::new(move |OperationOutput { result, blobs }| {
-        let (input, (reply, committed)) =
-            (Box::new(Input::Report { operation, result }), oneshot::channel());
+        let input = Box::new(Input::Report { operation, result });
+        let (reply, committed) = oneshot::channel();
         drop(thread.cast(ToThread::Tell { input, blobs, reply: Some(reply) }));
         committed.map(drop).boxed()
     })

@@ -1,20 +1,19 @@
 use ractor::{Actor, ActorRef};
 use selvedge_core::{
     Result,
-    owner::OperationKind,
+    owner::{CallResult, OperationKind, OperationResult},
     tools::{Action, ExecutorAction},
+    types::Outcome,
 };
-use selvedge_core::{owner::CallResult, types::Outcome};
 use selvedge_sandbox::failpoint;
 use tracing::Instrument;
 
 use super::Handled;
 use crate::{
     executor,
-    operation::{OperationOutput, RunningOperation},
-    prompting::{self, Sampler},
+    prompt::{self, Sampler},
+    services::operation::{OperationOutput, RunningOperation},
 };
-use selvedge_core::owner::OperationResult;
 
 /// Does one operation, reports its result, and stops.
 pub(super) struct ExecutorActor;
@@ -47,7 +46,8 @@ impl Actor for ExecutorActor {
 pub(super) async fn run(running: &RunningOperation, sampler: &mut Sampler) -> Result<()> {
     let span = match &running.operation.kind {
         OperationKind::Perform(intent) | OperationKind::Follow(intent) => {
-            let (name, call) = (&intent.request.name, intent.caller.idempotency_key);
+            let name = &intent.request.name;
+            let call = intent.caller.idempotency_key;
             tracing::info_span!(parent: &running.span, "tool", name, %call)
         }
         _ => running.span.clone(),
@@ -96,7 +96,7 @@ async fn work(running: &RunningOperation, sampler: &mut Sampler) -> Result<Opera
         && running.stop.run_until_cancelled(running.services.leases.hold(lease)).await.is_none()
         && let OperationKind::Perform(intent) = &running.operation.kind
         && running.is_first_attempt
-        && intent.spool.is_none()
+        && intent.spool().is_none()
     {
         return Ok(CallResult::not_run(
             Outcome::Interrupted,
@@ -105,14 +105,14 @@ async fn work(running: &RunningOperation, sampler: &mut Sampler) -> Result<Opera
         .into());
     }
     Ok(match &running.operation.kind {
-        OperationKind::Gather { situation } => {
-            Box::pin(prompting::gather(running, situation.as_deref())).await?
+        OperationKind::Gather { environment_context } => {
+            Box::pin(prompt::gather(running, environment_context.as_deref())).await?
         }
         OperationKind::Sample(sampling) => {
             Box::pin(sampler.sample(running, sampling)).await?.into()
         }
         OperationKind::Summarise { model, transcript } => {
-            Box::pin(prompting::summarise(running, model, transcript)).await.into()
+            Box::pin(prompt::summarise(running, model, transcript)).await.into()
         }
         OperationKind::Diff { turn, writes } => {
             Box::pin(executor::diff(running, *turn, writes)).await?
@@ -121,7 +121,7 @@ async fn work(running: &RunningOperation, sampler: &mut Sampler) -> Result<Opera
         OperationKind::Perform(intent) => {
             let mut output = Box::pin(executor::perform(running, intent)).await?;
             if let OperationResult::Finished(result) = &mut output.result {
-                Box::pin(prompting::add_guides(running, intent, result)).await;
+                Box::pin(prompt::add_guides(running, intent, result)).await;
             }
             output
         }

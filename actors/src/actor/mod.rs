@@ -8,6 +8,7 @@
 //!    └─ Executor     one for each session, and each call outside a turn
 //! ```
 
+mod context;
 mod dispatcher;
 mod executor;
 mod messages;

@@ -4,19 +4,18 @@ use selvedge_core::{
     Result,
     owner::{
         AgentFact, AgentMessage, CallFact, Fact, JobFact, Record, State, ThreadFact, TurnFact,
+        call::HostGrant, schedule::ScheduleFact,
     },
     types::*,
 };
 use selvedge_sandbox::failpoint;
 
-use super::{Ack, thread::ThreadContext};
+use super::{Ack, context::ThreadContext};
 use crate::{
+    accounting::tree::{Admission, Tree},
     observer::NoticeKind,
     store::Placement,
-    tree::{Admission, Tree},
 };
-use selvedge_core::owner::call::HostGrant;
-use selvedge_core::owner::schedule::ScheduleFact;
 
 #[derive(Default)]
 pub(super) struct PostCommit {
@@ -58,7 +57,10 @@ impl PostCommit {
         match &record.fact {
             // Other settings rewrite the queued requests that are there already.
             Fact::Thread(ThreadFact::Queued { request })
-                if state.queue().iter().all(|it| it.submission.id != request.submission.id) =>
+                if state
+                    .queue()
+                    .iter()
+                    .all(|queued| queued.submission.id != request.submission.id) =>
             {
                 self.ack.placement.get_or_insert(Placement::Queued(request.submission.id));
             }
@@ -137,17 +139,21 @@ impl PostCommit {
         self.admissions.into_iter().for_each(Admission::confirm);
         let is_agent = state.origin().lineage.is_some();
         if let Some(tree) = tree {
-            self.closed.into_iter().for_each(|child| tree.release(child));
+            for child in self.closed {
+                tree.release(child);
+            }
             tree.cost_with(cx.id, state.summary().counted_cost());
             tree.spend(if is_agent { self.tokens.total() } else { 0 });
         }
         cx.services.today.add(self.tokens.known_cost);
-        cx.services.today.settle(cx.id, state.summary().unspent_pledge());
+        cx.services.today.settle(cx.id, state.summary().unspent_reservation());
         self.recipients.dedup();
-        self.recipients.into_iter().for_each(|recipient| cx.wake(recipient));
+        for recipient in self.recipients {
+            cx.wake(recipient);
+        }
         if !is_agent && !state.origin().ephemeral {
             let had_job = self.had_job
-                || self.notices.iter().any(|it| matches!(it, NoticeKind::TurnEnded(_)));
+                || self.notices.iter().any(|notice| matches!(notice, NoticeKind::TurnEnded(_)));
             self.notices.extend((had_job && !state.has_job()).then_some(NoticeKind::JobEnded));
             for kind in self.notices {
                 cx.services.observer.give_notice(cx.id, cx.feed.is_followed(), kind);
@@ -163,19 +169,24 @@ impl PostCommit {
 
     /// Removes the spools and baselines that nothing names any more.
     fn tidy(&mut self, cx: &ThreadContext, state: &State) {
-        let (mut released, named) =
-            (std::mem::take(&mut self.spools_before), state.calls().spools());
+        let mut released = std::mem::take(&mut self.spools_before);
+        let named = state.calls().spools();
         released.retain(|spool| !named.contains(spool));
         if released.is_empty() && self.diffed.is_empty() {
             return;
         }
-        let (services, diffed) = (cx.services.clone(), std::mem::take(&mut self.diffed));
+        let services = cx.services.clone();
+        let diffed = std::mem::take(&mut self.diffed);
         let checkout = state.origin().checkout_owner(cx.id).map(CheckoutId::Own);
         let workspace = services.workspace(cx.id, state.settings().clone(), checkout);
         tokio::task::spawn_blocking(move || {
             failpoint("thread.before_cleanup");
-            released.into_iter().for_each(|spool| services.spool(spool).remove());
-            diffed.into_iter().for_each(|turn| workspace.drop_baseline(turn));
+            for spool in released {
+                services.spool(spool).remove();
+            }
+            for turn in diffed {
+                workspace.drop_baseline(turn);
+            }
         });
     }
 

@@ -7,10 +7,8 @@ use selvedge_core::{Error, types::ThreadId};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Handled, ToSupervisor, ToThread, Waker,
-    restarts::Restarts,
-    send_later,
-    thread::{ThreadActor, ThreadContext},
+    Handled, ToSupervisor, ToThread, Waker, context::ThreadContext, restarts::Restarts, send_later,
+    thread::ThreadActor,
 };
 use crate::{observer::Feed, services::Services};
 
@@ -28,7 +26,7 @@ pub(crate) struct Threads {
 }
 
 struct Slot {
-    life: Life,
+    life: ActorState,
     /// Messages that wait for an actor to take them.
     held: Vec<ToThread>,
     restarts: Restarts,
@@ -36,7 +34,7 @@ struct Slot {
     feed: Arc<Feed>,
 }
 
-enum Life {
+enum ActorState {
     Starting,
     Running(ActorRef<ToThread>),
     Retiring(ActorRef<ToThread>),
@@ -74,15 +72,15 @@ impl Actor for Supervisor {
             ToSupervisor::Restart(id) => threads.start(&myself, id).await,
             ToSupervisor::Idle(id) => {
                 if let Some(slot) = threads.slots.get_mut(&id)
-                    && let Life::Running(actor) = &slot.life
+                    && let ActorState::Running(actor) = &slot.life
                 {
                     drop(actor.cast(ToThread::Retire));
-                    slot.life = Life::Retiring(actor.clone());
+                    slot.life = ActorState::Retiring(actor.clone());
                 }
             }
             ToSupervisor::Stay(id) => {
                 if let Some(slot) = threads.slots.get_mut(&id)
-                    && let Life::Retiring(actor) = &slot.life
+                    && let ActorState::Retiring(actor) = &slot.life
                 {
                     slot.run(actor.clone());
                 }
@@ -113,7 +111,9 @@ impl Actor for Supervisor {
             return Ok(());
         };
         match (crash, &slot.life) {
-            (None, Life::Retiring(_)) if slot.held.is_empty() => drop(threads.slots.remove(&id)),
+            (None, ActorState::Retiring(_)) if slot.held.is_empty() => {
+                drop(threads.slots.remove(&id))
+            }
             (None, _) => threads.start(&myself, id).await,
             (Some(cause), _) => slot.crashed(&myself, id, &cause),
         }
@@ -134,15 +134,22 @@ impl Threads {
                 Ok(feed) => feed,
                 Err(error) => return message.refuse(error),
             };
-            let (held, restarts) = Default::default();
-            self.slots
-                .insert(id, Slot { life: Life::Starting, held, restarts, last_chance: None, feed });
+            self.slots.insert(
+                id,
+                Slot {
+                    life: ActorState::Starting,
+                    held: Default::default(),
+                    restarts: Default::default(),
+                    last_chance: None,
+                    feed,
+                },
+            );
             self.start(myself, id).await;
         }
         let Some(slot) = self.slots.get_mut(&id) else { return };
         match &slot.life {
-            Life::Running(actor) => drop(actor.cast(message)),
-            Life::Down { cause: Some(cause), .. } => {
+            ActorState::Running(actor) => drop(actor.cast(message)),
+            ActorState::Down { cause: Some(cause), .. } => {
                 message.refuse(Error::Unavailable(cause.clone()))
             }
             _ if slot.held.len() == MAX_HELD_MESSAGES => message.refuse(Error::Restarted),
@@ -173,7 +180,7 @@ impl Threads {
 impl Slot {
     fn run(&mut self, actor: ActorRef<ToThread>) {
         self.held.drain(..).for_each(|message| drop(actor.cast(message)));
-        self.life = Life::Running(actor);
+        self.life = ActorState::Running(actor);
     }
 
     fn crashed(&mut self, supervisor: &ActorRef<ToSupervisor>, id: ThreadId, cause: &str) {
@@ -191,7 +198,7 @@ impl Slot {
                 .drain(..)
                 .for_each(|message| message.refuse(Error::Unavailable(cause.clone())));
         }
-        self.life = Life::Down {
+        self.life = ActorState::Down {
             _timer: send_later(
                 supervisor.clone(),
                 delay.unwrap_or(QUARANTINE),

@@ -1,48 +1,23 @@
 //! The actor of one thread: its mailbox, and its life from loading to unloading.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use ractor::{Actor, ActorRef, SupervisionEvent};
 use selvedge_core::{
     Error, Result,
     owner::{Input, Route},
-    types::ThreadId,
 };
 use selvedge_sandbox::failpoint;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
-use super::{Handled, ToSupervisor, ToThread, Waker, send_later, writer::Writer};
-use crate::{observer::Feed, services::Services};
+use super::{Handled, ToSupervisor, ToThread, context::ThreadContext, send_later, writer::Writer};
 
 const MAX_DEFERRED: usize = 64;
 const SHORTEST_IDLE_CHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct ThreadActor;
-
-/// What every incarnation of one thread's actor starts from.
-#[derive(Clone)]
-pub(super) struct ThreadContext {
-    pub id: ThreadId,
-    pub services: Arc<Services>,
-    pub feed: Arc<Feed>,
-    pub supervisor: ActorRef<ToSupervisor>,
-    pub waker: Arc<Waker>,
-    /// The cause of the last crash, if one more means quarantine.
-    pub last_chance: Option<String>,
-}
-
-impl ThreadContext {
-    /// Has `recipient` look at its mail.
-    pub fn wake(&self, recipient: ThreadId) {
-        self.tell_supervisor(ToSupervisor::Route(recipient, ToThread::Wake));
-    }
-
-    fn tell_supervisor(&self, message: ToSupervisor) {
-        drop(self.supervisor.cast(message));
-    }
-}
 
 pub(super) struct Loaded {
     writer: Writer,
@@ -143,7 +118,8 @@ impl Loaded {
 
     async fn handle(&mut self, message: ToThread) -> Result<()> {
         failpoint("thread.handle");
-        let (id, state) = (self.cx().id, &self.writer.state);
+        let id = self.cx().id;
+        let state = &self.writer.state;
         match (message, self.hold()) {
             (ToThread::Look(look), _) if state.exists() => look(Ok(state)),
             (ToThread::Look(look), _) => look(Err(Error::NoSuchThread(id))),

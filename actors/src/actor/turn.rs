@@ -2,7 +2,7 @@ use ractor::{Actor, ActorRef, SupervisionEvent};
 use selvedge_core::{
     Result,
     owner::OperationKind,
-    types::{ActivityState, private::activity},
+    types::{Activity, ActivityState},
 };
 use selvedge_sandbox::failpoint;
 use tokio::sync::OwnedSemaphorePermit;
@@ -12,7 +12,7 @@ use super::{
     Handled,
     executor::{self, ExecutorActor},
 };
-use crate::{operation::RunningOperation, prompting::Sampler};
+use crate::{prompt::Sampler, services::operation::RunningOperation};
 
 /// Asks the model, and starts an executor for each of the turn's other operations.
 pub(super) struct TurnActor;
@@ -101,12 +101,12 @@ impl Working {
         self.slot = slots.clone().try_acquire_owned().ok();
         if self.slot.is_none() {
             let _queued =
-                running.feed.show(activity(ActivityState::Queued, "for a slot in its tree"));
+                running.feed.show(Activity::new(ActivityState::Queued, "for a slot in its tree"));
             self.slot = running
                 .stop
                 .run_until_cancelled(slots.acquire_owned())
                 .await
-                .and_then(|it| it.ok());
+                .and_then(|acquired| acquired.ok());
         }
         Ok(())
     }

@@ -11,13 +11,14 @@ use std::{
     collections::HashMap,
     panic::AssertUnwindSafe,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 use ractor::ActorRef;
 use selvedge_core::{
     owner::{Input, State},
@@ -28,11 +29,10 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{ToSupervisor, ToThread};
-use crate::fleet::TaskId;
 use crate::{
     clock::TICK,
+    host::fleet::TaskId,
     services::{ApprovalHandler, Services},
-    sync::lock,
 };
 
 const TICK_MS: Millis = TICK.as_millis() as Millis;
@@ -52,9 +52,16 @@ pub(super) struct Waker {
 
 impl Waker {
     pub fn new(services: Arc<Services>, supervisor: ActorRef<ToSupervisor>) -> Self {
-        let (commands, consultations) = Default::default();
-        let (earliest_new, has_new) = (AtomicU64::new(Millis::MAX), Notify::new());
-        Self { services, supervisor, earliest_new, has_new, commands, consultations }
+        let earliest_new = AtomicU64::new(Millis::MAX);
+        let has_new = Notify::new();
+        Self {
+            services,
+            supervisor,
+            earliest_new,
+            has_new,
+            commands: Default::default(),
+            consultations: Default::default(),
+        }
     }
 
     /// Takes note of what `state`, which was decided at `now` and is committed, waits for.
@@ -72,7 +79,7 @@ impl Waker {
 
     /// Looks after these commands in place of the thread, which is not loaded.
     pub fn watch_commands(&self, thread: ThreadId, spools: Vec<SpoolId>) {
-        let mut commands = lock(&self.commands);
+        let mut commands = self.commands.lock();
         match spools.is_empty() {
             true => commands.remove(&thread),
             false => commands.insert(thread, spools),
@@ -98,7 +105,8 @@ impl Waker {
     }
 
     async fn keep_time(self: Arc<Self>) {
-        let (mut fired_to, mut looked_at) = (0, 0);
+        let mut fired_to = 0;
+        let mut looked_at = 0;
         let mut skew = self.services.clock.skew.0.subscribe();
         loop {
             let now = self.services.clock.read().now;
@@ -107,7 +115,9 @@ impl Waker {
             match self.services.store.timers(from..now + TICK_MS) {
                 Ok(timers) => {
                     let due = timers.partition_point(|(at, _)| *at <= now);
-                    timers[..due].iter().for_each(|(_, thread)| self.send(*thread, ToThread::Wake));
+                    for (_, thread) in timers[..due].iter() {
+                        self.send(*thread, ToThread::Wake);
+                    }
                     pause = timers.get(due).map_or(TICK, |(at, _)| Duration::from_millis(at - now));
                     fired_to = now + 1;
                 }
@@ -148,14 +158,15 @@ impl Waker {
     }
 
     fn look_at_commands(self: Arc<Self>) {
-        let commands = lock(&self.commands).clone();
+        let commands = self.commands.lock().clone();
         if commands.is_empty() {
             return;
         }
         tokio::task::spawn_blocking(move || {
             let is_running = |id: &SpoolId| {
                 let spool = self.services.spool(*id);
-                matches!(spool.inspect(), Ok(Found::Running)) && spool.desk().question().is_none()
+                matches!(spool.inspect(), Ok(Found::Running))
+                    && spool.mailbox().question().is_none()
             };
             for (thread, _) in commands.iter().filter(|(_, spools)| !spools.iter().all(is_running))
             {
@@ -166,8 +177,9 @@ impl Waker {
 
     /// Has the host's handler look at each of the thread's own asks once, and calls off those that are over.
     fn consult(&self, approver: &Arc<ApprovalHandler>, thread: ThreadId, asks: &[Ask]) {
-        let mut all = lock(&self.consultations);
-        let (mut earlier, mut current) = (all.remove(&thread).unwrap_or_default(), HashMap::new());
+        let mut all = self.consultations.lock();
+        let mut earlier = all.remove(&thread).unwrap_or_default();
+        let mut current = HashMap::new();
         for ask in asks.iter().filter(|ask| ask.thread == thread) {
             let begin = || {
                 let asking = ask_host(approver.clone(), ask.clone(), self.supervisor.clone());
@@ -182,12 +194,13 @@ impl Waker {
 
     /// Calls off the host's handlers.
     pub fn stop(&self) {
-        lock(&self.consultations).clear();
+        self.consultations.lock().clear();
     }
 }
 
 async fn ask_host(approver: Arc<ApprovalHandler>, ask: Ask, supervisor: ActorRef<ToSupervisor>) {
-    let (thread, id) = (ask.thread, ask.id);
+    let thread = ask.thread;
+    let id = ask.id;
     let answer = match AssertUnwindSafe(async { approver(ask).await }).catch_unwind().await {
         Ok(Some(answer)) => answer,
         Ok(None) => return,

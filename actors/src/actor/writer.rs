@@ -1,7 +1,7 @@
 //! The one writer of a thread's stream: decide, commit, then tell and act.
 
 use std::{
-    cell::{Cell, OnceCell, RefCell},
+    cell::{Cell, OnceCell},
     sync::Arc,
 };
 
@@ -10,18 +10,18 @@ use selvedge_core::{
     Error, Result,
     governor::Governor,
     invalid,
-    owner::{self, AgentLimits, Context, Input, Spending, State},
-    types::{Submission, Usd},
+    owner::{self, AgentFact, AgentLimits, AgentMessage, Context, Fact, Input, Spending, State},
+    types::{Millis, Submission, Usd},
 };
 use selvedge_sandbox::failpoint;
 use selvedge_storage::{Lease, codec};
 
 use super::{
-    Ack, ToThread, dispatcher::Dispatcher, post_commit::PostCommit, thread::ThreadContext,
+    Ack, ToThread, context::ThreadContext, dispatcher::Dispatcher, post_commit::PostCommit,
 };
 use crate::{
+    accounting::tree::Tree,
     store::{Commit, Store, failed},
-    tree::Tree,
 };
 
 const MAIL_AT_ONCE: usize = 64;
@@ -45,7 +45,8 @@ impl Writer {
     }
 
     pub async fn load(&mut self) -> Result<()> {
-        let (store, id) = (&self.cx.services.store, self.cx.id);
+        let store = &self.cx.services.store;
+        let id = self.cx.id;
         self.cx.waker.watch_commands(id, Vec::new());
         self.lease = Some(store.lease(id).await?);
         self.state = store.state_at(id, u64::MAX)?;
@@ -53,7 +54,7 @@ impl Writer {
         if let Some(tree) = &self.tree {
             tree.count_in(self.state.children());
         }
-        self.cx.services.today.settle(id, self.state.summary().unspent_pledge());
+        self.cx.services.today.settle(id, self.state.summary().unspent_reservation());
         self.dispatcher.assume_begun_up_to(self.state.seq);
         self.cx.feed.publish(&self.state);
         Ok(())
@@ -119,7 +120,8 @@ impl Writer {
         mail: Vec<Vec<u8>>,
     ) -> Told {
         let services = self.cx.services.clone();
-        let (mut commit, mut after) = (self.begin(&services.store)?, PostCommit::new(&self.state));
+        let mut commit = self.begin(&services.store)?;
+        let mut after = PostCommit::new(&self.state);
         for input in inputs {
             match self.step(input, &mut commit, &mut after)? {
                 Ok(changed) => after.ack.changed |= changed,
@@ -153,38 +155,18 @@ impl Writer {
         commit: &mut Commit<'_>,
         after: &mut PostCommit,
     ) -> Result<Result<bool>> {
-        let (services, thread) = (self.cx.services.clone(), self.cx.id);
-        let (guardrails, grants, time) =
-            (services.guardrails(), services.grants(), services.clock.read());
-        let (root, admissions) = (self.state.origin().root(thread), RefCell::new(Vec::new()));
-        let admit = |child| {
-            let most = guardrails.max_agents;
-            let tree = services.tree(root).map_err(|error| error.to_string())?;
-            let admission = tree.admit(child, most).ok_or_else(|| {
-                format!("This tree already has {most} sub-agents; close some with close_agent.")
-            })?;
-            admissions.borrow_mut().push(admission);
-            Ok(())
-        };
-        let (own, max_today) = (after.cost_before, guardrails.max_daily_cost);
-        let spent_today =
-            max_today.map(|_| services.today.spent(&services.store, time.now)).transpose()?;
-        let pledge_of_day = |wanted, shares| {
-            let unspent = max_today?.saturating_sub(spent_today?);
-            Some(services.today.pledge(thread, unspent, wanted, shares))
-        };
-        let spending = Spending {
-            own,
-            tree: self
-                .tree
-                .as_ref()
-                .map_or(own, |tree| tree.cost_with(thread, own.max(self.state.summary().pledged))),
-            today: spent_today.map_or(Usd::ZERO, |spent| spent + services.today.pledged()),
-            tree_when_attended: self.tree.as_ref().map_or(Usd::ZERO, |tree| {
-                tree.cost_when_attended(self.state.summary().cost_when_attended)
-            }),
-            max_today,
-        };
+        let services = self.cx.services.clone();
+        let thread = self.cx.id;
+        let guardrails = services.guardrails();
+        let grants = services.grants();
+        let time = services.clock.read();
+        let tree = self.tree.clone();
+        let is_remote = self.state.origin().remote.is_some();
+        // Two threads must not both be given the last place in a tree, or the last dollar of a limit.
+        let _day_alone = is_remote.then(|| services.today.reserving.lock());
+        let _tree_alone = tree.as_ref().map(|tree| tree.reserving.lock());
+        let spending = self.spending(after.cost_before, guardrails.max_daily_cost, time.now)?;
+        let open_agents = tree.as_ref().map_or(0, |tree| tree.open_agents());
         let cx = Context {
             thread,
             now: time.now,
@@ -203,12 +185,8 @@ impl Writer {
                 roles: &guardrails.roles,
                 providers: &guardrails.providers,
                 worktrees: &services.home.worktrees(),
-                admit: &admit,
-                pledge: &|spent, limit, shares| match &self.tree {
-                    Some(tree) => tree.pledge(thread, spent, limit, shares),
-                    None => limit.saturating_sub(spent),
-                },
-                pledge_of_day: &pledge_of_day,
+                max_open: guardrails.max_agents,
+                free_places: guardrails.max_agents.saturating_sub(open_agents).into(),
                 fleet_obstacle: &|| services.fleet_obstacle(),
             },
             model_info: &|model| services.model.info(model),
@@ -221,9 +199,18 @@ impl Writer {
             thread_exists: &|id| !matches!(services.store.row(id), Ok(None)),
         };
         let failure = OnceCell::new();
+        let mut spawned = Vec::new();
         let decided = owner::step(&mut self.state, input, &cx, |state, record| {
             if let Err(error) = commit.append(state, record) {
                 drop(failure.set(error));
+            }
+            if let Fact::Agents(AgentFact::Posted {
+                to,
+                message: AgentMessage::Spawn { origin, .. },
+            }) = &record.fact
+                && origin.lineage.is_some()
+            {
+                spawned.push(*to);
             }
             after.note(state, record);
         });
@@ -233,10 +220,39 @@ impl Writer {
         if let Some(failure) = failure.into_inner() {
             return Err(failure.into());
         }
-        after.admissions.append(&mut admissions.borrow_mut());
         after.decided_at = time.now;
         self.join_tree()?;
+        if let Some(tree) = &self.tree {
+            after.admissions.extend(spawned.into_iter().map(|child| tree.admit(child)));
+        }
+        if is_remote {
+            let summary = self.state.summary();
+            services.today.settle(thread, summary.unspent_reservation());
+            if let Some(tree) = &self.tree {
+                tree.cost_with(thread, after.cost_before.max(summary.reserved));
+            }
+        }
         Ok(decided)
+    }
+
+    /// `own` is what the thread had cost at its last commit.
+    fn spending(&self, own: Usd, max_today: Option<Usd>, now: Millis) -> Result<Spending> {
+        let services = &self.cx.services;
+        let summary = self.state.summary();
+        let mut spending = Spending { own, tree: own, max_today, ..Spending::default() };
+        if let Some(tree) = &self.tree {
+            let counted = own.max(summary.reserved);
+            spending.tree = tree.cost_with(self.cx.id, counted);
+            spending.rest_of_tree = spending.tree.saturating_sub(counted);
+            spending.tree_when_attended = tree.cost_when_attended(summary.cost_when_attended);
+        }
+        if max_today.is_some() {
+            let spent = services.today.spent(&services.store, now)?;
+            spending.today = spent + services.today.reserved_for(|_| true);
+            spending.today_without_own_reservation =
+                spent + services.today.reserved_for(|thread| thread != self.cx.id);
+        }
+        Ok(spending)
     }
 
     pub async fn erase(&mut self) -> Result<()> {

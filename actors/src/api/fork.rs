@@ -48,7 +48,8 @@ impl Thread {
         let (kept, left) = turns.split_at(cuts.into_iter().flatten().min().unwrap_or(turns.len()));
 
         let end = left.first().map_or(info.last_seq, |turn| turn.span.0 - 1);
-        let (thread, kept) = (self.clone(), kept.to_vec());
+        let thread = self.clone();
+        let kept = kept.to_vec();
         let mut past = blocking(move || thread.retell(&kept, &first)).await?;
         past.extend(self.state_at(end).await?.into_prompt_facts());
         let origin =
@@ -66,7 +67,8 @@ impl Thread {
 
     /// The items of `turns`, and the prompt as it grew, so that the fork can go back to any of them.
     fn retell(&self, turns: &[TurnInfo], first: &Paging) -> Result<Vec<Fact>> {
-        let (mut records, mut past) = (self.store().records(self.id, 0), Vec::new());
+        let mut records = self.store().records(self.id, 0);
+        let mut past = Vec::new();
         for turn in turns {
             // A session that still runs stays with the thread that started it.
             let items = first.clone().all(|paging| self.items(Some(turn), paging))?.into_iter();

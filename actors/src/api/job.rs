@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use selvedge_core::types::Attention;
 use selvedge_core::{
     Error, Result,
     owner::{Input, State},
@@ -15,6 +16,32 @@ use crate::{
 };
 
 impl Runtime {
+    /// The jobs that a person would look over, the latest first: all that are not settled, and the
+    /// latest that are. Of a schedule's runs only the last is listed, and those whose work awaits a merge.
+    pub fn board(&self) -> Result<Vec<ThreadInfo>> {
+        const MAX_SETTLED: usize = 30;
+        let mut jobs = Vec::new();
+        let mut settled = 0;
+        let mut schedules = std::collections::HashSet::new();
+        for (id, job) in self.services().observer.rows_by_update()? {
+            let is_latest_run = job.origin.run_of.is_none_or(|schedule| schedules.insert(schedule));
+            let is_listed = match job.job.attention() {
+                Attention::Settled => {
+                    is_latest_run
+                        && settled < MAX_SETTLED
+                        && job.job.standing != Standing::NotStarted
+                }
+                Attention::UnderWay => true,
+                _ => is_latest_run || job.job.awaits_merge(),
+            };
+            if is_listed {
+                settled += usize::from(job.job.attention() == Attention::Settled);
+                jobs.push(id);
+            }
+        }
+        self.services().observer.infos(jobs)
+    }
+
     /// The jobs of the repository that `folder` is in that are not yet dealt with, oldest first:
     /// those under way, and those whose checkout holds work that is neither merged nor discarded.
     pub fn open_jobs(&self, folder: &Path) -> Result<Vec<ThreadInfo>> {
@@ -123,13 +150,13 @@ impl Thread {
 
     async fn wait_for_itself(&self) -> Result<Activity> {
         let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.present.subscribe();
+        let mut changes = feed.live.subscribe();
         // Loading it takes up whatever it has left.
         self.look(|_| ()).await?;
-        let at_rest = changes.wait_for(|present| {
-            present.end.is_some() || !present.status.overrule(present.activity()).is_under_way()
+        let at_rest = changes.wait_for(|live| {
+            live.end.is_some() || !live.status.overrule(live.activity()).is_under_way()
         });
-        let present = at_rest.await.map_err(|_| Error::Closed)?;
-        present.end.clone().map_or(Ok(present.status.overrule(present.activity())), Err)
+        let live = at_rest.await.map_err(|_| Error::Closed)?;
+        live.end.clone().map_or(Ok(live.status.overrule(live.activity())), Err)
     }
 }

@@ -55,8 +55,8 @@ pub(super) fn size_of_tree(path: &Path) -> u64 {
     let entries = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
     entries
         .filter_map(|entry| entry.metadata().ok())
-        .filter(|it| it.is_file())
-        .map(|it| it.len())
+        .filter(|metadata| metadata.is_file())
+        .map(|metadata| metadata.len())
         .sum()
 }
 
@@ -149,7 +149,8 @@ impl Runtime {
     }
 
     async fn archived_and_idle_for(&self, age: Duration) -> Result<Vec<ThreadId>> {
-        let (query, mut idle) = (Query { archived: true, ..Query::default() }, Vec::new());
+        let query = Query { archived: true, ..Query::default() };
+        let mut idle = Vec::new();
         for info in Paging::default().all(|paging| self.list(&query, paging))? {
             let is_old = Duration::from_millis(clock::now().saturating_sub(info.updated_at)) >= age;
             if is_old && self.thread(info.id).is_at_rest().await? {
@@ -161,7 +162,8 @@ impl Runtime {
 
     /// What deleted threads, and jobs that were discarded long ago, have left.
     pub(super) fn abandoned_folders(&self) -> Result<Vec<PathBuf>> {
-        let (home, store) = (&self.services().home, &self.services().store);
+        let home = &self.services().home;
+        let store = &self.services().store;
         let is_abandoned = |folder: &PathBuf| {
             let owner = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
             owner.is_some_and(|id| matches!(store.row(id), Ok(None)))
@@ -231,7 +233,8 @@ fn verify(store: &Store, home: &Home) -> Result<Verified> {
 }
 
 fn replay_checked(store: &Store, home: &Home, thread: ThreadId) -> Result<u64> {
-    let (mut state, mut blobs) = (State::default(), HashSet::new());
+    let mut state = State::default();
+    let mut blobs = HashSet::new();
     let mut of_files = HashSet::new();
     let indexed = store.row(thread)?.map_or(0, |row| row.seq);
     for record in store.records(thread, 0) {

@@ -90,7 +90,7 @@ impl Thread {
     /// Waits until its part of the request `id` has ended, and says how.
     pub async fn wait_for_merge(&self, id: MergeId) -> Result<MergeEnd> {
         let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.present.subscribe();
+        let mut changes = feed.live.subscribe();
         loop {
             if let Some(end) =
                 self.look(move |state| state.job().end_of_merge(id.0).cloned()).await?

@@ -19,20 +19,33 @@ mod workflow;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use ractor::{Actor, ActorRef};
 use selvedge_core::{
     Error, Result,
     governor::{Governor, HostPolicy, Proposal, Rule, Ruling},
     invalid,
     owner::{Fact, Input},
-    types::{Origin, Settings, ThreadId, private},
+    types::{Origin, Settings, ThreadId},
 };
 use selvedge_sandbox::{Captured, Probe, Sandbox};
 use selvedge_storage::codec;
 use tokio::sync::{broadcast, oneshot};
+
+use crate::{
+    accounting::today::Charge,
+    actor::{Supervisor, ToSupervisor},
+    clock::Clock,
+    confinement::guardrails::Guardrails,
+    home::Home,
+    host::{message::MAX_KEY_BYTES, model::Model, toolbox::Toolbox},
+    observer::{Notice, Observer, Page, Paging, Query, ThreadInfo},
+    services::{ApprovalHandler, Services},
+    store::{Store, failed},
+};
 
 pub use self::{
     fork::Fork,
@@ -45,20 +58,6 @@ pub use self::{
     undo::Undone,
     work::TurnChanges,
     workflow::{NewWorkflow, Workflow},
-};
-use crate::{
-    actor::{Supervisor, ToSupervisor},
-    clock::Clock,
-    guardrails::Guardrails,
-    home::Home,
-    ledger::Charge,
-    message::MAX_KEY_BYTES,
-    model::Model,
-    observer::{Notice, Observer, Page, Paging, Query, ThreadInfo},
-    services::{ApprovalHandler, Services},
-    store::{Store, failed},
-    sync::lock,
-    toolbox::Toolbox,
 };
 
 pub use schedule::{NewSchedule, Schedule, ScheduleInfo};
@@ -88,7 +87,7 @@ pub struct Parts {
     /// Whether it is an error that commands cannot be run.
     pub needs_sandbox: bool,
     /// The way to other machines.
-    pub fleet: Option<Arc<dyn crate::fleet::Fleet>>,
+    pub fleet: Option<Arc<dyn crate::host::fleet::Fleet>>,
 }
 
 /// A running runtime. It stops with its last handle.
@@ -110,13 +109,14 @@ impl Drop for Running {
 impl Running {
     fn stop_actors(&self) {
         self.supervisor.kill();
-        self.services.observer.feeds.all().iter().for_each(|feed| feed.end(Error::Closed));
+        for feed in self.services.observer.feeds.all().iter() {
+            feed.end(Error::Closed);
+        }
     }
 }
 
 impl Runtime {
     /// Opens the folder, and takes up every unfinished turn.
-    #[doc(hidden)]
     pub async fn open(parts: Parts) -> Result<Self> {
         let home = Home::create(&parts.home)?;
         let may_go_without = !parts.needs_sandbox && parts.helper.is_none();
@@ -175,7 +175,7 @@ impl Runtime {
 
     /// Replaces the guardrails.
     pub fn set_guardrails(&self, guardrails: Guardrails) {
-        *lock(&self.services().guardrails) = Arc::new(guardrails);
+        *self.services().guardrails.lock() = Arc::new(guardrails);
     }
 
     /// A handle to a thread that may or may not exist.
@@ -183,14 +183,13 @@ impl Runtime {
         Thread { runtime: self.clone(), id }
     }
 
-    #[doc(hidden)]
+    /// A handle to the thread that this idempotency key makes or has made.
     pub fn thread_of_key(&self, key: &str) -> Thread {
         self.thread(id_of_key(key))
     }
 
     /// Lets the threads that have this lease start work until `deadline`.
-    #[doc(hidden)]
-    pub fn set_lease(&self, name: &str, deadline: Option<crate::fleet::Deadline>) {
+    pub fn set_lease(&self, name: &str, deadline: Option<crate::host::fleet::Deadline>) {
         self.services().leases.set(name, deadline);
     }
 
@@ -237,7 +236,7 @@ impl Runtime {
                 origin.fingerprint.get_or_insert(codec::fingerprint(&request).map_err(failed)?);
                 id_of_key(key)
             }
-            None => private::thread_id(uuid::Uuid::now_v7()),
+            None => ThreadId::from_bytes(uuid::Uuid::now_v7().into_bytes()),
         };
         let thread = self.thread(id);
         if let Some(source) = &mut origin.checkout_of {
@@ -285,7 +284,6 @@ impl Runtime {
     }
 
     /// The threads that change, from now on.
-    #[doc(hidden)]
     pub fn changes(&self) -> broadcast::Receiver<ThreadId> {
         self.services().observer.changes.subscribe()
     }
@@ -316,8 +314,10 @@ impl Runtime {
     }
 
     /// The instructions, skills and roles that a thread with `settings` would get.
-    #[doc(hidden)]
-    pub async fn words(&self, settings: Settings) -> Result<crate::Words> {
+    pub async fn project_instructions(
+        &self,
+        settings: Settings,
+    ) -> Result<crate::ProjectInstructions> {
         Ok(crate::project::read(
             &self.services().confinement(self.services().checked(settings)?.into(), None),
         )
@@ -325,10 +325,11 @@ impl Runtime {
     }
 
     /// The variables that the MCP servers of such a thread would get.
-    #[doc(hidden)]
     pub fn variables(&self, settings: &Settings) -> crate::Variables {
-        let (mut settings, guardrails) = (settings.clone(), self.services().guardrails());
-        settings.environment = crate::environment::without_secrets(&settings, &guardrails);
+        let mut settings = settings.clone();
+        let guardrails = self.services().guardrails();
+        settings.environment =
+            crate::confinement::environment::without_secrets(&settings, &guardrails);
         self.services().confinement(settings.into(), None).variables()
     }
 
@@ -365,5 +366,7 @@ impl Runtime {
 }
 
 fn id_of_key(key: &str) -> ThreadId {
-    private::thread_id(uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, key.as_bytes()))
+    ThreadId::from_bytes(
+        uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, key.as_bytes()).into_bytes(),
+    )
 }

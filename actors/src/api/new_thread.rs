@@ -46,7 +46,7 @@ impl NewThread {
         self.remote(Remote { label: label.into(), ..Remote::default() })
     }
 
-    #[doc(hidden)]
+    /// The same, with the model and the number of attempts there.
     pub fn remote(self, remote: Remote) -> Self {
         Self { remote: Some(remote), ..self }
     }

@@ -47,14 +47,14 @@ impl Thread {
     pub async fn finished(&self, turn: TurnId) -> Result<(TurnEnd, String)> {
         let mut info = self.turn(turn)?;
         let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.present.subscribe();
+        let mut changes = feed.live.subscribe();
         self.post(ToThread::Wake)?;
         changes.mark_changed();
         while info.end.is_none() {
             changes.changed().await.map_err(|_| Error::Closed)?;
-            let present = changes.borrow_and_update().clone();
-            present.end.map_or(Ok(()), Err)?;
-            if present.turn != Some(turn) {
+            let live = changes.borrow_and_update().clone();
+            live.end.map_or(Ok(()), Err)?;
+            if live.turn != Some(turn) {
                 info = self.turn(turn)?;
             }
         }
@@ -101,7 +101,7 @@ impl Thread {
 
     /// The bytes of a picture in one of its items.
     pub fn image(&self, image: &Image) -> Result<Vec<u8>> {
-        Ok(self.store().blob(private::image_digest(image))?)
+        Ok(self.store().blob(image.digest())?)
     }
 
     /// Its sub-agents and theirs, parents first.

@@ -20,7 +20,6 @@ use crate::{
     actor::{ToSupervisor, ToThread},
     observer::{Paging, Query},
     store::failed,
-    sync::lock,
 };
 
 const MAX_WARNED_AT_START: usize = 100;
@@ -44,7 +43,7 @@ impl Runtime {
         let mut to_load = BTreeSet::from_iter(services.store.threads_with_mail()?);
         if services.store.log.in_doubt().map_err(failed)? {
             to_load.extend(unfinished.iter().map(|(id, _)| *id));
-            lock(&services.observer.held).extend(&to_load);
+            services.observer.held.lock().extend(&to_load);
         } else {
             for spool in self.stray_spools(Duration::ZERO)? {
                 drop(fs::remove_dir_all(spool));
@@ -71,24 +70,26 @@ impl Runtime {
 
     /// The spools that no intent names.
     pub(super) fn stray_spools(&self, older_than: Duration) -> Result<Vec<PathBuf>> {
-        let (sandbox, store) = (&self.services().sandbox, &self.services().store);
-        let (names, unfinished) = (sandbox.spool_names()?, store.unfinished()?);
+        let sandbox = &self.services().sandbox;
+        let store = &self.services().store;
+        let names = sandbox.spool_names()?;
+        let unfinished = store.unfinished()?;
         let named = unfinished.iter().flat_map(|(_, row)| &row.spools);
         let named: HashSet<_> = named.map(SpoolId::to_string).collect();
         let is_old = |path: &Path| {
-            let modified = path.metadata().and_then(|it| it.modified());
+            let modified = path.metadata().and_then(|metadata| metadata.modified());
             modified.is_ok_and(|at| at.elapsed().unwrap_or_default() >= older_than)
         };
         let unnamed =
             names.iter().filter(|name| !named.contains(*name)).map(|name| sandbox.spool(name));
-        let stray =
-            unnamed.filter(|it| is_old(it.path()) && !matches!(it.inspect(), Ok(Found::Running)));
+        let stray = unnamed
+            .filter(|stray| is_old(stray.path()) && !matches!(stray.inspect(), Ok(Found::Running)));
         Ok(stray.map(|spool| spool.path().into()).collect())
     }
 
     /// Lets the threads go that a restored or salvaged store holds back, and returns them.
     pub async fn release(&self, how: Held) -> Result<Vec<ThreadId>> {
-        let held: Vec<_> = lock(&self.services().observer.held).iter().copied().collect();
+        let held: Vec<_> = self.services().observer.held.lock().iter().copied().collect();
         for id in &held {
             let input =
                 Box::new(if how == Held::Interrupt { Input::Halt } else { Input::Restarted });

@@ -9,7 +9,10 @@ use selvedge_core::{
 };
 
 use super::Thread;
-use crate::{checkout::Checkout, clock, observer::Paging, sync::blocking, workspace::ChangedFile};
+use crate::{
+    clock, confinement::checkout::Checkout, observer::Paging, sync::blocking,
+    workspace::ChangedFile,
+};
 
 const MAX_SAMPLE: usize = 20;
 
@@ -77,6 +80,8 @@ pub struct CheckRun {
     pub receipt: Receipt,
     /// What it wrote, without the middle if that is long.
     pub output: String,
+    /// Names all of that for [`Thread::output`], if it is long.
+    pub full_output: Option<OutputId>,
 }
 
 /// Some calls of a kind.
@@ -149,13 +154,17 @@ impl Thread {
             answer: Some(state.last_answer().to_owned())
                 .filter(|text| !text.is_empty() && !is_cut_short),
         };
-        agents.iter().for_each(|agent| report.usage += agent.usage);
+        for agent in agents.iter() {
+            report.usage += agent.usage;
+        }
         let thread = self.clone();
         blocking(move || {
             for id in [thread.id].into_iter().chain(agents.iter().map(|agent| agent.id)) {
                 let member = thread.runtime.thread(id);
                 let receipts = Paging::default().all(|paging| member.receipts(paging))?;
-                receipts.iter().for_each(|receipt| report.count(receipt));
+                for receipt in receipts.iter() {
+                    report.count(receipt);
+                }
             }
             for turn in Paging::default().all(|paging| thread.turns(paging))? {
                 report.turns_ms +=
@@ -169,9 +178,11 @@ impl Thread {
     fn checks_of(&self, state: &State) -> Checks {
         let evidence = state.job().evidence();
         let run_at = |position: Option<u64>| match self.store().fact(self.id, position?).ok()? {
-            Fact::ItemEnded(Item { body: Body::Command { output, .. }, receipt, .. }) => {
-                Some(CheckRun { receipt: *receipt?, output })
-            }
+            Fact::ItemEnded(Item {
+                body: Body::Command { output, full_output, .. },
+                receipt,
+                ..
+            }) => Some(CheckRun { receipt: *receipt?, output, full_output }),
             _ => None,
         };
         let work = state.job().work().filter(|_| evidence.passed_on.is_some());

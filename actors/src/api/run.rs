@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use selvedge_core::{
     Result,
     owner::{Fact, TurnFact},
-    types::{GoalStatus, Run, TurnId, Usage, private, schema_of_answer, value_of_answer},
+    types::{GoalStatus, Run, TurnId, Usage, schema_of_answer, value_of_answer},
 };
 use serde::de::DeserializeOwned;
 
@@ -33,7 +33,7 @@ impl Thread {
         let thread = self.clone();
         let last = self.turn(last)?;
         let usage = blocking(move || thread.sum_up(&first, &last)).await?;
-        Ok(private::run(self.id, answer, end, usage))
+        Ok(Run::new(self.id, answer, end, usage))
     }
 
     /// The same, for an answer that is held to the schema of `T`. Any end but completion is [`Error::Unfinished`].

@@ -12,7 +12,7 @@ use selvedge_core::{
 };
 
 use super::{Runtime, Thread};
-use crate::{clock, message::Message, sync::blocking};
+use crate::{clock, host::message::Message, sync::blocking};
 
 const MAX_SCHEDULES: usize = 10_000;
 const MAX_PERIOD: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
@@ -119,7 +119,8 @@ impl Runtime {
         }
         let (request, blobs) = blocking(|| message.into_request()).await?;
         let next_at = Some(first_time(&when, self.services().clock.skew.now())?);
-        let (content, options) = (request.submission.content, (*request.options).clone());
+        let content = request.submission.content;
+        let options = (*request.options).clone();
         let routine = Routine { when, content, options, worktree, from, thread }.into();
         let past = vec![ScheduleFact::Added { routine, next_at }.into()];
         let origin = Origin { is_schedule: true, ..Origin::default() };
@@ -144,7 +145,8 @@ impl Runtime {
 impl Schedule {
     /// How it stands.
     pub fn info(&self) -> Result<ScheduleInfo> {
-        let (id, state) = (self.0.id, self.0.store().state_at(self.0.id, u64::MAX)?);
+        let id = self.0.id;
+        let state = self.0.store().state_at(self.0.id, u64::MAX)?;
         let schedule = state.schedule().ok_or(Error::NoSuchThread(id))?;
         Ok(ScheduleInfo {
             id,

@@ -8,10 +8,10 @@ use selvedge_core::{
 use tokio::sync::oneshot;
 
 use super::Runtime;
-use crate::{Paging, message::MAX_KEY_BYTES};
 use crate::{
+    Paging,
     actor::{Ack, Reply, ToSupervisor, ToThread},
-    message::Message,
+    host::message::{MAX_KEY_BYTES, Message},
     store::{Placement, failed},
     sync::blocking,
 };
@@ -130,13 +130,12 @@ impl Thread {
         self.look(|state| state.steers().to_vec()).await
     }
 
-    #[doc(hidden)]
+    /// Whether it has taken a message under this idempotency key.
     pub fn has_taken(&self, key: &str) -> Result<bool> {
         Ok(key.len() <= MAX_KEY_BYTES && self.store().placement(self.id, key)?.is_some())
     }
 
     /// Starts the user's own command, with no sandbox. With an earlier one's `key`, it does nothing.
-    #[doc(hidden)]
     pub async fn shell(
         &self,
         command: String,
@@ -158,7 +157,8 @@ impl Thread {
 
     /// The queue, in order.
     pub async fn queue(&self) -> Result<Vec<Submission>> {
-        self.look(|state| state.queue().iter().map(|it| it.submission.clone()).collect()).await
+        self.look(|state| state.queue().iter().map(|queued| queued.submission.clone()).collect())
+            .await
     }
 
     /// Replaces what a queued message says.
@@ -236,8 +236,10 @@ impl Thread {
     /// Goes on now with a turn that waits for its provider. If the last turn did not complete, goes
     /// on from where that ended, in a new turn. With `settings`, the thread has those from now on.
     pub async fn retry(&self, settings: Option<Settings>) -> Result<TurnId> {
-        let settings =
-            settings.map(|it| self.runtime.services().checked(it)).transpose()?.map(Box::new);
+        let settings = settings
+            .map(|wanted| self.runtime.services().checked(wanted))
+            .transpose()?
+            .map(Box::new);
         let running = self.look(State::active_turn).await?;
         self.tell(Input::Retry { settings }, Vec::new())
             .await?

@@ -26,11 +26,6 @@ pub struct Undone {
 }
 
 impl Thread {
-    /// The files that [`undo_turns`](Self::undo_turns) restores.
-    pub async fn undo(&self, turns: &[TurnId]) -> Result<Vec<PathBuf>> {
-        Ok(self.undo_turns(turns).await?.restored)
-    }
-
     /// Puts back the files that `turns`, given oldest first, changed: all or none, through any crash.
     /// If one has been changed since, it does nothing and names it.
     pub async fn undo_turns(&self, turns: &[TurnId]) -> Result<Undone> {
@@ -80,7 +75,7 @@ impl Thread {
             let receipt = self.call(Undo { diffs: diffs.clone(), folder }.into()).await?;
             (
                 receipt.effect.files,
-                Some(workspace.copies_folder(receipt.call)).filter(|it| it.exists()),
+                Some(workspace.copies_folder(receipt.call)).filter(|copies| copies.exists()),
             )
         };
         Ok(Undone {
@@ -117,7 +112,7 @@ impl Thread {
     /// Waits for the receipt of a call that was opened after the position `after`.
     async fn receipt_of(&self, call: CallId, mut after: u64) -> Result<Receipt> {
         let feed = self.runtime.services().observer.feed(self.id)?;
-        let mut changes = feed.present.subscribe();
+        let mut changes = feed.live.subscribe();
         loop {
             for record in self.store().records(self.id, after) {
                 let (seq, record) = record?;

@@ -5,17 +5,21 @@ use std::{collections::BTreeMap, path::Path};
 use selvedge_core::{
     Error, Result, invalid,
     owner::{CallFact, Fact, State, TurnFact},
+    text::start_of,
     tools::{Action, ExecutorAction, Merge},
     types::{
-        CheckoutId, Diff, Outcome, Receipt, Settings, ThreadId, TurnId, WorktreeStage, private,
+        Body, CheckoutId, Content, Diff, Item, Outcome, Receipt, Settings, ThreadId, TurnId,
+        WorktreeStage,
     },
 };
 
 use super::Thread;
 use crate::{
     sync::blocking,
-    workspace::{Shown, Workspace},
+    workspace::{RenderedDiff, Workspace},
 };
+
+const MAX_PROMPT_BYTES: usize = 200;
 
 /// What one turn changed.
 #[derive(Debug, Clone)]
@@ -23,7 +27,11 @@ use crate::{
 pub struct TurnChanges {
     /// The turn.
     pub turn: TurnId,
-    /// When it ended, in milliseconds since the Unix epoch.
+    /// The start of the message that it worked on.
+    pub prompt: String,
+    /// Whether it still runs, and so may change more.
+    pub is_running: bool,
+    /// When it ended, or else now, in milliseconds since the Unix epoch.
     pub at: u64,
     /// What changed.
     pub diff: Diff,
@@ -36,12 +44,17 @@ pub struct TurnChanges {
 pub(super) struct Changes {
     /// By their positions.
     diffs: BTreeMap<u64, TurnChanges>,
+    /// The first message of the latest turn that had one, and that turn. A goal's rounds have none.
+    prompt: String,
+    prompt_turn: Option<TurnId>,
     /// The sub-agents that it has merged, as the model named them.
     merged_agents: Vec<String>,
     /// The latest merge of it into the user's files, unless that has been undone.
     pub merge: Option<UsersMerge>,
     /// The undos of turns that stand: the position of each one's plan, and those of its diffs.
     pub undos: Vec<(u64, Vec<u64>)>,
+    /// The contents that a running turn's diff names.
+    unstored: Vec<Vec<u8>>,
     /// The call that was opened last, and the position of its plan.
     latest: Option<(ExecutorAction, u64)>,
 }
@@ -57,7 +70,22 @@ impl Changes {
         match record.fact {
             Fact::Turn(TurnFact::Diffed { diff, .. }) => {
                 let turn = record.turn.unwrap_or_default();
-                self.diffs.insert(seq, TurnChanges { turn, at: record.at, diff, is_undone: false });
+                let prompt = self.prompt.clone();
+                let changes = TurnChanges {
+                    turn,
+                    prompt,
+                    is_running: false,
+                    at: record.at,
+                    diff,
+                    is_undone: false,
+                };
+                self.diffs.insert(seq, changes);
+            }
+            Fact::ItemStarted(Item { body: Body::UserMessage { content, .. }, .. })
+                if self.prompt_turn != record.turn =>
+            {
+                self.prompt = start_of(Content::text_of(&content).trim(), MAX_PROMPT_BYTES).into();
+                self.prompt_turn = record.turn;
             }
             Fact::Call(_, CallFact::Opened { action, .. }) => {
                 if let Action::Executor(
@@ -68,10 +96,14 @@ impl Changes {
                 }
             }
             Fact::Call(_, CallFact::Inspected { changes }) if !changes.is_empty() => {
-                self.latest.iter_mut().for_each(|(_, plan)| *plan = seq);
+                if let Some((_, plan)) = &mut self.latest {
+                    *plan = seq;
+                }
             }
             Fact::ItemEnded(item) => {
-                item.receipt.iter().for_each(|receipt| self.take_receipt(receipt))
+                if let Some(receipt) = &item.receipt {
+                    self.take_receipt(receipt);
+                }
             }
             _ => {}
         }
@@ -114,10 +146,40 @@ impl Changes {
 }
 
 impl Thread {
-    /// What each of its turns changed, oldest first.
+    /// What each of its turns changed, oldest first. The last may still be running.
     pub async fn changes(&self) -> Result<Vec<TurnChanges>> {
-        let all = self.changes_of(self.id).await?.diffs.into_values();
-        Ok(all.filter(|turn| turn.diff != Diff::default()).collect())
+        let mut all = self.changes_up_to_now(self.id).await?;
+        Ok(std::mem::take(&mut all.diffs)
+            .into_values()
+            .filter(|turn| turn.diff != Diff::default())
+            .collect())
+    }
+
+    /// With those of a running turn, which the log has yet to hold.
+    async fn changes_up_to_now(&self, id: ThreadId) -> Result<Changes> {
+        let mut changes = self.changes_of(id).await?;
+        let thread = self.runtime.thread(id);
+        let state = thread.state_at(u64::MAX).await?;
+        let Some((turn, writes)) = state.writes_so_far() else { return Ok(changes) };
+        let changed = thread.workspace_at(&state, None).diff_so_far(turn, writes.clone()).await?;
+        // If the turn has ended meanwhile, its snapshot may have gone while it was compared.
+        if thread.turn(turn)?.end.is_some() {
+            return self.changes_of(id).await;
+        }
+        if changes.diffs.values().all(|ended| ended.turn != turn) {
+            let prompt = changes.prompt.clone();
+            let running = TurnChanges {
+                turn,
+                prompt,
+                is_running: true,
+                at: crate::clock::now(),
+                diff: changed.diff,
+                is_undone: false,
+            };
+            changes.diffs.insert(u64::MAX, running);
+            changes.unstored = changed.originals;
+        }
+        Ok(changes)
     }
 
     pub(super) async fn changes_of(&self, id: ThreadId) -> Result<Changes> {
@@ -147,8 +209,8 @@ impl Thread {
     /// All that it and its sub-agents have changed, as one diff. The work of a sub-agent's
     /// checkout that nobody has merged follows at the end. What is left out is named in `skipped`.
     pub async fn whole_diff(&self) -> Result<Diff> {
-        let Shown { unified, skipped, .. } = self.whole_changes().await?;
-        Ok(private::diff(unified, skipped, Vec::new()))
+        let RenderedDiff { unified, skipped, .. } = self.whole_changes().await?;
+        Ok(Diff::new(unified, skipped, Vec::new()))
     }
 
     /// Its work as a patch that `git apply` takes at the top of the project, binary files included.
@@ -171,8 +233,8 @@ impl Thread {
         making.await.map_err(Error::Invalid)
     }
 
-    pub(super) async fn whole_changes(&self) -> Result<Shown> {
-        let mut shared = self.changes_of(self.id).await?;
+    pub(super) async fn whole_changes(&self) -> Result<RenderedDiff> {
+        let mut shared = self.changes_up_to_now(self.id).await?;
         let mut turns = Vec::from_iter(shared.diffs.into_values());
         let mut in_folder = vec![self.id];
         let mut apart = Vec::new();
@@ -184,12 +246,13 @@ impl Thread {
                 apart.push(self.runtime.thread(agent.id));
                 continue;
             }
-            let own = self.changes_of(agent.id).await?;
+            let own = self.changes_up_to_now(agent.id).await?;
+            shared.unstored.extend(own.unstored);
             turns.extend(own.diffs.into_values());
             shared.merged_agents.extend(own.merged_agents);
             in_folder.push(agent.id);
         }
-        let mut whole = self.own_changes(turns).await?;
+        let mut whole = self.own_changes(turns, shared.unstored).await?;
         apart.retain(|agent| {
             !shared.merged_agents.iter().any(|name| name.contains(&agent.id.short()))
         });
@@ -209,7 +272,11 @@ impl Thread {
     }
 
     /// The work of its checkout, once that is collected. Else the sum of `turns`.
-    async fn own_changes(&self, mut turns: Vec<TurnChanges>) -> Result<Shown> {
+    async fn own_changes(
+        &self,
+        mut turns: Vec<TurnChanges>,
+        unstored: Vec<Vec<u8>>,
+    ) -> Result<RenderedDiff> {
         let state = self.state_at(u64::MAX).await?;
         let workspace = self.workspace_at(&state, None);
         let is_collected =
@@ -221,11 +288,13 @@ impl Thread {
             (Some(_), Some(work)) => {
                 Ok(workspace.stored_work(work).map_err(Error::Storage)?.show().await?)
             }
-            (Some(worktree), None) => Ok(Shown::of_stored_diff(worktree.diff)),
+            (Some(worktree), None) => Ok(RenderedDiff::of_stored_diff(worktree.diff)),
             (None, _) => {
                 turns.retain(|turn| !turn.is_undone);
                 turns.sort_by_key(|turn| turn.at);
-                workspace.net_diff(turns.into_iter().map(|turn| turn.diff).collect()).await
+                workspace
+                    .net_diff(turns.into_iter().map(|turn| turn.diff).collect(), unstored)
+                    .await
             }
         }
     }

@@ -42,7 +42,8 @@ struct Stored {
 
 impl Boots {
     pub fn read(home: &Home, now: Millis) -> Self {
-        let (path, boot) = (home.boots(), present_boot(&home.0));
+        let path = home.boots();
+        let boot = present_boot(&home.0);
         let earlier = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut stored: Stored = earlier.unwrap_or_default();
         let mut went_down_after = None;
@@ -57,8 +58,13 @@ impl Boots {
                 tracing::warn!(%error, "a power cut may go unnoticed");
             }
         }
-        let (last_work, last_heartbeat) = Default::default();
-        Self { path, unsynced: stored.unsynced, went_down_after, last_work, last_heartbeat }
+        Self {
+            path,
+            unsynced: stored.unsynced,
+            went_down_after,
+            last_work: Default::default(),
+            last_heartbeat: Default::default(),
+        }
     }
 
     pub fn note_work(&self, now: Millis) {

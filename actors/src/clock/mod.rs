@@ -5,14 +5,15 @@ pub(crate) mod cron;
 
 use std::{
     ops::Range,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, UNIX_EPOCH},
 };
 
+use parking_lot::Mutex;
 use selvedge_core::types::Millis;
 
 use self::boots::Boots;
-use crate::{home::Home, sync::lock};
+use crate::home::Home;
 
 /// Someone reads the clock at least this often.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
@@ -61,7 +62,7 @@ impl Clock {
     }
 
     pub fn read(&self) -> Reading {
-        let mut last = lock(&self.last);
+        let mut last = self.last.lock();
         let now = self.skew.now();
         if now > last.now + LONGEST_GAP_MS {
             let standstill = last.now..now;

@@ -1,5 +1,9 @@
 //! From a thread's settings to a sandbox policy and an environment.
 
+pub(crate) mod checkout;
+pub(crate) mod environment;
+pub(crate) mod guardrails;
+pub(crate) mod network;
 mod user_folder;
 
 use std::{
@@ -9,15 +13,15 @@ use std::{
     sync::Arc,
 };
 
-use selvedge_core::types::{Json, SandboxMode, Settings, private};
+use selvedge_core::types::{Json, SandboxMode, Settings};
 use selvedge_sandbox::{Command, Files, Limits, Policy, Sandbox, Tier, View, move_caches};
 
-use crate::{
+use self::{
     checkout::Checkout,
-    environment::{self, Entrance, Variables},
+    environment::{CheckoutLauncher, Variables},
     guardrails::Guardrails,
-    home::Home,
 };
+use crate::home::Home;
 
 /// Nobody is there to page through output, close an editor or type a password.
 const UNATTENDED: [(&str, &str); 15] = [
@@ -161,9 +165,7 @@ impl Confinement {
         open.retain(is_closed);
         policy.readable.extend(open);
         match &self.settings.environment {
-            Some(environment) => {
-                user_folder::close(folder, private::parts_of(environment).0, policy)
-            }
+            Some(environment) => user_folder::close(folder, environment.variables(), policy),
             None => user_folder::close(folder, &self.variables().plain, policy),
         }
     }
@@ -222,7 +224,7 @@ impl Confinement {
 
     fn variable(&self, name: &str) -> Option<PathBuf> {
         match &self.settings.environment {
-            Some(environment) => private::parts_of(environment).0.get(name).map(Into::into),
+            Some(environment) => environment.variables().get(name).map(Into::into),
             None => env::var_os(name).map(Into::into),
         }
     }
@@ -301,8 +303,8 @@ impl Confinement {
         if let Some(checkout) = &self.checkout {
             variables.plain.values_mut().for_each(|value| *value = checkout.relocate(value));
             let launcher = self.view().map(|view| self.sandbox.launcher_into(&view));
-            variables.entrance =
-                Some(Entrance::new(checkout.clone(), launcher.unwrap_or_default()));
+            variables.checkout_launcher =
+                Some(CheckoutLauncher::new(checkout.clone(), launcher.unwrap_or_default()));
         }
         variables
     }
@@ -315,7 +317,7 @@ impl Confinement {
             env.insert("TMPDIR".into(), self.temporary().to_string_lossy().into());
         }
         if sandbox == SandboxMode::WorkspaceWrite {
-            let can_download = settings.network || private::hosts(settings).is_in_use();
+            let can_download = settings.network || settings.all_hosts().is_in_use();
             move_caches(&mut env, &self.cache(), can_download);
             // Landlock alone cannot grant a folder that holds a hidden one.
             if !settings.writable_tmp || self.home.0.starts_with(self.temporary()) {

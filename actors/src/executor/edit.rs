@@ -9,7 +9,7 @@ use selvedge_core::{
 };
 
 use crate::{
-    operation::{OperationOutput, RunningOperation},
+    services::operation::{OperationOutput, RunningOperation},
     workspace::{Edit, EmptyFolders, Failure, Plan},
 };
 
@@ -78,7 +78,7 @@ pub(super) async fn write(
     let mut is_resumed = !running.is_first_attempt;
     let (written, enforced) = loop {
         let attempt =
-            workspace.change_files(sandbox, intent.changes.clone(), empty_folders, is_resumed);
+            workspace.change_files(sandbox, intent.changes().to_vec(), empty_folders, is_resumed);
         match attempt.await? {
             Err(error) => {
                 let result = CallResult::not_run(Outcome::SandboxFailed, error);
@@ -99,7 +99,7 @@ pub(super) async fn write(
     });
     let (outcome, words, files) = match written {
         Ok(()) => {
-            let all = intent.changes.iter().map(|change| change.path.clone());
+            let all = intent.changes().iter().map(|change| change.path.clone());
             (Outcome::Succeeded, heading.into(), all.collect())
         }
         Err(failure) => describe(failure),

@@ -5,15 +5,12 @@ use selvedge_core::{
     owner::{CallResult, CommandOutput, Intent, OperationResult},
     text::{abridge, clean, clean_with_colours, pointer},
     tools::{DEFAULT_OUTPUT_BYTES, ExecCommand},
-    types::{
-        Content, Effect, Outcome,
-        private::{output_id, status_line},
-    },
+    types::{Content, Effect, Outcome, OutputId},
 };
 use selvedge_sandbox::{Command, Output, Spool, Tier};
 
 use super::program::{self, Ended, shell, spool_of};
-use crate::operation::{OperationOutput, RunningOperation};
+use crate::services::operation::{OperationOutput, RunningOperation};
 
 const MAX_ITEM_OUTPUT_BYTES: usize = 64 << 10;
 
@@ -46,16 +43,15 @@ fn may_be_the_sandbox(effect: &Effect, output: &str) -> bool {
     is_confined && effect.outcome == Outcome::Failed && has_sign()
 }
 
-/// Follows it to its end, or until it has run for `patience`.
+/// Follows it to its end, or until it has run for `timeout`.
 pub(super) async fn run(
     running: &RunningOperation,
     intent: &Intent,
     exec: &ExecCommand,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<OperationOutput> {
     Ok(
-        match program::follow(running, intent, || describe(running, intent, exec), patience).await?
-        {
+        match program::follow(running, intent, || describe(running, intent, exec), timeout).await? {
             Some(ended) => conclude(running, ended, exec.max_output_bytes),
             None => so_far(&spool_of(running, intent), 0, exec.max_output_bytes)?.into(),
         },
@@ -102,11 +98,12 @@ pub(super) fn conclude(
     // What is stopped on a full disk must fit the store's reserve.
     let has_room = !running.stop.is_cancelled() || running.services.store.log.check_room().is_ok();
     let keeps_whole = has_room && text.len() > max_bytes.min(DEFAULT_OUTPUT_BYTES);
-    let whole = keeps_whole.then(|| output_id(&text));
+    let whole = keeps_whole.then(|| OutputId::of(&text));
     let coloured = clean_with_colours(&output.head).filter(|_| has_room && output.gap == 0);
-    effect.coloured_output = coloured.as_deref().map(output_id);
+    effect.coloured_output = coloured.as_deref().map(OutputId::of);
     let rest = whole.filter(|_| text.len() > max_bytes).map(pointer).unwrap_or_default();
-    let (status, shown) = (status_line(&effect), abridge(&text, max_bytes));
+    let status = effect.status_line();
+    let shown = abridge(&text, max_bytes);
     let has_started = effect.duration_ms.is_some() || effect.outcome == Outcome::Unknown;
     let hint = if may_be_the_sandbox(&effect, &shown) { SANDBOX_HINT } else { "" };
     let words =

@@ -7,17 +7,16 @@ use selvedge_core::{
     owner::{CallResult, Intent, OperationResult},
     text::{abridge, pointer, start_of},
     tools::{self, DEFAULT_OUTPUT_BYTES, ExternalTool},
-    types::{
-        ActivityState, Content, Outcome, ToolSource,
-        private::{activity, output_id},
-    },
+    types::{Activity, ActivityState, Content, Outcome, OutputId, ToolSource},
 };
 use selvedge_sandbox::Enforced;
 
 use crate::{
-    message::Message,
-    operation::{OperationOutput, RunningOperation},
-    toolbox::{Invocation, Reply, ToolContext, Toolbox},
+    host::{
+        message::Message,
+        toolbox::{Invocation, Reply, ToolContext, Toolbox},
+    },
+    services::operation::{OperationOutput, RunningOperation},
 };
 
 const MAX_KEPT_BYTES: usize = 5 << 20;
@@ -84,7 +83,8 @@ pub(super) async fn run(
         }
         Err(cause) => return CallResult::unknown(&cause).into(),
     };
-    let (grace, progress) = (toolbox.grace(&invocation), invocation.context.progress.subscribe());
+    let grace = toolbox.grace(&invocation);
+    let progress = invocation.context.progress.subscribe();
     let calling = AssertUnwindSafe(async { toolbox.call(invocation).await }).catch_unwind();
     let given_up = async {
         running
@@ -128,7 +128,7 @@ async fn show_progress(
         let words =
             format!("{name}: {}", start_of(&progress.borrow_and_update(), MAX_PROGRESS_BYTES));
         drop(showing.take());
-        showing = Some(running.feed.show(activity(ActivityState::Working, words)));
+        showing = Some(running.feed.show(Activity::new(ActivityState::Working, words)));
     }
     std::future::pending().await
 }
@@ -149,7 +149,7 @@ fn told(outcome: Outcome, message: Message) -> (CallResult, Vec<Vec<u8>>) {
             Content::Text(format!(
                 "{}{}",
                 abridge(&text, DEFAULT_OUTPUT_BYTES),
-                pointer(output_id(&text))
+                pointer(OutputId::of(&text))
             )),
         );
         blobs.push(text.into_bytes());

@@ -4,11 +4,11 @@ use std::io;
 
 use selvedge_core::{
     owner::{Intent, OperationResult},
-    types::{Effect, Host, private},
+    types::{Effect, Host},
 };
 use selvedge_sandbox::{Command, Spool};
 
-use crate::operation::RunningOperation;
+use crate::services::operation::RunningOperation;
 
 const MAX_REFUSALS_NAMED: usize = 8;
 
@@ -18,7 +18,9 @@ pub(super) fn open_network(
     command: &mut Command,
 ) -> io::Result<()> {
     let grants = running.services.grants();
-    let granted = private::granted_hosts(&grants, &running.operation.settings).chain(&intent.hosts);
+    let project = running.operation.settings.project.root.as_deref();
+    let of_thread = intent.program().into_iter().flat_map(|program| &program.hosts);
+    let granted = grants.iter().filter_map(|rule| rule.host_in(project)).chain(of_thread);
     let granted: Vec<_> = granted.cloned().collect();
     running.services.network.open_for(command, &running.confinement(), &granted)
 }
@@ -31,10 +33,11 @@ pub(super) async fn pass_on_question(
     spool: &Spool,
     told_of: &mut Option<Host>,
 ) -> bool {
-    let Some(host) = spool.desk().question() else { return false };
-    if intent.host_answers.iter().any(|(answered, _)| *answered == host) {
+    let Some(host) = spool.mailbox().question() else { return false };
+    let answers = intent.program().map_or(&[][..], |program| &program.host_answers);
+    if answers.iter().any(|(answered, _)| *answered == host) {
         // On a full disk the next look tries again.
-        drop(spool.desk().answer(&intent.host_answers));
+        drop(spool.mailbox().answer(answers));
     } else if told_of.replace(host.clone()).as_ref() != Some(&host) {
         (running.report)(OperationResult::WantsHost(host).into()).await;
     }
@@ -43,15 +46,16 @@ pub(super) async fn pass_on_question(
 
 /// What the model is told of hosts that were refused.
 pub(super) fn refusals(spool: &Spool) -> Vec<String> {
-    let traffic = spool.desk().traffic().into_iter();
-    let refused =
-        traffic.filter_map(|it| Some(format!("The sandbox refused {}: {}.", it.host, it.refused?)));
+    let traffic = spool.mailbox().traffic().into_iter();
+    let refused = traffic.filter_map(|traffic| {
+        Some(format!("The sandbox refused {}: {}.", traffic.host, traffic.refused?))
+    });
     refused.take(MAX_REFUSALS_NAMED).collect()
 }
 
 pub(super) fn with_traffic(spool: &Spool, mut effect: Effect) -> Effect {
     let words = effect.detail.take().into_iter().chain(refusals(spool));
     effect.detail = words.reduce(|one, other| format!("{one} {other}"));
-    effect.hosts = spool.desk().traffic();
+    effect.hosts = spool.mailbox().traffic();
     effect
 }

@@ -7,18 +7,18 @@ use selvedge_core::{
 };
 
 use crate::{
-    operation::{OperationOutput, RunningOperation},
-    workspace::Terms,
+    services::operation::{OperationOutput, RunningOperation},
+    workspace::CheckRules,
 };
 
-fn terms_of(running: &RunningOperation, terms: &CheckTerms) -> Terms {
+fn terms_of(running: &RunningOperation, terms: &CheckTerms) -> CheckRules {
     let run_before =
         terms.run_before.and_then(|seq| running.services.store.fact(running.thread, seq).ok());
     let said_before = match run_before {
         Some(Fact::ItemEnded(Item { body: Body::Command { output, .. }, .. })) => output,
         _ => String::new(),
     };
-    Terms { checks: terms.checks.clone(), may_change: terms.may_change.clone(), said_before }
+    CheckRules { checks: terms.checks.clone(), may_change: terms.may_change.clone(), said_before }
 }
 
 pub(super) async fn collect(running: &RunningOperation, wanted: &CollectWork) -> OperationOutput {

@@ -13,8 +13,8 @@ use selvedge_core::{
 
 use super::edit::{self, Written};
 use crate::{
-    operation::{OperationOutput, RunningOperation},
-    prompting,
+    prompt,
+    services::operation::{OperationOutput, RunningOperation},
     workspace::{EmptyFolders, GitError, JobWork, Markers, Planned, Workspace},
 };
 
@@ -86,7 +86,7 @@ pub(super) async fn describe(running: &RunningOperation, wanted: &DescribeWork) 
         let work = workspace.load_work(wanted.worktree.as_ref(), wanted.work.as_ref()).await?;
         let diff = work.show().await.map_err(|error| error.to_string())?.unified;
         let examples = workspace.git().recent_messages().await?;
-        let (message, usage) = prompting::commit_message(running, wanted, &diff, &examples).await;
+        let (message, usage) = prompt::commit_message(running, wanted, &diff, &examples).await;
         Tried::Ok(CallResult::of(Product::Description {
             message: clean(message.as_bytes()),
             usage,

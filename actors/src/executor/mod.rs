@@ -21,6 +21,8 @@ mod workflow;
 mod worktree;
 mod write_stdin;
 
+use std::time::Duration;
+
 use selvedge_core::{
     Error, Result,
     owner::{CallResult, Intent, OperationResult, turn::WriteLog},
@@ -28,8 +30,7 @@ use selvedge_core::{
     types::{Outcome, TurnId},
 };
 
-use crate::operation::{OperationOutput, RunningOperation};
-use std::time::Duration;
+use crate::services::operation::{OperationOutput, RunningOperation};
 
 fn action(intent: &Intent) -> Result<&ExecutorAction> {
     match &*intent.action {

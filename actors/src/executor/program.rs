@@ -1,18 +1,23 @@
 //! Following a program through its spool. A first run and a recovery are the same loop.
 
-use std::{future::pending, path::Path, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use selvedge_core::{
     Result,
     owner::{CallResult, Intent},
-    text::Cleaner,
+    text::EscapeStripper,
     types::{Effect, Outcome},
 };
-use selvedge_sandbox::{Bell, Command, Ending, Exit, Found, Output, Spool};
+use selvedge_sandbox::{Command, Ending, Exit, ExitSignal, Found, Output, Spool};
 use tokio::time::{Instant, sleep};
 
 use super::hosts::{open_network, pass_on_question, with_traffic};
-use crate::{confinement::Confinement, observer::LiveText, operation::RunningOperation};
+use crate::{confinement::Confinement, observer::LiveText, services::operation::RunningOperation};
 
 const MAX_LAUNCHES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -24,7 +29,7 @@ pub(super) struct Ended {
 }
 
 pub(super) fn spool_of(running: &RunningOperation, intent: &Intent) -> Spool {
-    running.services.spool(intent.spool.unwrap_or_default())
+    running.services.spool(intent.spool().unwrap_or_default())
 }
 
 pub(super) fn shell() -> &'static str {
@@ -45,14 +50,20 @@ pub(super) fn command_within(
     let mut command = confinement.command(intent.sandbox, argv);
     let key = intent.caller.idempotency_key.to_string();
     command.env.insert("SELVEDGE_IDEMPOTENCY_KEY".into(), key);
-    let variables = super::run_hook::variables_file(running);
+    let variables = self::variables_file(running);
     // A confined hook has written it, so it must not run outside the sandbox.
     let is_within_reach = intent.sandbox <= confinement.settings.sandbox;
     if !confinement.settings.project.hooks.is_empty() && is_within_reach && variables.exists() {
         command.env.insert("BASH_ENV".into(), variables.to_string_lossy().into());
-        command.policy.iter_mut().for_each(|policy| policy.readable.push(variables.clone()));
+        if let Some(policy) = &mut command.policy {
+            policy.readable.push(variables.clone());
+        }
     }
-    let neighbours = intent.neighbours.iter().map(|id| running.services.spool(*id));
+    let neighbours = intent
+        .program()
+        .into_iter()
+        .flat_map(|program| &program.neighbours)
+        .map(|id| running.services.spool(*id));
     command.neighbours = neighbours.map(|spool| spool.path().into()).collect();
     command
 }
@@ -70,16 +81,19 @@ pub(super) async fn run(
     }
 }
 
-/// `None` if it still runs after `patience`.
+/// `None` if it still runs after `timeout`.
 pub(super) async fn follow(
     running: &RunningOperation,
     intent: &Intent,
     describe: impl Fn() -> Command,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Option<Ended>> {
     let spool = spool_of(running, intent);
     let mut stream = Stream::new(running.feed.text(intent.caller.idempotency_key));
-    let (mut began, mut pause, mut launches, mut bell) = (Instant::now(), FIRST_PAUSE, 0, None);
+    let mut began = Instant::now();
+    let mut pause = FIRST_PAUSE;
+    let mut launches = 0;
+    let mut exit_signal = None;
     let mut told_of = None;
     let not_run = |outcome, cause: &str| {
         let effect = CallResult::not_run(outcome, cause).effect;
@@ -94,7 +108,7 @@ pub(super) async fn follow(
             Found::Withdrawn => {
                 return not_run(Outcome::Interrupted, "it was interrupted before it started");
             }
-            Found::Ticket if bell.is_some() => {}
+            Found::Ticket if exit_signal.is_some() => {}
             Found::Ticket if launches == MAX_LAUNCHES => {
                 return not_run(Outcome::SandboxFailed, "its runner keeps dying");
             }
@@ -112,7 +126,7 @@ pub(super) async fn follow(
                     return not_run(Outcome::Failed, &cause);
                 }
                 match running.services.sandbox.launch(&spool, command).await {
-                    Ok(launched) => bell = Some(launched),
+                    Ok(launched) => exit_signal = Some(launched),
                     Err(error) => return not_run(Outcome::SandboxFailed, &error.to_string()),
                 }
                 launches += 1;
@@ -121,7 +135,7 @@ pub(super) async fn follow(
             Found::Running => {
                 stream.catch_up(&spool)?;
                 let is_held = pass_on_question(running, intent, &spool, &mut told_of).await;
-                if !stopping && !is_held && began.elapsed() >= patience {
+                if !stopping && !is_held && began.elapsed() >= timeout {
                     return Ok(None);
                 }
             }
@@ -136,16 +150,16 @@ pub(super) async fn follow(
             }
         }
         tokio::select! {
-            () = ring(&mut bell) => bell = None,
+            () = ring(&mut exit_signal) => exit_signal = None,
             () = running.stop.cancelled(), if !stopping => pause = FIRST_PAUSE,
             () = sleep(pause) => pause = (pause * 3 / 2).min(LONGEST_PAUSE),
         }
     }
 }
 
-async fn ring(bell: &mut Option<Bell>) {
-    match bell {
-        Some(bell) => bell.rung().await,
+async fn ring(exit_signal: &mut Option<ExitSignal>) {
+    match exit_signal {
+        Some(exit_signal) => exit_signal.rung().await,
         None => pending().await,
     }
 }
@@ -153,7 +167,7 @@ async fn ring(bell: &mut Option<Bell>) {
 /// Passes new output on to subscribers.
 struct Stream {
     live: Option<Arc<LiveText>>,
-    cleaner: Cleaner,
+    cleaner: EscapeStripper,
     read_to: u64,
 }
 
@@ -162,7 +176,7 @@ impl Stream {
         Self {
             read_to: live.as_ref().map_or(0, |live| live.source_position()),
             live,
-            cleaner: Cleaner::default(),
+            cleaner: EscapeStripper::default(),
         }
     }
 
@@ -227,4 +241,10 @@ async fn lost(
         }
     }
     effect
+}
+
+/// The file in which hooks set variables for the commands of a thread's tree.
+pub(super) fn variables_file(running: &RunningOperation) -> PathBuf {
+    let root = running.operation.origin.root(running.thread);
+    running.services.home.contents_of(root).join("variables.sh")
 }

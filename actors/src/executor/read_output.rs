@@ -5,7 +5,7 @@ use selvedge_core::{
     types::Outcome,
 };
 
-use crate::operation::RunningOperation;
+use crate::services::operation::RunningOperation;
 
 pub(super) fn run(running: &RunningOperation, wanted: &ReadOutput) -> CallResult {
     let text = match running.services.store.kept_output(running.thread, &wanted.id) {

@@ -5,11 +5,11 @@ use selvedge_core::{
     owner::{CallResult, Intent},
     text::{abridge, clean},
     tools::RunHook,
-    types::{Content, Digest, Hook, HookEvent, private::status_line},
+    types::{Content, Digest, Hook, HookEvent},
 };
 
-use super::program::{self, Ended, shell};
-use crate::operation::RunningOperation;
+use super::program::{self, Ended, shell, variables_file};
+use crate::services::operation::RunningOperation;
 
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const SEPARATOR: u8 = 0x1e;
@@ -25,12 +25,6 @@ cat <&4
 exit $status"#;
 const CHANGED: &str =
     "echo 'its script has changed since it was trusted; see `selvedge trust`' >&2; exit 1";
-
-/// The file in which hooks set variables for the commands of a thread's tree.
-pub(super) fn variables_file(running: &RunningOperation) -> PathBuf {
-    let root = running.operation.origin.root(running.thread);
-    running.services.home.contents_of(root).join("variables.sh")
-}
 
 /// The hook's script as it was trusted, and the folder of copies that it then needs.
 fn trusted_script<'a>(
@@ -58,7 +52,9 @@ pub(super) async fn run(
         let (script, copies) = trusted_script(running, &run.hook);
         let argv = [shell(), "-c", SPLIT, shell(), script].map(String::from).into();
         let mut command = program::command(running, intent, argv);
-        command.policy.iter_mut().for_each(|policy| policy.readable.extend(copies.cloned()));
+        if let Some(policy) = &mut command.policy {
+            policy.readable.extend(copies.cloned());
+        }
         let variables = variables_file(running);
         let make_empty = || {
             fs::create_dir_all(variables.with_file_name(""))
@@ -66,7 +62,9 @@ pub(super) async fn run(
         };
         if run.hook.event == HookEvent::SessionStart && make_empty().is_ok() {
             command.env.insert("CLAUDE_ENV_FILE".into(), variables.to_string_lossy().into());
-            command.policy.iter_mut().for_each(|policy| policy.scratch.push(variables.clone()));
+            if let Some(policy) = &mut command.policy {
+                policy.scratch.push(variables.clone());
+            }
         }
         let folder = run.hook.folder.to_string_lossy();
         command.env.extend(
@@ -78,7 +76,9 @@ pub(super) async fn run(
         let mut input: serde_json::Value = serde_json::from_str(&run.input).unwrap_or_default();
         if let Ok(transcript) = super::transcript::bring_up_to_date(running) {
             input["transcript_path"] = transcript.to_string_lossy().into();
-            command.policy.iter_mut().for_each(|policy| policy.readable.push(transcript.clone()));
+            if let Some(policy) = &mut command.policy {
+                policy.readable.push(transcript.clone());
+            }
         }
         command.input = Some(input.to_string());
         command
@@ -87,8 +87,8 @@ pub(super) async fn run(
     let bytes = [output.head, output.tail].concat();
     let split = bytes.iter().rposition(|byte| *byte == SEPARATOR).unwrap_or(bytes.len());
     let [stdout, stderr] = [&bytes[..split], &bytes[split..]]
-        .map(|it| abridge(&clean(it), MAX_OUTPUT_BYTES).into_owned());
-    let words = format!("{}\n{stdout}{stderr}", status_line(&effect));
+        .map(|stream| abridge(&clean(stream), MAX_OUTPUT_BYTES).into_owned());
+    let words = format!("{}\n{stdout}{stderr}", effect.status_line());
     let mut result = CallResult::saying(effect.outcome, "");
     result.content = vec![Content::Text(words)];
     result.effect = effect;

@@ -1,8 +1,9 @@
 //! Following a task on another machine, and bringing its changes in.
 
-use std::{sync::Mutex, time::Duration};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use selvedge_core::{
     owner::{CallResult, Intent, OperationResult, Product},
     tools::RunTask,
@@ -10,16 +11,17 @@ use selvedge_core::{
 };
 
 use crate::{
-    fleet::{Assignment, TaskId},
-    operation::RunningOperation,
-    sync::lock,
+    host::fleet::{Assignment, TaskId},
+    services::operation::RunningOperation,
 };
 
 /// How long an interrupted task has to send what it has done.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTask) -> CallResult {
-    let (Some(fleet), Some(delegated)) = (&running.services.fleet, &intent.delegated) else {
+    let (Some(fleet), selvedge_core::owner::Means::Task(delegated)) =
+        (&running.services.fleet, &intent.means)
+    else {
         return CallResult::unknown("this program was built without the fleet");
     };
     let showing = Mutex::new(None);
@@ -30,7 +32,7 @@ pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTa
         })
     };
     let show = |activity| {
-        let mut showing = lock(&showing);
+        let mut showing = showing.lock();
         drop(showing.take());
         *showing = Some(running.feed.show(activity));
     };

@@ -8,10 +8,7 @@ use selvedge_core::{
     owner::{Intent, OperationResult},
     text::pointer,
     tools::{DEFAULT_OUTPUT_BYTES, Round, RunCheck, SetUp, UserCommand},
-    types::{
-        Content,
-        private::{output_id, status_line},
-    },
+    types::{Content, OutputId},
 };
 use selvedge_sandbox::{Command, Policy};
 
@@ -21,7 +18,7 @@ use super::{
 };
 use crate::{
     confinement::Confinement,
-    operation::{OperationOutput, RunningOperation},
+    services::operation::{OperationOutput, RunningOperation},
 };
 
 const MAX_SETUP_OUTPUT_BYTES: usize = 2000;
@@ -94,10 +91,10 @@ pub(super) async fn check(
         && !result.has_succeeded()
         && let Some(short) = condense(&whole)
     {
-        let status = status_line(&result.effect);
+        let status = result.effect.status_line();
         result.content = vec![Content::Text(format!(
             "{status}\nOutput:\n{short}{}",
-            pointer(output_id(&whole))
+            pointer(OutputId::of(&whole))
         ))];
         output.blobs.push(whole.into_bytes());
     }

@@ -9,15 +9,17 @@ use selvedge_core::{
 };
 use serde_json::json;
 
-use crate::operation::RunningOperation;
+use crate::services::operation::RunningOperation;
 
 const MAX_FOUND: usize = 8;
 const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 /// A word in the name counts for more than one in the description.
 fn score(tool: &ToolSpec, query: &str) -> usize {
-    let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
-    let words = query.split(|it: char| !it.is_alphanumeric()).filter(|word| word.len() > 1);
+    let name = tool.name.to_lowercase();
+    let description = tool.description.to_lowercase();
+    let words =
+        query.split(|character: char| !character.is_alphanumeric()).filter(|word| word.len() > 1);
     let of_word =
         |word| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word));
     words.map(of_word).sum::<usize>() + 100 * usize::from(name.ends_with(query))
@@ -28,8 +30,14 @@ pub(super) fn run(
     intent: &Intent,
     search: &SearchTools,
 ) -> Result<CallResult> {
-    let preamble = intent.system_prompt.map(|blob| running.services.store.preamble(blob));
-    let mut tools = preamble.transpose()?.map(|it| it.searched.clone()).unwrap_or_default();
+    let preamble = match intent.means {
+        selvedge_core::owner::Means::Tools { system_prompt } => {
+            Some(running.services.store.preamble(system_prompt))
+        }
+        _ => None,
+    };
+    let mut tools =
+        preamble.transpose()?.map(|preamble| preamble.searched.clone()).unwrap_or_default();
     let query = search.query.trim().to_lowercase();
     tools.retain(|tool| score(tool, &query) > 0);
     tools.sort_by_cached_key(|tool| Reverse(score(tool, &query)));

@@ -12,7 +12,7 @@ use selvedge_core::{
 };
 use serde_json::{Value, json};
 
-use crate::operation::RunningOperation;
+use crate::services::operation::RunningOperation;
 
 /// Adds what has been logged since the last time, and returns the file's path.
 pub(super) fn bring_up_to_date(running: &RunningOperation) -> io::Result<PathBuf> {

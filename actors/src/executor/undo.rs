@@ -7,7 +7,7 @@ use selvedge_core::{
 
 use super::edit;
 use crate::{
-    operation::{OperationOutput, RunningOperation},
+    services::operation::{OperationOutput, RunningOperation},
     workspace::EmptyFolders,
 };
 
@@ -28,9 +28,10 @@ pub(super) async fn run(
     intent: &Intent,
     undo: &Undo,
 ) -> Result<CallResult> {
-    let (workspace, call) = (running.workspace(), intent.caller.idempotency_key);
+    let workspace = running.workspace();
+    let call = intent.caller.idempotency_key;
     // After a crash some files may be back already, and they must not stay so alone.
-    if let Err(error) = workspace.keep_copies(call, intent.changes.clone()).await
+    if let Err(error) = workspace.keep_copies(call, intent.changes().to_vec()).await
         && running.is_first_attempt
     {
         let words = format!("Nothing was changed. No copy of the files could be kept: {error}.");

@@ -9,9 +9,8 @@ use selvedge_core::{
 use selvedge_sandbox::Files;
 
 use crate::{
-    message::Message,
-    operation::{OperationOutput, RunningOperation},
-    picture::MAX_IMAGE_BYTES,
+    host::{message::Message, picture::MAX_IMAGE_BYTES},
+    services::operation::{OperationOutput, RunningOperation},
 };
 
 pub(super) async fn run(

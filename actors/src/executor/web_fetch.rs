@@ -8,7 +8,7 @@ use selvedge_core::{
 use selvedge_sandbox::fetcher;
 
 use super::{exec_command::conclude, program};
-use crate::operation::{OperationOutput, RunningOperation};
+use crate::services::operation::{OperationOutput, RunningOperation};
 
 /// It includes the wait for a person who is asked about the host.
 const DEADLINE: Duration = Duration::from_secs(600);

@@ -4,7 +4,7 @@ use std::{
     future::pending,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Context, Poll, Wake, Waker},
@@ -12,6 +12,7 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use selvedge_core::{
     Error, Result,
     owner::{CallResult, OperationResult, workflow::Progress},
@@ -21,9 +22,9 @@ use selvedge_core::{
 use tokio::sync::Notify;
 
 use crate::{
-    message::Message,
-    operation::{OperationOutput, RunningOperation},
-    sync::{blocking, lock},
+    host::message::Message,
+    services::operation::{OperationOutput, RunningOperation},
+    sync::blocking,
     workflow::{Journal, Returned, Wanted, WorkflowContext},
 };
 
@@ -95,16 +96,18 @@ fn advance(code: &mut BoxFuture<'static, Returned>, bell: &Arc<Bell>) -> Option<
 
 impl Driver<'_> {
     async fn drive(&mut self, wanted: &RunWorkflow) -> Result<Returned> {
-        let (services, thread) = (&self.running.services, self.running.thread);
+        let services = &self.running.services;
+        let thread = self.running.thread;
         let Some(code) = services.workflows.code.get(&wanted.name) else {
             return Ok(Returned::Unfit(format!(
                 "no workflow called {:?} is registered; start the program that has it",
                 wanted.name
             )));
         };
-        let (mut changes, bell) = (self.running.feed.present.subscribe(), Arc::<Bell>::default());
+        let mut changes = self.running.feed.live.subscribe();
+        let bell = Arc::<Bell>::default();
         self.read().await?;
-        lock(&self.journal).begin();
+        self.journal.lock().begin();
         let context =
             WorkflowContext::new(thread, self.journal.clone(), services.clock.skew.clone());
         // Tokio would otherwise pause the code at points that differ between runs.
@@ -119,7 +122,7 @@ impl Driver<'_> {
                 continue;
             }
             let (only_waits, seen) = {
-                let journal = lock(&self.journal);
+                let journal = self.journal.lock();
                 (journal.only_waits(), journal.seen)
             };
             tokio::select! {
@@ -132,7 +135,7 @@ impl Driver<'_> {
 
     /// What the code has come to, if it has ended or must. Nothing of a run that does not match is kept.
     fn judge(&self, returned: Option<Returned>) -> Option<Returned> {
-        let mut journal = lock(&self.journal);
+        let mut journal = self.journal.lock();
         if matches!(returned, Some(Returned::Value(_) | Returned::Error(_))) {
             journal.differ("returns");
         }
@@ -148,7 +151,7 @@ impl Driver<'_> {
 
     async fn hand_over(&self) -> bool {
         let (had_one, seen) = {
-            let mut journal = lock(&self.journal);
+            let mut journal = self.journal.lock();
             (journal.hand_over(), journal.seen)
         };
         if had_one && seen.is_multiple_of(RECEIPTS_BETWEEN_YIELDS) {
@@ -167,7 +170,9 @@ impl Driver<'_> {
             self.read_to = *last;
             // The intents of a later run of the same workflow must not set this one going.
             self.stop_if_superseded().await;
-            records.into_iter().for_each(|(_, record)| lock(&self.journal).read(record.fact));
+            for (_, record) in records {
+                self.journal.lock().read(record.fact);
+            }
             tokio::task::consume_budget().await;
         }
         Ok(self.read_to > before)
@@ -176,15 +181,19 @@ impl Driver<'_> {
     /// Returns whether there were any.
     async fn send_steps(&self) -> Result<bool> {
         let (new, ended) = {
-            let mut journal = lock(&self.journal);
+            let mut journal = self.journal.lock();
             (std::mem::take(&mut journal.to_open), std::mem::take(&mut journal.to_end))
         };
-        let (mut opened, mut blobs) = (Vec::new(), Vec::new());
+        let mut opened = Vec::new();
+        let mut blobs = Vec::new();
         for step in new {
             let kind = match step.wanted {
                 Wanted::Step(kind) => kind,
                 Wanted::Agent(message) => StepKind::Agent {
-                    request: self.request(*message, &mut blobs).await.map_err(|it| it.to_string()),
+                    request: self
+                        .request(*message, &mut blobs)
+                        .await
+                        .map_err(|error| error.to_string()),
                 },
             };
             opened.push(HostStep {
@@ -197,7 +206,7 @@ impl Driver<'_> {
         // A step that was dropped at once must be open before it can end.
         let (early, ended): (Vec<_>, Vec<_>) =
             ended.into_iter().partition(|(at, _)| opened.iter().any(|step| step.position == *at));
-        lock(&self.journal).to_end.extend(early);
+        self.journal.lock().to_end.extend(early);
         let has_any = !opened.is_empty() || !ended.is_empty();
         if has_any {
             self.report(Progress::Steps { opened, ended }, blobs).await;

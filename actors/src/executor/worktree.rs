@@ -7,7 +7,7 @@ use selvedge_core::{
     types::{Outcome, Work, Worktree, WorktreeStage},
 };
 
-use crate::operation::{OperationOutput, RunningOperation};
+use crate::services::operation::{OperationOutput, RunningOperation};
 
 const MAX_DIFF_BYTES: usize = 1 << 20;
 

@@ -9,7 +9,7 @@ use selvedge_core::{
 use selvedge_sandbox::Found;
 
 use super::{exec_command::so_far, program::spool_of};
-use crate::operation::RunningOperation;
+use crate::services::operation::RunningOperation;
 
 pub(super) async fn run(
     running: &RunningOperation,
@@ -38,5 +38,10 @@ pub(super) async fn run(
         // Whoever follows the session is about to report its end, which settles this call too.
         pending::<()>().await;
     }
-    so_far(&spool, intent.read_to, typing.max_output_bytes)
+    let read_to = if let selvedge_core::owner::Means::Typing { read_to, .. } = intent.means {
+        read_to
+    } else {
+        0
+    };
+    so_far(&spool, read_to, typing.max_output_bytes)
 }

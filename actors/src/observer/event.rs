@@ -219,7 +219,7 @@ impl Status {
     /// `activity`, unless the thread cannot act.
     pub(crate) fn overrule(&self, activity: Activity) -> Activity {
         match self {
-            Self::Unavailable(cause) => private::activity(ActivityState::Blocked, cause),
+            Self::Unavailable(cause) => Activity::new(ActivityState::Blocked, cause),
             Self::Idle | Self::Working | Self::AwaitingApproval | Self::AwaitingAnswer => activity,
         }
     }

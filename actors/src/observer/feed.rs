@@ -1,7 +1,8 @@
 //! What subscribers need beside the log: word that it has grown, and the text of open items.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use selvedge_core::{
     Error,
     owner::{OpenItem, State},
@@ -11,20 +12,20 @@ use selvedge_core::{
 use tokio::sync::{broadcast, watch};
 
 use super::{DeltaKind, Status};
-use crate::{store::tables::ThreadRow, sync::lock};
+use crate::store::tables::ThreadRow;
 
 const MAX_LIVE_OUTPUT_BYTES: usize = 1 << 20;
 
 /// Outlives the thread's actor, so that a restart or an unloading is nothing to a subscriber.
 pub(crate) struct Feed {
-    pub present: watch::Sender<Present>,
+    pub live: watch::Sender<LiveState>,
     thread: ThreadId,
     /// Those who watch all threads.
     changes: broadcast::Sender<ThreadId>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Present {
+pub(crate) struct LiveState {
     pub seq: u64,
     pub status: Status,
     /// As the log has it.
@@ -59,7 +60,7 @@ pub(super) fn kind_of(item: &Item) -> Option<DeltaKind> {
     }
 }
 
-impl Present {
+impl LiveState {
     pub fn activity(&self) -> Activity {
         let shown = self.shown.as_ref().filter(|_| self.logged.state == ActivityState::Working);
         shown.unwrap_or(&self.logged).clone()
@@ -71,7 +72,7 @@ pub(crate) struct Showing<'a>(&'a Feed);
 
 impl Drop for Showing<'_> {
     fn drop(&mut self) {
-        self.0.change(|present| present.shown = None);
+        self.0.change(|live| live.shown = None);
     }
 }
 
@@ -81,34 +82,34 @@ impl Feed {
         row: Option<ThreadRow>,
         changes: broadcast::Sender<ThreadId>,
     ) -> Self {
-        let present = row.map(|row| Present {
+        let live = row.map(|row| LiveState {
             seq: row.seq,
             status: Status::of(row.has_turn, &row.summary.asks),
             logged: row.activity,
             asks: row.summary.asks,
-            ..Present::default()
+            ..LiveState::default()
         });
-        Self { present: watch::Sender::new(present.unwrap_or_default()), thread, changes }
+        Self { live: watch::Sender::new(live.unwrap_or_default()), thread, changes }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Present)) {
-        self.present.send_modify(change);
+    fn change(&self, change: impl FnOnce(&mut LiveState)) {
+        self.live.send_modify(change);
         let _nobody_watches = self.changes.send(self.thread);
     }
 
     pub fn publish(self: &Arc<Self>, state: &State) {
-        self.change(|present| {
-            let live = |open: &OpenItem| {
-                let known = present.open.iter().find(|live| live.item == open.item.id);
+        self.change(|live| {
+            let text_of = |open: &OpenItem| {
+                let known = live.open.iter().find(|text| text.item == open.item.id);
                 known.cloned().or_else(|| self.live_text(open))
             };
-            *present = Present {
+            *live = LiveState {
                 seq: state.seq,
                 turn: state.active_turn(),
                 status: Status::of(state.turn().is_some(), state.asks()),
                 logged: state.activity(),
-                open: state.open_items().iter().filter_map(live).collect(),
-                shown: present.shown.take(),
+                open: state.open_items().iter().filter_map(text_of).collect(),
+                shown: live.shown.take(),
                 asks: state.asks().to_vec(),
                 end: None,
             };
@@ -128,30 +129,30 @@ impl Feed {
 
     /// Says more exactly what a working thread is doing.
     pub fn show(&self, activity: Activity) -> Showing<'_> {
-        self.change(|present| present.shown = Some(activity));
+        self.change(|live| live.shown = Some(activity));
         Showing(self)
     }
 
     pub fn set_unavailable(&self, cause: String) {
-        self.change(|present| present.status = Status::Unavailable(cause));
+        self.change(|live| live.status = Status::Unavailable(cause));
     }
 
     pub fn end(&self, cause: Error) {
-        self.change(|present| present.end = Some(cause));
+        self.change(|live| live.end = Some(cause));
     }
 
     pub fn is_followed(&self) -> bool {
-        self.present.receiver_count() > 0
+        self.live.receiver_count() > 0
     }
 
     pub fn text(&self, item: ItemId) -> Option<Arc<LiveText>> {
-        self.present.borrow().open.iter().find(|live| live.item == item).cloned()
+        self.live.borrow().open.iter().find(|text| text.item == item).cloned()
     }
 }
 
 impl LiveText {
     pub fn push(&self, more: &str, source_position: u64) {
-        let mut text = lock(&self.text);
+        let mut text = self.text.lock();
         let room = if self.kind == DeltaKind::Output {
             MAX_LIVE_OUTPUT_BYTES.saturating_sub(text.0.len())
         } else {
@@ -164,19 +165,19 @@ impl LiveText {
         text.1 = source_position;
         drop(text);
         if let Some(feed) = self.feed.upgrade().filter(|_| !more.is_empty()) {
-            feed.present.send_modify(|_| {});
+            feed.live.send_modify(|_| {});
         }
     }
 
     pub fn is_full(&self) -> bool {
-        lock(&self.text).0.len() >= MAX_LIVE_OUTPUT_BYTES
+        self.text.lock().0.len() >= MAX_LIVE_OUTPUT_BYTES
     }
 
     pub fn source_position(&self) -> u64 {
-        lock(&self.text).1
+        self.text.lock().1
     }
 
     pub fn from(&self, offset: usize) -> String {
-        lock(&self.text).0.get(offset..).unwrap_or_default().into()
+        self.text.lock().0.get(offset..).unwrap_or_default().into()
     }
 }

@@ -3,7 +3,7 @@
 use selvedge_core::{
     Error, Result, invalid,
     owner::{Fact, Record, TurnFact},
-    types::{private::thread_bytes, *},
+    types::*,
 };
 use selvedge_storage::{Scan, Table};
 use serde::de::DeserializeOwned;
@@ -42,7 +42,8 @@ impl History<'_> {
         (low, high): (u64, u64),
         paging: &Paging,
     ) -> Result<Vec<(u64, T)>> {
-        let (high, cursor) = (high.min(paging.as_of.unwrap_or(u64::MAX)), paging.position()?);
+        let high = high.min(paging.as_of.unwrap_or(u64::MAX));
+        let cursor = paging.position()?;
         let from = if paging.newest_first {
             cursor.unwrap_or(high).min(high)
         } else {
@@ -57,7 +58,7 @@ impl History<'_> {
             .scan(
                 table,
                 Scan {
-                    prefix: thread_bytes(&self.thread),
+                    prefix: self.thread.as_bytes(),
                     from: Some(&from),
                     order: paging.order(),
                     limit,

@@ -5,14 +5,14 @@ use std::{path::PathBuf, sync::Arc};
 use selvedge_core::{
     Error, Result,
     owner::{Fact, ThreadFact},
-    types::{private::thread_bytes, *},
+    types::*,
 };
 use selvedge_storage::Scan;
 
 use super::{Observer, Page, Paging, Status};
 use crate::store::{
     failed,
-    tables::{BY_CREATION, BY_UPDATE, EPHEMERAL, shelf, time_and_thread},
+    tables::{BY_CREATION, BY_UPDATE, EPHEMERAL, list_prefix, time_and_thread},
 };
 
 /// How many threads are read at a time while filtering.
@@ -62,8 +62,10 @@ pub struct ThreadInfo {
     pub closed: bool,
     /// The folder that its worktree is made from, if it has one.
     pub worktree_of: Option<PathBuf>,
-    #[doc(hidden)]
+    /// Whether it is a schedule, which no list of threads shows.
     pub is_schedule: bool,
+    /// The schedule that it is a run of.
+    pub run_of: Option<ThreadId>,
     /// The label of the workers that do its work, if that is not done here.
     pub on: Option<String>,
     /// How often its work has been taken up again after a crash or a stop.
@@ -97,14 +99,20 @@ impl Observer {
             return Err(Error::Storage(format!("the settings of thread {id} are missing")));
         };
         let live = self.feeds.get(&id).map(|feed| {
-            let present = feed.present.borrow();
-            (present.status.clone(), present.activity())
+            let live = feed.live.borrow();
+            (live.status.clone(), live.activity())
         });
         let (status, activity) =
             live.unwrap_or((Status::of(row.has_turn, &row.summary.asks), row.activity));
         let status = self.hold_on(id).map_or(status, Status::Unavailable);
         let job = match &status {
             Status::Unavailable(cause) => JobStatus::new(JobOutcome::Blocked, cause),
+            // The log does not hold what a call shows of itself, such as why it waits.
+            _ if row.job.outcome == JobOutcome::UnderWay && activity.is_under_way() => {
+                let mut job = row.job;
+                job.why = format!("{}: {}", activity.state, activity.detail);
+                job
+            }
             _ => row.job,
         };
         let summary = row.summary;
@@ -130,6 +138,7 @@ impl Observer {
             closed: summary.closed,
             worktree_of: row.origin.worktree_of().map(Into::into),
             is_schedule: row.origin.is_schedule,
+            run_of: row.origin.run_of,
             on: row.origin.remote.as_ref().map(|remote| remote.label.clone()),
             restarts: summary.restarts,
         })
@@ -141,6 +150,19 @@ impl Observer {
             .map(|id| self.info(id))
             .filter(|info| !matches!(info, Err(Error::NoSuchThread(_))))
             .collect()
+    }
+
+    /// The rows of the threads that users started and have not archived, the latest first.
+    pub fn rows_by_update(
+        &self,
+    ) -> Result<impl Iterator<Item = (ThreadId, crate::store::tables::ThreadRow)>> {
+        let keys = self
+            .store
+            .log
+            .keys(BY_UPDATE, Scan::all(&[list_prefix(false, false)]))
+            .map_err(failed)?;
+        let ids: Vec<_> = threads_in(&keys).collect();
+        Ok(ids.into_iter().rev().filter_map(|id| Some((id, self.store.row(id).ok()??))))
     }
 
     pub fn ephemeral(&self) -> Result<Vec<ThreadId>> {
@@ -159,17 +181,21 @@ impl Observer {
 
     pub fn list(&self, query: &Query, paging: &Paging) -> Result<Page<ThreadInfo>> {
         let cursor = paging.cursor.as_deref();
-        let mut from =
-            cursor.map(|it| key_of(it).map_or_else(|| paging.bad_cursor(), Ok)).transpose()?;
+        let mut from = cursor
+            .map(|cursor| key_of(cursor).map_or_else(|| paging.bad_cursor(), Ok))
+            .transpose()?;
         let table = if query.by_creation { BY_CREATION } else { BY_UPDATE };
-        let prefix = &[shelf(query.archived, query.agents)];
-        let (mut found, mut stride) = (Vec::new(), paging.size() + 1);
+        let prefix = &[list_prefix(query.archived, query.agents)];
+        let mut found = Vec::new();
+        let mut stride = paging.size() + 1;
         loop {
             let scan =
                 Scan { prefix, from: from.as_deref(), order: paging.order(), limit: stride + 1 };
             let mut keys = self.store.log.keys(table, scan).map_err(failed)?;
             from = if keys.len() > stride { keys.pop() } else { None };
-            for info in self.infos(threads_in(&keys))?.into_iter().filter(|it| query.selects(it)) {
+            for info in
+                self.infos(threads_in(&keys))?.into_iter().filter(|info| query.selects(info))
+            {
                 let time = if query.by_creation { info.created_at } else { info.updated_at };
                 found.push((format!("{time}.{}", info.id), info));
             }
@@ -184,11 +210,12 @@ impl Observer {
 impl Query {
     fn selects(&self, info: &ThreadInfo) -> bool {
         let is_named = self.containing.as_ref().is_none_or(|piece| {
-            let (piece, id) = (piece.to_lowercase(), info.id.to_string());
+            let piece = piece.to_lowercase();
+            let id = info.id.to_string();
             info.name
                 .iter()
                 .chain([&info.preview, &id])
-                .any(|it| it.to_lowercase().contains(&piece))
+                .any(|text| text.to_lowercase().contains(&piece))
         });
         let folder = info.worktree_of.as_ref().unwrap_or(&info.settings.cwd);
         is_named
@@ -198,7 +225,7 @@ impl Query {
                     .worktree_of
                     .iter()
                     .chain([&info.settings.cwd])
-                    .any(|it| self.cwds.contains(it)))
+                    .any(|folder| self.cwds.contains(folder)))
     }
 }
 
@@ -209,5 +236,5 @@ fn threads_in(keys: &[Vec<u8>]) -> impl Iterator<Item = ThreadId> {
 fn key_of(cursor: &str) -> Option<Vec<u8>> {
     let (time, id) = cursor.split_once('.')?;
     let (time, id): (Millis, ThreadId) = (time.parse().ok()?, id.parse().ok()?);
-    Some([&time.to_be_bytes()[..], thread_bytes(&id)].concat())
+    Some([&time.to_be_bytes()[..], id.as_bytes()].concat())
 }

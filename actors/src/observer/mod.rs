@@ -7,13 +7,13 @@ mod listing;
 mod paging;
 mod subscription;
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashSet, sync::Arc};
 
+use parking_lot::Mutex;
 use selvedge_core::{Result, types::ThreadId};
 use tokio::sync::broadcast;
+
+use crate::{store::Store, sync::Registry};
 
 pub use self::{
     event::{Delta, DeltaKind, Event, Happening, Notice, NoticeKind, Status, event_of},
@@ -25,10 +25,6 @@ pub use self::{
 pub(crate) use self::{
     feed::{Feed, LiveText},
     history::History,
-};
-use crate::{
-    store::Store,
-    sync::{Registry, lock},
 };
 
 const MAX_UNREAD_NOTICES: usize = 256;
@@ -71,10 +67,10 @@ impl Observer {
         let words = "the store was restored or salvaged, so this thread's work may have gone \
             further than its log says; check, then run `selvedge store resume`, with --interrupt \
             to end the work";
-        lock(&self.held).contains(&thread).then(|| words.into())
+        self.held.lock().contains(&thread).then(|| words.into())
     }
 
     pub fn release(&self, thread: ThreadId) {
-        lock(&self.held).remove(&thread);
+        self.held.lock().remove(&thread);
     }
 }

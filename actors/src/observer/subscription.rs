@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{
     Delta, Event, Feed, LiveText, Status,
-    feed::{Present, kind_of},
+    feed::{LiveState, kind_of},
 };
 use crate::store::Store;
 
@@ -39,21 +39,24 @@ impl Subscription {
     }
 
     pub(crate) fn new(store: Store, thread: ThreadId, feed: Arc<Feed>, after: Option<u64>) -> Self {
-        let changes = feed.present.subscribe();
-        let present = changes.borrow().clone();
-        let (live_after, status) = (present.seq, present.status.clone());
+        let changes = feed.live.subscribe();
+        let live = changes.borrow().clone();
+        let live_after = live.seq;
+        let status = live.status.clone();
         let cursor = after.map_or(live_after, |after| after.min(live_after));
-        let (trouble, sent, ready) = (store.log.trouble(), HashMap::new(), VecDeque::new());
+        let trouble = store.log.trouble();
+        let sent = HashMap::new();
+        let ready = VecDeque::new();
         let reader = Reader {
             store,
-            activity: status.overrule(present.activity()),
+            activity: status.overrule(live.activity()),
             activity_told_at: Instant::now(),
             thread,
             _feed: feed,
             changes,
             trouble,
             cursor,
-            replay: Some(present),
+            replay: Some(live),
             status,
             sent,
             ready,
@@ -77,11 +80,11 @@ struct Reader {
     store: Store,
     thread: ThreadId,
     _feed: Arc<Feed>,
-    changes: watch::Receiver<Present>,
+    changes: watch::Receiver<LiveState>,
     trouble: watch::Receiver<Option<String>>,
     cursor: u64,
     /// Where the replay ends, until it has.
-    replay: Option<Present>,
+    replay: Option<LiveState>,
     status: Status,
     activity: Activity,
     activity_told_at: Instant,
@@ -96,23 +99,20 @@ impl Reader {
             if let Some(event) = self.ready.pop_front() {
                 return Ok(event);
             }
-            let present =
+            let live =
                 self.replay.clone().unwrap_or_else(|| self.changes.borrow_and_update().clone());
-            if let Some(end) = present.end {
+            if let Some(end) = live.end {
                 return Err(end);
             }
-            if self.cursor < present.seq {
-                self.read_up_to(present.seq)?;
+            if self.cursor < live.seq {
+                self.read_up_to(live.seq)?;
                 continue;
             }
-            self.take_live_text(&present);
-            let activity = present.activity();
+            self.take_live_text(&live);
+            let activity = live.activity();
             self.ready.extend(self.replay.take().map(|replay| Event::CaughtUp(replay.asks)));
-            let status = self
-                .trouble
-                .borrow_and_update()
-                .clone()
-                .map_or(present.status, Status::Unavailable);
+            let status =
+                self.trouble.borrow_and_update().clone().map_or(live.status, Status::Unavailable);
             let is_detail_untold = self.take_activity(status.overrule(activity));
             if status != self.status {
                 self.status = status.clone();
@@ -159,15 +159,16 @@ impl Reader {
         Ok(())
     }
 
-    fn take_live_text(&mut self, present: &Present) {
-        for live in present.open.iter().filter(|live| live.started <= self.cursor) {
-            let (_, sent) = self.sent.entry(live.item).or_insert_with(|| (live.clone(), 0));
-            let (offset, text) = (*sent, live.from(*sent));
+    fn take_live_text(&mut self, live: &LiveState) {
+        for streamed in live.open.iter().filter(|streamed| streamed.started <= self.cursor) {
+            let (_, sent) = self.sent.entry(streamed.item).or_insert_with(|| (streamed.clone(), 0));
+            let offset = *sent;
+            let text = streamed.from(*sent);
             *sent += text.len();
             self.ready.extend((!text.is_empty()).then_some(Event::Delta(Delta {
-                turn: live.turn,
-                item: live.item,
-                kind: live.kind,
+                turn: streamed.turn,
+                item: streamed.item,
+                kind: streamed.kind,
                 offset,
                 text,
             })));
@@ -179,7 +180,7 @@ impl Reader {
         let (offset, text) = self
             .sent
             .remove(&item.id)
-            .map_or((0, whole.into()), |(live, sent)| (sent, live.from(sent)));
+            .map_or((0, whole.into()), |(streamed, sent)| (sent, streamed.from(sent)));
         self.ready.extend((!text.is_empty()).then_some(Event::Delta(Delta {
             turn: item.turn,
             item: item.id,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use selvedge_core::types::Guide;
+use selvedge_core::types::InstructionFile;
 use selvedge_sandbox::resolve;
 
 use super::{Locate, Reader, entry_named};
@@ -36,7 +36,9 @@ pub(super) fn has_any(locate: Locate<'_>, folder: &Path) -> bool {
 pub(super) fn has_new(locate: Locate<'_>, folder: &Path, given: &[PathBuf]) -> bool {
     // What a dependency tells its own developers is no word of the user's.
     let is_foreign = folder.iter().any(|name| name == "node_modules" || name == "site-packages");
-    let is_given = |file: &Path| given.iter().any(|guide| locate(guide) == resolve(&locate(file)));
+    let is_given = |file: &Path| {
+        given.iter().any(|instruction_file| locate(instruction_file) == resolve(&locate(file)))
+    };
     !is_foreign && first_file(locate, folder).is_some_and(|file| !is_given(&file))
 }
 
@@ -50,7 +52,9 @@ fn imports_in(text: &str) -> impl Iterator<Item = &str> {
     });
     let words = prose.flat_map(|line| line.split('`').step_by(2)).flat_map(str::split_whitespace);
     let named = words.filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
-    named.map(|name| name.trim_end_matches(['.', ',', ';', ':', ')'])).filter(|it| !it.is_empty())
+    named
+        .map(|name| name.trim_end_matches(['.', ',', ';', ':', ')']))
+        .filter(|name| !name.is_empty())
 }
 
 impl Reader<'_> {
@@ -61,8 +65,12 @@ impl Reader<'_> {
             return claudes.iter().for_each(|file| self.include(file, MAX_IMPORT_DEPTH));
         };
         self.include(&agents, 0);
-        let own =
-            self.words.instructions.last().map(|guide| guide.text.clone()).unwrap_or_default();
+        let own = self
+            .words
+            .instructions
+            .last()
+            .map(|instruction_file| instruction_file.text.clone())
+            .unwrap_or_default();
         for other in claudes {
             let Some(text) = self.text(&other).filter(|text| !own.ends_with(text)) else {
                 continue;
@@ -100,17 +108,26 @@ impl Reader<'_> {
 
     /// `depth` is how far its imports are followed.
     fn include(&mut self, named: &Path, depth: usize) {
-        let (path, guides) = (self.files.resolve(named), &self.words.instructions);
-        if guides.iter().any(|guide| guide.path == path) {
+        let path = self.files.resolve(named);
+        let instruction_files = &self.words.instructions;
+        if instruction_files.iter().any(|instruction_file| instruction_file.path == path) {
             return;
         }
-        if guides.iter().map(|guide| guide.text.len()).sum::<usize>() > MAX_BYTES_IN_ALL {
+        if instruction_files
+            .iter()
+            .map(|instruction_file| instruction_file.text.len())
+            .sum::<usize>()
+            > MAX_BYTES_IN_ALL
+        {
             let why = format!("not used, since the instructions pass {MAX_BYTES_IN_ALL} bytes");
             return self.leave_out(named, why);
         }
         let text = self.text(named).unwrap_or_else(|| "(It cannot be read.)".into());
-        let guide = Guide { path, text: format!("Instructions from {}:\n{text}", named.display()) };
-        self.words.instructions.push(guide);
+        let instruction_file = InstructionFile {
+            path,
+            text: format!("Instructions from {}:\n{text}", named.display()),
+        };
+        self.words.instructions.push(instruction_file);
         for import in imports_in(&text).filter(|_| depth > 0) {
             let in_home = import.strip_prefix("~/").zip(self.user_home.as_ref());
             let beside = || named.with_file_name("").join(import);

@@ -13,7 +13,7 @@ use std::{
 
 use selvedge_core::{
     text::start_of,
-    types::{Guide, Role, SandboxMode},
+    types::{InstructionFile, Role, SandboxMode},
 };
 use selvedge_sandbox::Files;
 pub use skills::Skill;
@@ -26,9 +26,9 @@ const MAX_USED_BYTES: usize = 64 << 10;
 
 /// What a folder has to say to an agent.
 #[derive(Debug, Default)]
-pub struct Words {
+pub struct ProjectInstructions {
     /// Its instruction files, the most general first.
-    pub instructions: Vec<Guide>,
+    pub instructions: Vec<InstructionFile>,
     /// Its skills.
     pub skills: Vec<Skill>,
     /// Its roles for sub-agents.
@@ -37,7 +37,7 @@ pub struct Words {
     pub left_out: Vec<(PathBuf, String)>,
 }
 
-impl Words {
+impl ProjectInstructions {
     /// What is left out, for the user.
     pub fn warnings(&self) -> Vec<String> {
         self.left_out.iter().map(|(path, why)| format!("{}: {why}", path.display())).collect()
@@ -47,7 +47,7 @@ impl Words {
 struct Reader<'a> {
     files: &'a Files,
     user_home: Option<PathBuf>,
-    words: Words,
+    words: ProjectInstructions,
 }
 
 impl Reader<'_> {
@@ -60,7 +60,8 @@ impl Reader<'_> {
         let bytes = match self.files.read(&self.files.resolve(path), MAX_FILE_BYTES) {
             Ok(Some((bytes, _))) => bytes,
             failure => {
-                let cause = failure.map_or_else(|it| it.to_string(), |_| "it is not there".into());
+                let cause =
+                    failure.map_or_else(|error| error.to_string(), |_| "it is not there".into());
                 self.leave_out(path, format!("not read, since {cause}"));
                 return None;
             }
@@ -137,9 +138,9 @@ fn folders(confinement: &Confinement) -> Vec<PathBuf> {
 async fn reading(
     confinement: &Confinement,
     sandbox: SandboxMode,
-    words: Words,
+    words: ProjectInstructions,
     read: impl FnOnce(&mut Reader<'_>) + Send + 'static,
-) -> Words {
+) -> ProjectInstructions {
     let work = move |files: &Files| {
         let mut reader = Reader { files, user_home: std::env::home_dir(), words };
         read(&mut reader);
@@ -147,27 +148,29 @@ async fn reading(
     };
     confinement.files(sandbox, work).await.unwrap_or_else(|error| {
         let left_out = vec![(confinement.settings.cwd.clone(), format!("not read: {error}"))];
-        Words { left_out, ..Words::default() }
+        ProjectInstructions { left_out, ..ProjectInstructions::default() }
     })
 }
 
-pub(crate) async fn read(confinement: &Confinement) -> Words {
-    let (home, mut words) = (confinement.home.0.clone(), Words::default());
+pub(crate) async fn read(confinement: &Confinement) -> ProjectInstructions {
+    let home = confinement.home.0.clone();
+    let mut words = ProjectInstructions::default();
     let locate = |path: &Path| confinement.real(path);
     // The user's own file, in a folder that commands can neither read nor write.
     if instructions::has_any(&locate, &home) {
         let read = move |reader: &mut Reader<'_>| reader.instructions_of(&home);
         words = reading(confinement, SandboxMode::DangerFullAccess, words, read).await;
     }
-    let (folders, guardrails) = (folders(confinement), &confinement.guardrails);
+    let folders = folders(confinement);
+    let guardrails = &confinement.guardrails;
     let innermost_first = || folders.iter().rev();
     let mut skill_folders: Vec<_> =
-        innermost_first().flat_map(|it| skills::folders_in(it)).collect();
+        innermost_first().flat_map(|place| skills::folders_in(place)).collect();
     let of_project = skill_folders.len();
     skill_folders.push(confinement.home.skills());
-    skill_folders.extend(guardrails.user_folder.iter().flat_map(|it| skills::folders_in(it)));
+    skill_folders.extend(guardrails.user_folder.iter().flat_map(|home| skills::folders_in(home)));
     let above_roles = innermost_first().chain(&guardrails.user_folder);
-    let role_folders: Vec<_> = above_roles.map(|it| it.join(roles::FOLDER)).collect();
+    let role_folders: Vec<_> = above_roles.map(|place| place.join(roles::FOLDER)).collect();
     let of_user = guardrails.user_folder.clone();
     let claudes: Vec<_> =
         innermost_first().chain(&of_user).map(|folder| folder.join(".claude")).collect();
@@ -180,7 +183,9 @@ pub(crate) async fn read(confinement: &Confinement) -> Words {
         return words;
     }
     let read = move |reader: &mut Reader<'_>| {
-        of_user.iter().for_each(|folder| reader.users_instructions(folder));
+        for folder in of_user.iter() {
+            reader.users_instructions(folder);
+        }
         for folder in &folders {
             reader.instructions_of(folder);
             reader.rules_of(folder);
@@ -191,7 +196,9 @@ pub(crate) async fn read(confinement: &Confinement) -> Words {
         for folder in folders.iter().rev().chain(&of_user) {
             reader.commands_in(&folder.join(skills::COMMANDS), Some(folder) == of_user.as_ref());
         }
-        role_folders.iter().for_each(|folder| reader.roles_in(folder));
+        for folder in role_folders.iter() {
+            reader.roles_in(folder);
+        }
     };
     reading(confinement, SandboxMode::ReadOnly, words, read).await
 }
@@ -201,7 +208,7 @@ pub(crate) async fn beneath(
     confinement: &Confinement,
     paths: &[PathBuf],
     given: &[PathBuf],
-) -> Words {
+) -> ProjectInstructions {
     let cwd = &confinement.settings.cwd;
     let is_beneath = |folder: &&Path| folder.starts_with(cwd) && folder != cwd;
     let between = paths.iter().flat_map(|path| path.ancestors().take_while(is_beneath));
@@ -210,14 +217,15 @@ pub(crate) async fn beneath(
     folders.dedup();
     folders.retain(|folder| instructions::has_new(&|path| confinement.real(path), folder, given));
     if folders.is_empty() {
-        return Words::default();
+        return ProjectInstructions::default();
     }
-    let read =
-        move |reader: &mut Reader<'_>| folders.iter().for_each(|it| reader.instructions_of(it));
-    reading(confinement, SandboxMode::ReadOnly, Words::default(), read).await
+    let read = move |reader: &mut Reader<'_>| {
+        folders.iter().for_each(|place| reader.instructions_of(place))
+    };
+    reading(confinement, SandboxMode::ReadOnly, ProjectInstructions::default(), read).await
 }
 
-pub(crate) async fn skill_body(confinement: &Confinement, path: PathBuf) -> Words {
+pub(crate) async fn skill_body(confinement: &Confinement, path: PathBuf) -> ProjectInstructions {
     let read = move |reader: &mut Reader<'_>| reader.skill_body(&path);
-    reading(confinement, SandboxMode::ReadOnly, Words::default(), read).await
+    reading(confinement, SandboxMode::ReadOnly, ProjectInstructions::default(), read).await
 }

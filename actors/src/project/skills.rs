@@ -6,7 +6,7 @@ use std::{
 };
 
 use regex::{Captures, Regex};
-use selvedge_core::{text::start_of, types::Guide};
+use selvedge_core::{text::start_of, types::InstructionFile};
 
 use super::{Reader, front_matter};
 
@@ -127,7 +127,7 @@ impl Reader<'_> {
         let description = fields.get("description").ok_or("it has no description")?;
         let description = Vec::from_iter(description.split_whitespace()).join(" ");
         let description = start_of(&description, MAX_DESCRIPTION_BYTES).to_string();
-        let is_manual = fields.get("disable-model-invocation").is_some_and(|it| it == "true");
+        let is_manual = fields.get("disable-model-invocation").is_some_and(|value| value == "true");
         match self.words.skills.iter().find(|skill| skill.name == name) {
             // A copy for another agent.
             Some(first) if first.description == description => {}
@@ -142,6 +142,6 @@ impl Reader<'_> {
         let body = front_matter::parse(&text).map_or(&*text, |document| document.body);
         let text =
             format!("[The user has named the skill in {}. Follow it:]\n{body}", path.display());
-        self.words.instructions.push(Guide { path: path.into(), text });
+        self.words.instructions.push(InstructionFile { path: path.into(), text });
     }
 }

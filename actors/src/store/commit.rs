@@ -1,19 +1,19 @@
 //! One commit of a thread: its records, and the index rows that follow from them.
 
-use selvedge_core::owner::workflow::WorkflowFact;
 use selvedge_core::{
     governor::Rule,
     owner::{
         AgentFact, AgentMessage, CallFact, Fact, JobFact, PromptFact, Record, State, ThreadFact,
-        TurnFact, agents::MAX_REPORT_BYTES,
+        TurnFact, agents::MAX_REPORT_BYTES, call::HostGrant, workflow::WorkflowFact,
     },
     types::*,
 };
 use selvedge_storage::{Batch, Committed, Lease, Scan, Table, codec};
 
-use super::tables::PROJECT_GRANTS;
-use super::{Result, Store, tables::*};
-use selvedge_core::{owner::call::HostGrant, types::private};
+use super::{
+    Result, Store,
+    tables::{PROJECT_GRANTS, *},
+};
 
 const MAX_UNCHECKPOINTED: u64 = 256;
 
@@ -28,7 +28,8 @@ pub(crate) struct Commit<'a> {
 impl<'a> Commit<'a> {
     /// `state` is the thread as the log has it.
     pub fn new(store: &'a Store, thread: ThreadId, lease: &Lease, state: &State) -> Self {
-        let (batch, row_before) = (Batch::new(lease), ThreadRow::of(state));
+        let batch = Batch::new(lease);
+        let row_before = ThreadRow::of(state);
         Self { store, thread, batch, row_before, wants_checkpoint: false }
     }
 
@@ -60,7 +61,7 @@ impl<'a> Commit<'a> {
             Fact::Turn(fact) => self.index_turn(state, record.at, fact)?,
             Fact::Call(_, fact) => {
                 if let CallFact::HostAnswered { host, grant: HostGrant::Project } = fact {
-                    self.grant(state, &[host.to_string()], private::host_rule(host.clone()))?;
+                    self.grant(state, &[host.to_string()], Rule::allow_host(host.clone()))?;
                 }
                 if let CallFact::GrantedForGood { prefix, decision } = fact {
                     self.grant(state, prefix, Rule::prefix(*decision, prefix))?;
@@ -224,7 +225,8 @@ impl<'a> Commit<'a> {
 
     /// Removes all that there is of the thread, and writes to its relatives, who are returned.
     pub fn erase(&mut self, state: &State) -> Result<Vec<ThreadId>> {
-        let (thread, own) = (self.thread, key(self.thread, b""));
+        let thread = self.thread;
+        let own = key(self.thread, b"");
         let mut mail = Vec::new();
         if let Some(lineage) = &state.origin().lineage {
             mail.push((lineage.parent, AgentMessage::Gone { child: thread }));

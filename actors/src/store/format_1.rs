@@ -7,7 +7,7 @@ use std::{path::PathBuf, sync::Arc};
 use selvedge_core::{
     owner::{
         self, AgentFact, AgentMessage, CallFact, PromptFact, State, ThreadFact, TurnFact,
-        agents::Answering,
+        agents::ReportingAgent,
     },
     tools,
     types::{self, *},
@@ -203,15 +203,15 @@ impl Fact {
             Self::Entered(Phase::Summarise) => enter(owner::Phase::Summarise),
             Self::Entered(Phase::Diff) => enter(owner::Phase::Diff),
             Self::Used(usage) => TurnFact::Used { usage }.into(),
-            Self::Faulted(Retry { kind, message, at, fallback }) => {
-                TurnFact::Faulted { retry: private::retry(kind, message, at, fallback).into() }
-                    .into()
+            Self::Faulted(Retry { kind, message, at, fallback }) => TurnFact::Faulted {
+                retry: selvedge_core::types::Retry::new(kind, message, at, fallback).into(),
             }
+            .into(),
             Self::Planned(plan) => TurnFact::Planned { plan }.into(),
             Self::Resumed => TurnFact::StoodStill { ms: u64::MAX }.into(),
             // A diff held whatever changed while the turn ran, whoever changed it.
             Self::Diffed(diff) => {
-                let uncertain = private::changes(&diff).iter().map(|it| it.path.clone()).collect();
+                let uncertain = diff.changes().iter().map(|change| change.path.clone()).collect();
                 TurnFact::Diffed { diff, uncertain }.into()
             }
             Self::Ending(end) => TurnFact::Ending { end }.into(),
@@ -221,7 +221,8 @@ impl Fact {
             Self::ItemEnded(item) => owner::Fact::ItemEnded(item),
 
             Self::Began(id, action) => {
-                let (origin, action) = (CallOrigin::Model, action.upgrade().into());
+                let origin = CallOrigin::Model;
+                let action = action.upgrade().into();
                 owner::Fact::Call(id, CallFact::Opened { origin, action })
             }
             Self::Inspected(changes) => {
@@ -234,7 +235,7 @@ impl Fact {
                 of_call(CallFact::Asked { ask, escalates })
             }
             Self::Resolved(ask, answer)
-                if state.asks().iter().any(|it| it.id == ask && it.thread == thread) =>
+                if state.asks().iter().any(|open| open.id == ask && open.thread == thread) =>
             {
                 of_call(CallFact::Resolved { ask, answer })
             }
@@ -249,7 +250,7 @@ impl Fact {
             Self::Returned(entry) => {
                 let call = open.or(state.calls().last());
                 owner::Fact::Call(
-                    call.map(|it| it.id).unwrap_or_default(),
+                    call.map(|open| open.id).unwrap_or_default(),
                     CallFact::Returned { entry },
                 )
             }
@@ -295,7 +296,7 @@ impl Briefing {
 impl Action {
     fn upgrade(self) -> tools::Action {
         match self {
-            Self::Invalid(mistake) => tools::Action::Invalid(tools::Mistake(mistake)),
+            Self::Invalid(mistake) => tools::Action::Invalid(tools::InvalidCall(mistake)),
             Self::Exec(command) => command.into(),
             Self::Type(typing) => typing.into(),
             Self::ReadOutput(id, offset) => tools::ReadOutput { id, offset }.into(),
@@ -338,7 +339,7 @@ impl Letter {
 impl Report {
     fn upgrade(self) -> Json<owner::Report> {
         let Self { id, agent, task, end, text } = self;
-        let agent = agent.map(|(id, tasks)| Answering { id, tasks });
+        let agent = agent.map(|(id, tasks)| ReportingAgent { id, tasks });
         owner::Report { id, agent, task, end, text, has_changes: false, usage: Default::default() }
             .into()
     }

@@ -70,7 +70,8 @@ impl Store {
 
     /// Its row goes last, and says that the thread is done.
     async fn migrate_thread(&self, thread: ThreadId) -> Result<()> {
-        let (lease, mut state) = (self.lease(thread).await?, State::default());
+        let lease = self.lease(thread).await?;
+        let mut state = State::default();
         let own = key(thread, b"");
         let was_format_1 =
             self.log.scan_with(THREADS, Scan::all(&own), |_, row| Ok(is_old(row)))?.contains(&true);

@@ -41,7 +41,7 @@ impl From<Failure> for Error {
             Stored::Full(_) => Self::Unavailable(error.to_string()),
             Stored::Damaged(damage) => {
                 let threads = threads_of(&damage.streams);
-                selvedge_core::types::private::damaged(damage.cause, threads, damage.evidence)
+                Error::Damaged { cause: damage.cause, threads, evidence: damage.evidence }
             }
             Stored::WrongFolder(message) => Self::Invalid(message),
             other => Self::Storage(other.to_string()),
@@ -216,7 +216,9 @@ impl Store {
             let rows = self.log.scan::<Json<Charge>>(CHARGES, scan)?;
             let Some((last, _)) = rows.last() else { return Ok(()) };
             from = [last, &[0][..]].concat();
-            rows.into_iter().for_each(|(_, charge)| each(Charge::clone(&charge)));
+            for (_, charge) in rows {
+                each(Charge::clone(&charge));
+            }
         }
     }
 
@@ -229,8 +231,10 @@ impl Store {
     pub fn grants(&self) -> Result<Vec<Rule>> {
         let mut grants =
             self.log.scan_with(GRANTS, Scan::all(b""), |_, rule| codec::decode(rule))?;
-        for (_, (project, rule)) in self.log.scan(tables::PROJECT_GRANTS, Scan::all(b""))? {
-            grants.push(selvedge_core::types::private::rule_in(project, rule));
+        for (_, (project, rule)) in
+            self.log.scan::<(std::path::PathBuf, Rule)>(tables::PROJECT_GRANTS, Scan::all(b""))?
+        {
+            grants.push(rule.only_in(project));
         }
         Ok(grants)
     }

@@ -1,7 +1,8 @@
 //! The instructions and tools that start a prompt, as they are stored.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use selvedge_core::{
     Error, Result,
     types::{Digest, ToolSpec},
@@ -9,7 +10,6 @@ use selvedge_core::{
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use crate::sync::lock;
 
 /// What the blob of a system prompt holds.
 #[derive(Serialize, Deserialize)]
@@ -26,14 +26,14 @@ pub(super) type LastPreamble = Mutex<Option<(Digest, Arc<Preamble>)>>;
 
 impl Store {
     pub fn preamble(&self, digest: Digest) -> Result<Arc<Preamble>> {
-        if let Some((known, preamble)) = &*lock(&self.last_preamble)
+        if let Some((known, preamble)) = &*self.last_preamble.lock()
             && *known == digest
         {
             return Ok(preamble.clone());
         }
         let preamble: Arc<Preamble> = serde_json::from_slice(&self.blob(digest)?)
             .map_err(|error| Error::Storage(error.to_string()))?;
-        *lock(&self.last_preamble) = Some((digest, preamble.clone()));
+        *self.last_preamble.lock() = Some((digest, preamble.clone()));
         Ok(preamble)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use selvedge_core::{
     owner::{State, Summary, Wait},
-    types::{private::thread_bytes, *},
+    types::*,
 };
 use selvedge_storage::{StreamId, Table};
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ pub(super) const CHARGES: Table = Table(14);
 pub(crate) const PROJECT_GRANTS: Table = Table(15);
 
 /// Raise this when [`State`] or `apply` changes. A checkpoint of another version is ignored.
-pub(super) const CHECKPOINT_VERSION: u32 = 10;
+pub(super) const CHECKPOINT_VERSION: u32 = 11;
 /// The shelf of the threads that no list shows.
 pub(crate) const EPHEMERAL: u8 = 4;
 pub(crate) const SCHEDULES: u8 = 5;
@@ -134,13 +134,13 @@ impl ThreadRow {
 
     /// Its entries in the indexes that have keys alone.
     pub(super) fn marks(&self, thread: ThreadId) -> Vec<(Table, Vec<u8>)> {
-        let shelf = match self.origin.ephemeral {
+        let list_prefix = match self.origin.ephemeral {
             true => EPHEMERAL,
             false if self.origin.is_schedule => SCHEDULES,
-            false => shelf(self.summary.archived, self.origin.lineage.is_some()),
+            false => list_prefix(self.summary.archived, self.origin.lineage.is_some()),
         };
-        let timed = |time: Millis| [&time.to_be_bytes()[..], thread_bytes(&thread)].concat();
-        let shelved = |time| [vec![shelf], timed(time)].concat();
+        let timed = |time: Millis| [&time.to_be_bytes()[..], thread.as_bytes()].concat();
+        let shelved = |time| [vec![list_prefix], timed(time)].concat();
         let mut marks = vec![
             (BY_UPDATE, shelved(self.summary.updated_at)),
             (BY_CREATION, shelved(self.summary.created_at)),
@@ -161,20 +161,20 @@ impl UnfinishedRow {
     }
 }
 
-pub(crate) fn shelf(archived: bool, is_agent: bool) -> u8 {
+pub(crate) fn list_prefix(archived: bool, is_agent: bool) -> u8 {
     u8::from(archived) + 2 * u8::from(is_agent)
 }
 
 pub(crate) fn stream(thread: ThreadId) -> StreamId {
-    StreamId(*thread_bytes(&thread))
+    StreamId(*thread.as_bytes())
 }
 
 pub(crate) fn key(thread: ThreadId, rest: &[u8]) -> Vec<u8> {
-    [thread_bytes(&thread), rest].concat()
+    [thread.as_bytes(), rest].concat()
 }
 
 pub(crate) fn thread_starting(key: &[u8]) -> Option<ThreadId> {
-    Some(private::thread_id(uuid::Uuid::from_bytes(*key.first_chunk()?)))
+    Some(ThreadId::from_bytes(*key.first_chunk()?))
 }
 
 pub(crate) fn time_and_thread(key: &[u8]) -> Option<(Millis, ThreadId)> {

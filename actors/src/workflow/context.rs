@@ -4,22 +4,23 @@ use std::{
     fmt::Display,
     future::{pending, poll_fn},
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use selvedge_core::{
     Error, Result, invalid,
     owner::CallResult,
     tools::{HostStep, StepKind},
-    types::{ItemId, Outcome, Run, ThreadId, private, schema_of_answer, value_of_answer},
+    types::{ItemId, Outcome, Question, Run, ThreadId, schema_of_answer, value_of_answer},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::journal::{Cue, Ended, Journal, Wanted};
-use crate::{clock::Skew, message::Message, sync::lock};
+use super::journal::{Ended, Journal, StepInstruction, Wanted};
+use crate::{clock::Skew, host::message::Message};
 
 const MAX_STEPS: u64 = 1_000_000;
 const MAX_OPEN_STEPS: usize = 1024;
@@ -55,18 +56,18 @@ struct Taken {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        lock(&self.journal).abandon(self.position);
+        self.journal.lock().abandon(self.position);
     }
 }
 
 impl Taken {
-    async fn cue(&self, may_act: bool) -> Cue {
-        poll_fn(|cx| lock(&self.journal).poll(self.position, may_act, cx.waker())).await
+    async fn cue(&self, may_act: bool) -> StepInstruction {
+        poll_fn(|cx| self.journal.lock().poll(self.position, may_act, cx.waker())).await
     }
 
     async fn ended(&self) -> Ended {
         loop {
-            if let Cue::End(ended) = self.cue(false).await {
+            if let StepInstruction::End(ended) = self.cue(false).await {
                 return ended;
             }
         }
@@ -76,8 +77,8 @@ impl Taken {
         match outcome {
             Outcome::Succeeded => Ok(text),
             Outcome::Interrupted => Err(Error::Cancelled),
-            Outcome::Unknown => Err(private::step_unknown(self.name.clone())),
-            _ => Err(private::step_failed(self.name.clone(), text)),
+            Outcome::Unknown => Err(Error::StepUnknown { step: self.name.clone() }),
+            _ => Err(Error::StepFailed { step: self.name.clone(), cause: text }),
         }
     }
 
@@ -91,7 +92,7 @@ impl Taken {
             "the stored result of its step {:?} does not fit the code's type: {error}",
             self.name
         );
-        lock(&self.journal).stall(cause);
+        self.journal.lock().stall(cause);
         pending().await
     }
 }
@@ -117,7 +118,7 @@ impl WorkflowContext {
     }
 
     fn take(&self, name: &str, wanted: Wanted) -> Result<Taken> {
-        let mut journal = lock(&self.journal);
+        let mut journal = self.journal.lock();
         if ACTING.try_get().is_ok_and(|workflow| workflow == self.id) {
             return invalid(format!(
                 "the step {name:.100} is inside another, which a replay skips; take it before or after"
@@ -147,22 +148,23 @@ impl WorkflowContext {
         F: Future<Output = std::result::Result<T, E>>,
         A: FnOnce(ItemId) -> F,
     {
-        let (workflow, taken) = (self.id, self.take(name, Wanted::Step(StepKind::Effect)));
+        let workflow = self.id;
+        let taken = self.take(name, Wanted::Step(StepKind::Effect));
         async move {
             let step = taken?;
             let result = match step.cue(true).await {
-                Cue::End(ended) => return step.value_of(ended).await,
-                Cue::Act { was_cut: true } if !may_repeat => {
+                StepInstruction::End(ended) => return step.value_of(ended).await,
+                StepInstruction::Act { was_cut: true } if !may_repeat => {
                     CallResult::unknown("the runtime stopped during the step")
                 }
-                Cue::Act { .. } => {
+                StepInstruction::Act { .. } => {
                     let acting = async { act(HostStep::id(workflow, step.position)).await };
                     result_of(
                         AssertUnwindSafe(ACTING.scope(workflow, acting)).catch_unwind().await.ok(),
                     )
                 }
             };
-            lock(&step.journal).to_end.push((step.position, result));
+            step.journal.lock().to_end.push((step.position, result));
             step.value_of(step.ended().await).await
         }
     }
@@ -234,7 +236,8 @@ impl WorkflowContext {
         at_once: usize,
         mut work: impl FnMut(I) -> F,
     ) -> Vec<F::Output> {
-        let (mut running, mut results) = (futures::stream::FuturesUnordered::new(), Vec::new());
+        let mut running = futures::stream::FuturesUnordered::new();
+        let mut results = Vec::new();
         for (place, item) in items.into_iter().enumerate() {
             if running.len() >= at_once.max(1) {
                 results.extend(running.next().await);
@@ -284,7 +287,7 @@ impl WorkflowContext {
         question: &str,
         options: &[&str],
     ) -> impl Future<Output = Result<String>> + use<> {
-        let question = private::question(name, question, options);
+        let question = Question::new(name, question, options);
         let taken = self.take(name, Wanted::Step(StepKind::Question { question }));
         async move {
             let step = taken?;
@@ -311,7 +314,7 @@ impl WorkflowContext {
     /// this call was put here, and `true` in all others. Keep the old steps for the first kind.
     pub async fn changed(&self, name: &str) -> Result<bool> {
         let name = format!("changed: {name}");
-        if lock(&self.journal).next_name().is_some_and(|recorded| recorded != name) {
+        if self.journal.lock().next_name().is_some_and(|recorded| recorded != name) {
             return Ok(false);
         }
         self.remember(&name, true).await
@@ -331,7 +334,7 @@ fn storable<T: Serialize + DeserializeOwned>(value: &T) -> std::result::Result<S
 fn result_of<T: Serialize + DeserializeOwned, E: Display>(
     returned: Option<std::result::Result<T, E>>,
 ) -> CallResult {
-    match returned.map(|it| it.map(|value| storable(&value))) {
+    match returned.map(|result| result.map(|value| storable(&value))) {
         Some(Ok(Ok(json))) => CallResult::saying(Outcome::Succeeded, json),
         Some(Ok(Err(cause))) => CallResult::saying(Outcome::Failed, format!("it ran, but {cause}")),
         Some(Err(error)) => {

@@ -14,7 +14,7 @@ use selvedge_core::{
     types::{Body, CallId, Content, Outcome},
 };
 
-use crate::message::Message;
+use crate::host::message::Message;
 
 #[derive(Default)]
 pub(crate) struct Journal {
@@ -72,7 +72,7 @@ pub(crate) enum Wanted {
 }
 
 /// What a step is to do next.
-pub(super) enum Cue {
+pub(super) enum StepInstruction {
     /// Its intent is committed.
     Act {
         was_cut: bool,
@@ -121,7 +121,9 @@ impl Journal {
     }
 
     fn wake(&mut self, position: u64) {
-        if let Some(waker) = self.awaited.get_mut(&position).and_then(|it| it.waker.take()) {
+        if let Some(waker) =
+            self.awaited.get_mut(&position).and_then(|awaited| awaited.waker.take())
+        {
             waker.wake();
         }
     }
@@ -146,16 +148,19 @@ impl Journal {
             return;
         }
         self.unclaimed.entry(name.clone()).or_default().push_back(ended);
-        let waiting = self.awaited.iter().filter(|(_, it)| it.signal.as_ref() == Some(name));
+        let waiting =
+            self.awaited.iter().filter(|(_, awaited)| awaited.signal.as_ref() == Some(name));
         let mut waiting = Vec::from_iter(waiting.map(|(position, _)| *position));
         // The same one must get it in every replay.
         waiting.sort_unstable();
-        waiting.into_iter().for_each(|position| self.wake(position));
+        for position in waiting {
+            self.wake(position);
+        }
     }
 
     /// Whether a replay could take up the code where it stands.
     pub fn only_waits(&self) -> bool {
-        !self.open.is_empty() && self.awaited.values().all(|it| !it.is_effect)
+        !self.open.is_empty() && self.awaited.values().all(|awaited| !awaited.is_effect)
     }
 
     pub(super) fn awaited(&self) -> usize {
@@ -198,7 +203,12 @@ impl Journal {
         self.mismatch.get_or_insert(cause);
     }
 
-    pub(super) fn poll(&mut self, position: u64, may_act: bool, waker: &Waker) -> Poll<Cue> {
+    pub(super) fn poll(
+        &mut self,
+        position: u64,
+        may_act: bool,
+        waker: &Waker,
+    ) -> Poll<StepInstruction> {
         let is_acting = self.entries.get(position as usize).is_some_and(|entry| entry.is_acting);
         let awaited = self.awaited.entry(position).or_default();
         if self.mismatch.is_some() {
@@ -207,12 +217,12 @@ impl Journal {
             awaited.signal.as_ref().and_then(|name| self.unclaimed.get_mut(name)?.pop_front())
         {
             // The step itself is then dropped like the loser of a race.
-            Poll::Ready(Cue::End(earlier))
+            Poll::Ready(StepInstruction::End(earlier))
         } else if let Some(ended) = awaited.ended.take() {
             self.awaited.remove(&position);
-            Poll::Ready(Cue::End(ended))
+            Poll::Ready(StepInstruction::End(ended))
         } else if may_act && is_acting {
-            Poll::Ready(Cue::Act { was_cut: position < self.replayed })
+            Poll::Ready(StepInstruction::Act { was_cut: position < self.replayed })
         } else {
             awaited.waker = Some(waker.clone());
             Poll::Pending

@@ -3,15 +3,16 @@
 //! The log has a turn's patches exactly. Of any other change there is only the file's stamp: if
 //! none of the turn's commands ran at that time, it is someone else's; if one did, it is uncertain.
 
-use std::{collections::VecDeque, path::Path, sync::Mutex};
+use std::{collections::VecDeque, path::Path};
 
+use parking_lot::Mutex;
 use selvedge_core::{
     owner::turn::{Patched, WriteLog},
     types::{Change, Digest, Millis, ThreadId, Version},
 };
 
 use super::walk::last_changed;
-use crate::{confinement::Confinement, sync::lock};
+use crate::confinement::Confinement;
 
 const MAX_RECENT_PATCHES: usize = 4096;
 
@@ -21,7 +22,7 @@ pub(super) struct RecentPatches(Mutex<VecDeque<(ThreadId, Change)>>);
 
 impl RecentPatches {
     pub fn note(&self, thread: ThreadId, changes: &[Change]) {
-        let mut recent = lock(&self.0);
+        let mut recent = self.0.lock();
         for change in changes {
             recent.push_front((thread, change.clone()));
         }
@@ -30,8 +31,9 @@ impl RecentPatches {
 
     /// Whether another thread than `thread` changed the file in just this way.
     fn has_other(&self, thread: ThreadId, path: &Path, step: &Step) -> bool {
-        let recent = lock(&self.0);
-        let mut theirs = recent.iter().filter(|(author, it)| *author != thread && it.path == path);
+        let recent = self.0.lock();
+        let mut theirs =
+            recent.iter().filter(|(author, patched)| *author != thread && patched.path == path);
         theirs.clone().any(|(_, change)| digest(change.after) == digest(step.after))
             && theirs.any(|(_, change)| digest(change.before) == digest(step.before))
     }
@@ -82,14 +84,14 @@ pub(super) struct Finding {
     pub has_other_author: bool,
 }
 
-pub(super) struct Judge<'a> {
+pub(super) struct Attribution<'a> {
     pub thread: ThreadId,
     pub confinement: &'a Confinement,
     pub writes: &'a WriteLog,
     pub recent: &'a RecentPatches,
 }
 
-impl Judge<'_> {
+impl Attribution<'_> {
     /// The turn's last run of changes that nobody else cut into.
     pub fn own_part(&self, path: &Path, evidence: &Evidence<'_>) -> Finding {
         let steps = self.steps(path, evidence);
@@ -142,7 +144,10 @@ impl Judge<'_> {
 
     /// Who made a change that no patch of the turn accounts for. A file that is gone has no time.
     pub fn author(&self, path: &Path, changed_at: Option<Millis>) -> Author {
-        let Some(began) = self.writes.first_command() else { return Author::SomeoneElse };
+        let Some(began) = self.writes.first_command().filter(|_| self.writes.has_writing_command())
+        else {
+            return Author::SomeoneElse;
+        };
         let can_be_ours = match changed_at.filter(|time| *time >= began) {
             Some(time) => self.writes.had_command_at(time),
             // It was removed, or moved with its folder. Only the folders show that.

@@ -14,13 +14,13 @@ use rustix::fs::OFlags;
 use selvedge_core::{
     Result,
     owner::turn::WriteLog,
-    types::{Change, Diff, Digest, TurnId, Version, path_bytes, private},
+    types::{Change, Diff, Digest, TurnId, Version, path_bytes},
 };
 use selvedge_sandbox::Files;
 
 use super::{
     Workspace,
-    authors::{Author, Evidence, Judge},
+    authors::{Attribution, Author, Evidence},
     contents::Contents,
     kinds::is_build_product,
     snapshot::{Listed, Listing, Snapshots},
@@ -33,12 +33,14 @@ const HISTORY_LOST: &str =
 /// Further originals go beside the log at once, so that they are never all in memory.
 const MAX_HELD_BYTES: usize = 16 << 20;
 
+const MAX_KEPT_RESULT_BYTES: usize = 256 << 10;
+
 pub(crate) struct Changed {
     pub diff: Diff,
     /// The files that changed while a command ran, which need not have been the command's doing.
     /// One that the diff has no change for cannot be put back.
     pub uncertain: Vec<PathBuf>,
-    /// What the changed files held before.
+    /// What the changed files held before, and what the small ones hold now.
     pub originals: Vec<Vec<u8>>,
 }
 
@@ -71,7 +73,21 @@ impl Skip {
 }
 
 impl Workspace {
+    /// What `turn` has changed, now that it ends.
     pub async fn diff(&self, turn: TurnId, writes: WriteLog) -> Result<Changed> {
+        let has_commands = writes.first_command().is_some();
+        let mut changed = self.diff_so_far(turn, writes).await?;
+        if has_commands
+            && let Some(history) = self.history()
+            && self.with_snapshots(move |_, _| history.end_turn(turn)).await?
+        {
+            changed.diff.skipped.push(HISTORY_LOST.into());
+        }
+        Ok(changed)
+    }
+
+    /// The same, for a turn that may still run.
+    pub async fn diff_so_far(&self, turn: TurnId, writes: WriteLog) -> Result<Changed> {
         let workspace = self.clone();
         if writes.first_command().is_none() {
             let compare = move |files: &Files| Comparison::new(&workspace, &writes).finish(files);
@@ -92,9 +108,6 @@ impl Workspace {
                     comparison.lost.push(workspace.root().into());
                 }
             }
-            if workspace.history().is_some_and(|history| history.end_turn(turn)) {
-                comparison.remarks.push(HISTORY_LOST.into());
-            }
             comparison.finish(files)
         })
         .await
@@ -103,7 +116,7 @@ impl Workspace {
 
 struct Comparison<'a> {
     workspace: &'a Workspace,
-    judge: Judge<'a>,
+    attribution: Attribution<'a>,
     files: BTreeMap<PathBuf, Evidence<'a>>,
     /// The contents that only a snapshot has.
     packed: HashMap<Digest, (&'a Snapshots, &'a Listed)>,
@@ -120,7 +133,7 @@ impl<'a> Comparison<'a> {
         for patch in &writes.patches {
             files.entry(patch.planned.change.path.clone()).or_default().patches.push(patch);
         }
-        let judge = Judge {
+        let attribution = Attribution {
             thread: workspace.thread,
             confinement: &workspace.confinement,
             writes,
@@ -128,7 +141,7 @@ impl<'a> Comparison<'a> {
         };
         Self {
             workspace,
-            judge,
+            attribution,
             files,
             packed: HashMap::new(),
             skipped: BTreeMap::new(),
@@ -178,7 +191,9 @@ impl<'a> Comparison<'a> {
             }
         }
         // A file that a patch made and a command removed is in neither listing.
-        for (path, evidence) in self.files.iter_mut().filter(|(_, it)| it.latest.is_none()) {
+        for (path, evidence) in
+            self.files.iter_mut().filter(|(_, evidence)| evidence.latest.is_none())
+        {
             if self.workspace.confinement.real(path).symlink_metadata().is_err() {
                 evidence.latest = Some((None, None));
             }
@@ -199,7 +214,7 @@ impl<'a> Comparison<'a> {
                 evidence.baseline = Some(old);
                 evidence.latest = Some((new, changed_at));
             }
-            _ if self.judge.author(&path, changed_at) == Author::Command => {
+            _ if self.attribution.author(&path, changed_at) == Author::Command => {
                 self.skip(Skip::Unread, &path)
             }
             _ => {}
@@ -222,7 +237,7 @@ impl<'a> Comparison<'a> {
             Contents::of_plans(&self.workspace.confinement.home, self.workspace.thread);
         let mut set_aside = beside_log.add();
         for (path, evidence) in std::mem::take(&mut self.files) {
-            let finding = self.judge.own_part(&path, &evidence);
+            let finding = self.attribution.own_part(&path, &evidence);
             if finding.has_other_author {
                 let why = if finding.change.is_some() { Skip::Shared } else { Skip::SomeoneElses };
                 self.skip(why, &path);
@@ -257,6 +272,13 @@ impl<'a> Comparison<'a> {
                     continue;
                 }
             }
+            // The whole job's diff needs it, once someone else has written over it.
+            let fits =
+                new.len() <= MAX_KEPT_RESULT_BYTES && held_bytes + new.len() <= MAX_HELD_BYTES / 2;
+            if finding.is_uncertain && change.after.is_some() && !is_ignored && fits {
+                held_bytes += new.len();
+                originals.push(new);
+            }
             if finding.is_uncertain {
                 uncertain.push(path_bytes::displayable(&path));
             }
@@ -268,7 +290,7 @@ impl<'a> Comparison<'a> {
         }
         uncertain.append(&mut self.lost);
         let skipped = self.skipped.into_iter().map(|(why, names)| in_words(names, why.reason()));
-        let diff = private::diff(unified, skipped.chain(self.remarks).collect(), changes);
+        let diff = Diff::new(unified, skipped.chain(self.remarks).collect(), changes);
         Changed { diff, uncertain, originals }
     }
 }

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use selvedge_core::{
     tools::{ApplyPatch, EditFile, path_in},
-    types::{ChangeKind, FileDiff, Outcome, SandboxMode, path_bytes, private::file_diff},
+    types::{ChangeKind, FileDiff, Outcome, SandboxMode, path_bytes},
 };
 use selvedge_sandbox::Files;
 
 use super::{
     Plan, Workspace,
     patch::{self, Operation},
-    transaction::{self, Content, Swap},
+    transaction::{self, Content, FileReplacement},
     unified::hunks,
 };
 
@@ -89,7 +89,7 @@ impl Workspace {
 /// The files as the operations so far would leave them.
 pub(crate) struct Draft<'a> {
     files: &'a Files,
-    swaps: Vec<Swap>,
+    swaps: Vec<FileReplacement>,
     diffs: Vec<FileDiff>,
     read_bytes: usize,
 }
@@ -116,7 +116,7 @@ impl Draft<'_> {
             let limit = format!("the files of one patch may hold {MAX_PLAN_BYTES} bytes; split it");
             return Err(failure(&path, limit));
         }
-        self.swaps.push(Swap {
+        self.swaps.push(FileReplacement {
             path: path.clone(),
             before: content.clone(),
             after: content.clone(),
@@ -142,7 +142,7 @@ impl Draft<'_> {
             true => hunks(old, new),
             false => "Not shown: the patch is too large\n".into(),
         };
-        self.diffs.push(file_diff(path_bytes::displayable(&path), kind, hunks));
+        self.diffs.push(FileDiff::new(path_bytes::displayable(&path), kind, hunks));
     }
 
     /// `remedy` is for a file that holds something already, which the model may never have read.

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use crate::checkout::FolderKind;
+use crate::confinement::checkout::FolderKind;
 
 /// Nobody commits these, so they count even where git has not been told to ignore them.
 const SURE_CACHES: [&str; 5] =

@@ -33,14 +33,14 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use self::unified::ChangedFile;
 pub(crate) use self::{
-    check_files::Terms,
+    check_files::CheckRules,
     checkout::{Source, remove_checkouts},
     contents::Contents,
     edit::Edit,
     git::GitError,
     snapshot::has_baseline,
     transaction::{EmptyFolders, Failure},
-    unified::Shown,
+    unified::RenderedDiff,
     walk::remove_tree,
     work::{JobWork, Markers, Planned},
 };
@@ -81,7 +81,7 @@ pub(crate) struct Plan {
 impl Workspaces {
     /// Keeps others out of this folder of snapshots.
     pub async fn lock_snapshots(&self, folder: &Path) -> Result<OwnedMutexGuard<()>> {
-        let lock = self.snapshot_locks.get_or_make(folder.into(), || Ok(Mutex::default()))?;
+        let lock = self.snapshot_locks.get_or_default(folder.into());
         Ok(lock.lock_owned().await)
     }
 }

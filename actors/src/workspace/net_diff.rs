@@ -1,10 +1,13 @@
 //! The changes of many turns as one diff.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
 use selvedge_core::{
     Error, Result,
-    types::{Change, Diff, SandboxMode, Version, private},
+    types::{Change, Diff, SandboxMode, Version},
 };
 use selvedge_sandbox::Files;
 
@@ -12,29 +15,45 @@ use super::{
     Workspace,
     authors::is_same,
     transaction,
-    unified::{Shown, ToShow},
+    unified::{RenderedDiff, ToShow},
 };
 
-impl Workspace {
-    /// `diffs` are oldest first. What a command wrote is known only while the file still holds it.
-    pub async fn net_diff(&self, diffs: Vec<Diff>) -> Result<Shown> {
-        let mut net = BTreeMap::<PathBuf, Change>::new();
-        for change in diffs.iter().flat_map(private::changes) {
-            net.entry(change.path.clone()).or_insert_with(|| change.clone()).after = change.after;
+/// Joins each file's changes for as long as one goes on from the other. Where someone else has
+/// written in between, a new run begins, so that their lines do not pass for the job's.
+fn runs_of_changes(diffs: &[Diff]) -> Vec<Change> {
+    let mut by_file = BTreeMap::<PathBuf, Vec<Change>>::new();
+    for change in diffs.iter().flat_map(Diff::changes) {
+        let runs = by_file.entry(change.path.clone()).or_default();
+        match runs.last_mut() {
+            Some(run) if is_same(run.after, change.before) => run.after = change.after,
+            _ => runs.push(change.clone()),
         }
-        net.retain(|_, change| !is_same(change.before, change.after));
-        let mut shown = Shown::default();
+    }
+    by_file.into_values().flatten().filter(|run| !is_same(run.before, run.after)).collect()
+}
+
+impl Workspace {
+    /// `diffs` are oldest first. `unstored` are the contents that a running turn's diff names.
+    pub async fn net_diff(&self, diffs: Vec<Diff>, unstored: Vec<Vec<u8>>) -> Result<RenderedDiff> {
+        let runs = runs_of_changes(&diffs);
+        let mut shown = RenderedDiff::default();
         shown.skipped = diffs.into_iter().flat_map(|diff| diff.skipped).collect();
         shown.skipped.sort();
         shown.skipped.dedup();
-        if net.is_empty() {
+        if runs.is_empty() {
             return Ok(shown);
         }
         let workspace = self.clone();
         let render = move |files: &Files| {
-            for Change { path, before, after } in net.into_values() {
+            let unstored: HashMap<_, _> =
+                unstored.into_iter().map(|bytes| (blake3::hash(&bytes), bytes)).collect();
+            for Change { path, before, after } in runs {
                 let bytes = |version: Option<Version>| {
                     let Some(Version { digest, .. }) = version else { return Some(Vec::new()) };
+                    if let Some(bytes) = unstored.get(&digest) {
+                        return Some(bytes.clone());
+                    }
+                    // A large file that a command wrote is known only while it is still there.
                     let kept = workspace.content(version).ok().flatten();
                     let content = kept.or_else(|| transaction::read(files, &path).ok()?)?;
                     (content.version().digest == digest).then_some(content.bytes)

@@ -25,7 +25,7 @@ use super::{
     transaction::MAX_FILE_BYTES,
     walk::{Found, Stamp, Tracked, Walk},
 };
-use crate::checkout::{Checkout, FolderKind};
+use crate::confinement::checkout::{Checkout, FolderKind};
 
 /// Files up to this size are kept before any other, if git sees them.
 const SOURCE_BYTES: u64 = 2 << 20;

@@ -29,7 +29,7 @@ pub(super) struct Content {
 }
 
 /// One file, before and after. `None` is no file.
-pub(super) struct Swap {
+pub(super) struct FileReplacement {
     pub path: PathBuf,
     pub before: Option<Content>,
     pub after: Option<Content>,
@@ -70,7 +70,7 @@ impl Content {
     }
 }
 
-impl Swap {
+impl FileReplacement {
     fn has_link(&self) -> bool {
         self.before.iter().chain(&self.after).any(Content::is_link)
     }
@@ -83,7 +83,7 @@ pub(super) fn read(files: &Files, path: &Path) -> io::Result<Option<Content>> {
 }
 
 /// Puts `swaps` in the order in which they must be made.
-pub(super) fn in_order(mut swaps: Vec<Swap>) -> Vec<Swap> {
+pub(super) fn in_order(mut swaps: Vec<FileReplacement>) -> Vec<FileReplacement> {
     let written = || swaps.iter().filter(|swap| swap.after.is_some()).map(|swap| &swap.path);
     let folders: HashSet<PathBuf> =
         written().flat_map(|path| path.ancestors().skip(1)).map(Into::into).collect();
@@ -100,9 +100,9 @@ pub(super) fn in_order(mut swaps: Vec<Swap>) -> Vec<Swap> {
     swaps
 }
 
-pub(super) fn plan(files: &Files, swaps: Vec<Swap>) -> Plan {
+pub(super) fn plan(files: &Files, swaps: Vec<FileReplacement>) -> Plan {
     let mut plan = Plan::default();
-    for Swap { path, before, after } in in_order(swaps) {
+    for FileReplacement { path, before, after } in in_order(swaps) {
         let last_changed = files.metadata(&path).map(|found| {
             use std::os::unix::fs::MetadataExt;
             (found.ctime() * 1000 + found.ctime_nsec() / 1_000_000) as u64
@@ -136,7 +136,11 @@ impl Workspace {
         let mut swaps = Vec::new();
         for Change { path, before, after } in &changes {
             let before = self.content(*before)?;
-            swaps.push(Swap { path: path.clone(), before, after: self.content(*after)? });
+            swaps.push(FileReplacement {
+                path: path.clone(),
+                before,
+                after: self.content(*after)?,
+            });
         }
         let paths = changes.iter().map(|change| self.confinement.real(&change.path));
         let alone = self.shared.writing.claim(paths.collect()).await;
@@ -154,7 +158,7 @@ impl Workspace {
     }
 }
 
-pub(super) fn remove_emptied_folders(files: &Files, swaps: &[Swap], root: &Path) {
+pub(super) fn remove_emptied_folders(files: &Files, swaps: &[FileReplacement], root: &Path) {
     for removed in swaps.iter().filter(|swap| swap.after.is_none()) {
         let folders = removed.path.ancestors().skip(1);
         for folder in folders.take_while(|folder| !root.starts_with(folder)) {
@@ -178,7 +182,7 @@ enum Found {
 }
 
 /// With `may_be_written`, we may have begun to write it.
-fn look_at(files: &Files, swap: &Swap, may_be_written: bool) -> Found {
+fn look_at(files: &Files, swap: &FileReplacement, may_be_written: bool) -> Found {
     let Ok(now) = read(files, &swap.path) else { return Found::SomeoneElses };
     let [now, before, after] = [&now, &swap.before, &swap.after]
         .map(|content| content.as_ref().map(|content| (&content.bytes[..], content.is_link())));
@@ -207,7 +211,7 @@ fn is_torn(now: &[u8], before: &[u8], after: &[u8]) -> bool {
 
 pub(super) fn run(
     files: &Files,
-    swaps: &[Swap],
+    swaps: &[FileReplacement],
     is_resumed: bool,
 ) -> std::result::Result<(), Failure> {
     let look_first = |swap| match look_at(files, swap, is_resumed) {
@@ -274,7 +278,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn forwards<'a>(&mut self, swaps: &[&'a Swap]) -> std::result::Result<(), Stop<'a>> {
+    fn forwards<'a>(&mut self, swaps: &[&'a FileReplacement]) -> std::result::Result<(), Stop<'a>> {
         for swap in swaps {
             failpoint("patch.before_reserve");
             self.reserve(swap).map_err(|error| Stop::Failed(&swap.path, error))?;
@@ -300,7 +304,7 @@ impl Run<'_> {
     }
 
     /// Returns the files that could not be put back. What someone else has written stays.
-    fn backwards(&mut self, swaps: &[&Swap]) -> Vec<PathBuf> {
+    fn backwards(&mut self, swaps: &[&FileReplacement]) -> Vec<PathBuf> {
         let mut left_changed = Vec::new();
         let made_folders = std::mem::take(&mut self.made_folders);
         let (new, old): (Vec<_>, Vec<_>) =
@@ -319,7 +323,7 @@ impl Run<'_> {
         left_changed
     }
 
-    fn put_back(&mut self, swap: &Swap, at: usize) -> io::Result<()> {
+    fn put_back(&mut self, swap: &FileReplacement, at: usize) -> io::Result<()> {
         let is_begun = at < self.begun;
         match look_at(self.files, swap, is_begun) {
             Found::SomeoneElses => Ok(()),
@@ -331,7 +335,7 @@ impl Run<'_> {
         }
     }
 
-    fn release_reserve(&self, swap: &Swap) {
+    fn release_reserve(&self, swap: &FileReplacement) {
         let [before, after] = [&swap.before, &swap.after]
             .map(|content| content.as_ref().map(|content| content.bytes.len()));
         if after > before {
@@ -340,7 +344,7 @@ impl Run<'_> {
     }
 
     /// One that waits for a folder, a file or a link to make way takes its room when it is written.
-    fn reserve(&mut self, swap: &Swap) -> io::Result<()> {
+    fn reserve(&mut self, swap: &FileReplacement) -> io::Result<()> {
         let Some(after) = swap.after.as_ref().filter(|_| !swap.has_link()) else { return Ok(()) };
         let nearest =
             swap.path.ancestors().find_map(|path| Some((path, self.files.metadata(path)?)));

@@ -8,17 +8,16 @@ use std::{
 
 use selvedge_core::{
     Error, Result, invalid,
-    owner::{Fact, TurnFact},
-    types::{CallId, Change, Millis, SandboxMode, TurnId, path_bytes, private},
+    owner::{CallFact, Fact, TurnFact},
+    types::{CallId, Change, Millis, SandboxMode, TurnId, path_bytes},
 };
 use selvedge_sandbox::{Files, failpoint};
 
 use super::{
     Plan, Workspace,
     authors::{digest, is_same},
-    transaction::{self, Content, Swap},
+    transaction::{self, Content, FileReplacement},
 };
-use selvedge_core::owner::CallFact;
 
 /// The changes of several turns, as one change to each file.
 #[derive(Default)]
@@ -59,8 +58,10 @@ impl Workspace {
         for seq in diffs {
             match self.store.fact(self.thread, *seq)? {
                 Fact::Turn(TurnFact::Diffed { diff, uncertain }) => {
-                    private::changes(&diff).iter().for_each(|change| net.add(change));
-                    let changes = private::changes(&diff).iter();
+                    for change in diff.changes().iter() {
+                        net.add(change);
+                    }
+                    let changes = diff.changes().iter();
                     let known: HashSet<_> =
                         changes.map(|change| path_bytes::displayable(&change.path)).collect();
                     net.lost
@@ -68,7 +69,9 @@ impl Workspace {
                     net.uncertain.extend(uncertain);
                 }
                 Fact::Call(_, CallFact::Inspected { changes }) => {
-                    changes.iter().for_each(|it| net.add(&it.change))
+                    for planned in changes.iter() {
+                        net.add(&planned.change);
+                    }
                 }
                 _ => {}
             }
@@ -87,7 +90,7 @@ impl Workspace {
             if is_same(version, before) {
                 continue;
             } else if digest(version) == digest(after) {
-                swaps.push(Swap { path, before: now, after: self.content(before)? });
+                swaps.push(FileReplacement { path, before: now, after: self.content(before)? });
             } else {
                 net.conflicts.insert(path);
             }
@@ -130,15 +133,19 @@ impl Workspace {
 
     /// A file that a turn made or changed may by now be the only copy of something.
     pub async fn keep_copies(&self, undo: CallId, changes: Vec<Change>) -> Result<()> {
-        let (workspace, top) = (self.clone(), self.copies_folder(undo));
+        let workspace = self.clone();
+        let top = self.copies_folder(undo);
         let kept = Files::confined(None, move |files| {
-            let (home, mut written) = (&workspace.confinement.home.0, BTreeSet::<PathBuf>::new());
+            let home = &workspace.confinement.home.0;
+            let mut written = BTreeSet::<PathBuf>::new();
             for change in changes {
                 failpoint("undo.before_copy");
                 let Some(content) = workspace.content(change.before)? else { continue };
                 let copy = top.join(change.path.strip_prefix("/").unwrap_or(&change.path));
                 write_copy(&copy, &content.bytes)?;
-                written.extend(copy.ancestors().filter(|it| it.starts_with(home)).map(Into::into));
+                written.extend(
+                    copy.ancestors().filter(|above| above.starts_with(home)).map(Into::into),
+                );
             }
             Ok(files.sync_all(&Vec::from_iter(written))?)
         });

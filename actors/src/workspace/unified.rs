@@ -113,7 +113,7 @@ pub(super) fn in_words(mut names: Vec<String>, reason: &str) -> String {
 
 /// Many changes, for people. The list is whole at any size; the text may be cut, and says so.
 #[derive(Default)]
-pub(crate) struct Shown {
+pub(crate) struct RenderedDiff {
     pub unified: String,
     pub files: Vec<ChangedFile>,
     /// What the text leaves out, in words.
@@ -132,7 +132,7 @@ pub(super) struct ToShow<'a> {
     pub is_ignored: bool,
 }
 
-impl Shown {
+impl RenderedDiff {
     pub(super) fn add(&mut self, change: ToShow<'_>) {
         let ToShow { path, before, after, contents, is_ignored } = change;
         let name = path.display().to_string();
@@ -152,7 +152,13 @@ impl Shown {
         } else {
             self.unknown.push(name);
         }
-        self.files.push(file);
+        match self.files.last_mut().filter(|last| last.path == file.path) {
+            Some(earlier_run) => {
+                earlier_run.added += file.added;
+                earlier_run.removed += file.removed;
+            }
+            None => self.files.push(file),
+        }
     }
 
     /// Formats 1 and 2 kept a job's work as the text of git's diff, and no list.

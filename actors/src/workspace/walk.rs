@@ -17,7 +17,7 @@ use selvedge_sandbox::LINK_MODE;
 use serde::{Deserialize, Serialize};
 
 use super::kinds::{folder_kind, is_cache_among_dependencies};
-use crate::checkout::FolderKind;
+use crate::confinement::checkout::FolderKind;
 
 pub(super) const MAX_FILES: usize = 1_000_000;
 /// An ignored folder with more is data or output, and is not listed.

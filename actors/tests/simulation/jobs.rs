@@ -95,7 +95,8 @@ fn checks_run_once(thread: &Thread) {
 
 /// No run overlaps the last, no time is used twice, and each firing reaches its thread once.
 fn times_fire_once(world: &World, schedule: &Thread) {
-    let (mut runs, mut is_running) = (Vec::new(), false);
+    let mut runs = Vec::new();
+    let mut is_running = false;
     for record in schedule.records() {
         match record.fact {
             Fact::Schedule(ScheduleFact::Fired { run, next_at }) => {

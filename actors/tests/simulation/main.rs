@@ -68,10 +68,13 @@ fn kind_of(fact: &Fact) -> String {
 fn the_promises_hold_in_random_lives() {
     let seeds = env::var("SEEDS").unwrap_or("0..400".into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
-    let (mut facts, mut crashes, mut effects) = (0, 0, 0);
+    let mut facts = 0;
+    let mut crashes = 0;
+    let mut effects = 0;
     for world in (first.parse().unwrap()..end.parse().unwrap()).map(live) {
         facts += world.threads.values().map(|thread| thread.state.seq).sum::<u64>();
-        (crashes, effects) = (crashes + world.crashes, effects + world.effects.len());
+        crashes = crashes + world.crashes;
+        effects = effects + world.effects.len();
     }
     println!("seeds {seeds}: {facts} facts, {crashes} crashes, {effects} effects");
 }
@@ -94,7 +97,8 @@ fn the_lives_reach_every_kind_of_fact() {
 
 #[test]
 fn the_lives_crash_with_calls_side_by_side_and_with_timers_set() {
-    let (mut most_in_flight, mut with_timers) = (0, 0);
+    let mut most_in_flight = 0;
+    let mut with_timers = 0;
     let reached = (0..2000).map(live).any(|world| {
         most_in_flight = most_in_flight.max(world.most_calls_cut_at_once);
         with_timers += world.crashes_with_timers;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use selvedge_core::{
     owner::{
         AgentFact, AgentMessage, CallResult, Fact, Input, Intent, OperationKind, OperationResult,
-        Record, Sampling, Suspect,
+        Record, RejectionCause, Sampling,
     },
     tools::{Action, ExecutorAction},
     types::*,
@@ -57,16 +57,14 @@ impl World {
         let result = self.advance(id, &mut running);
         self.thread(id).operations[at] = running.clone();
         if let Some(result) = result {
-            let (is_last, operation) = (
-                !matches!(
-                    result,
-                    OperationResult::Drafting { .. }
-                        | OperationResult::WantsHost(_)
-                        | OperationResult::Workflow(_)
-                        | OperationResult::News { .. }
-                ),
-                running.operation.id,
+            let is_last = !matches!(
+                result,
+                OperationResult::Drafting { .. }
+                    | OperationResult::WantsHost(_)
+                    | OperationResult::Workflow(_)
+                    | OperationResult::News { .. }
             );
+            let operation = running.operation.id;
             if self.tell(id, Input::Report { operation, result }) && is_last {
                 assert!(
                     self.thread(id).state.operations().all(|owed| owed.0 != operation),
@@ -104,9 +102,11 @@ impl World {
                 OperationResult::Faulted(self.fault())
             }
             OperationKind::Sample(sampling) if !self.calm && self.one_in(20) => {
-                let tools =
-                    sampling.untried_tools.first().map(|it| Suspect::Tools(vec![it.clone()]));
-                let suspect = tools.unwrap_or(Suspect::Conversation);
+                let tools = sampling
+                    .untried_tools
+                    .first()
+                    .map(|it| RejectionCause::Tools(vec![it.clone()]));
+                let suspect = tools.unwrap_or(RejectionCause::Conversation);
                 OperationResult::Rejected {
                     fault: Fault::new(FaultKind::Rejected, "no"),
                     suspect,
@@ -197,8 +197,11 @@ impl World {
         let read = Said::Call(ToolCall::new("", "look", "{}"));
         let calls = (0..calls).map(|_| if only_reads { read.clone() } else { self.call(id) });
         let mut response = Response::new(reasoning.into_iter().chain([words]).chain(calls));
-        (response.usage.input, response.usage.output, response.truncated) =
-            (if self.one_in(15) { 120_000 } else { 500 }, 20, self.one_in(20));
+        response.usage.input = if self.one_in(15) { 120_000 } else { 500 };
+        response.usage.output = 20;
+        if self.one_in(20) {
+            response.ending = Ending::OutputLimit;
+        }
         if self.one_in(20) {
             let endings =
                 [Ending::Refused("no".into()), Ending::WindowFull, Ending::Unknown("odd".into())];
@@ -274,14 +277,12 @@ impl World {
 
     /// The executors' side of the recovery table.
     fn perform(&mut self, running: &mut Running, intent: &Intent) -> Option<OperationResult> {
-        let (key, yielded) = (
-            intent.caller.idempotency_key,
-            Some(OperationResult::Yielded { output: "so far".into(), read_to: 6 }),
-        );
+        let key = intent.caller.idempotency_key;
+        let yielded = Some(OperationResult::Yielded { output: "so far".into(), read_to: 6 });
         let Action::Executor(action) = &*intent.action else {
             panic!("{intent:?} is not for an executor")
         };
-        match (action, intent.spool.map(|spool| (spool, self.spools[&spool]))) {
+        match (action, intent.spool().map(|spool| (spool, self.spools[&spool]))) {
             (
                 ExecutorAction::ExecCommand(_)
                 | ExecutorAction::RunHook(_)
@@ -349,9 +350,17 @@ impl World {
                 None
             }
             _ if self.one_in(6) => {
-                let guides =
-                    vec![Guide { path: "/work/part/AGENTS.md".into(), text: "a rule".into() }];
-                Some(CallResult { guides, ..CallResult::saying(Outcome::Succeeded, "seen") }.into())
+                let instruction_files = vec![InstructionFile {
+                    path: "/work/part/AGENTS.md".into(),
+                    text: "a rule".into(),
+                }];
+                Some(
+                    CallResult {
+                        instruction_files,
+                        ..CallResult::saying(Outcome::Succeeded, "seen")
+                    }
+                    .into(),
+                )
             }
             _ => ended(Outcome::Succeeded),
         }

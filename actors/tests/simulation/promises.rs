@@ -67,7 +67,8 @@ pub fn hold_for_request(earlier: Option<Vec<Arc<Entry>>>, request: &Sampling) {
         "the prompt does not start with the user"
     );
     assert!(request.entries.last().unwrap().parts().is_empty(), "the prompt ends with the model");
-    let (mut ids, mut entries) = (HashSet::new(), request.entries.iter());
+    let mut ids = HashSet::new();
+    let mut entries = request.entries.iter();
     while let Some(entry) = entries.next() {
         assert!(!matches!(**entry, Entry::Result { .. }), "a result without its call");
         for made in entry.calls() {

@@ -20,7 +20,7 @@ impl World {
             .unwrap();
         settings.sandbox =
             if self.one_in(4) { SandboxMode::ReadOnly } else { SandboxMode::WorkspaceWrite };
-        settings.max_retries = self.rng.choice([2, settings.max_retries]).unwrap();
+        settings.max_retries = self.rng.choice([Some(2), None]).unwrap();
         settings.turn_budget.model_calls = Some(self.rng.u64(2..30));
         settings.turn_budget.cost = self.one_in(5).then(|| "0.005".parse().unwrap());
         settings.turn_budget.seconds = self.one_in(5).then_some(5);
@@ -43,7 +43,8 @@ impl World {
     }
 
     pub fn create(&mut self, origin: Origin, past: Vec<Fact>) {
-        let (id, settings) = (self.fresh(), self.settings());
+        let id = self.fresh();
+        let settings = self.settings();
         while !self.tell(
             id,
             Input::Create {
@@ -68,8 +69,7 @@ impl World {
     }
 
     pub fn submit(&mut self, id: ThreadId, route: Route) {
-        let submission =
-            private::submission(self.fresh(), None, vec![Content::Text("do it".into())]);
+        let submission = Submission::new(self.fresh(), None, vec![Content::Text("do it".into())]);
         let mut request = UserRequest::from(submission.clone());
         request.options = self.options().into();
         request.settings = self.one_in(5).then(|| (*self.settings()).into());
@@ -101,8 +101,8 @@ impl World {
     }
 
     pub fn act_as_user(&mut self, id: ThreadId) {
-        let (turn, ask) =
-            (self.thread(id).state.active_turn(), self.thread(id).state.asks().first().cloned());
+        let turn = self.thread(id).state.active_turn();
+        let ask = self.thread(id).state.asks().first().cloned();
         let queued = self.acknowledged.last().map(|sent| sent.1).unwrap_or_default();
         let input = match (self.rng.u32(..50), turn, ask) {
             (0..16, _, Some(ask)) => {

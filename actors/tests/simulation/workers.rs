@@ -25,7 +25,9 @@ impl World {
         intent: &Intent,
         goal: Option<Goal>,
     ) -> OperationResult {
-        let delegated = intent.delegated.as_ref().unwrap();
+        let selvedge_core::owner::Means::Task(delegated) = &intent.means else {
+            panic!("it has no task")
+        };
         // An operation knows only the cursor that it began with, so some news comes twice.
         running.records_read += 1;
         let count = delegated.cursor.count + running.records_read;

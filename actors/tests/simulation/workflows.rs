@@ -54,7 +54,8 @@ impl World {
     }
 
     fn journal(&mut self, id: ThreadId) -> Journal {
-        let (mut journal, mut closures) = (Journal::default(), Vec::new());
+        let mut journal = Journal::default();
+        let mut closures = Vec::new();
         for record in self.thread(id).records() {
             match record.fact {
                 Fact::Call(call, CallFact::Opened { origin: CallOrigin::Host, action, .. }) => {
@@ -79,8 +80,7 @@ impl World {
             1 => StepKind::Signal { timeout_ms: 20_000 },
             2 => StepKind::Question { question: serde_json::from_value(question).unwrap() },
             3 if self.threads.len() < MAX_THREADS => {
-                let task =
-                    private::submission(self.fresh(), None, vec![Content::Text("do".into())]);
+                let task = Submission::new(self.fresh(), None, vec![Content::Text("do".into())]);
                 StepKind::Agent { request: Ok(Box::new(task.into())) }
             }
             _ => StepKind::Effect,

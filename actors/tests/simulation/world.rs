@@ -120,15 +120,14 @@ impl Thread {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let (threads, spools, effects, acknowledged) = Default::default();
         let mut world = Self {
             rng: Rng::with_seed(seed),
             now: 1,
             calm: false,
-            threads,
-            spools,
-            effects,
-            acknowledged,
+            threads: Default::default(),
+            spools: Default::default(),
+            effects: Default::default(),
+            acknowledged: Default::default(),
             crashes: 0,
             most_calls_cut_at_once: 0,
             crashes_with_timers: 0,
@@ -153,8 +152,8 @@ impl World {
 
     /// Returns whether the input was acknowledged.
     pub fn tell(&mut self, id: ThreadId, input: Input) -> bool {
-        let (seed, is_message) =
-            (Cell::new(self.rng.u128(..)), matches!(input, Input::Receive { .. }));
+        let seed = Cell::new(self.rng.u128(..));
+        let is_message = matches!(input, Input::Receive { .. });
         let governor = Governor { rules: &[], grants: &[], host: None };
         let mut info = ModelInfo::default();
         info.input_price = "2".parse().ok();
@@ -173,9 +172,8 @@ impl World {
                 roles: &BTreeMap::new(),
                 providers: &[],
                 worktrees: "/trees".as_ref(),
-                admit: &|_| Ok(()),
-                pledge: &|spent, limit, shares| private::share(limit.saturating_sub(spent), shares),
-                pledge_of_day: &|_, _| None,
+                max_open: usize::MAX,
+                free_places: usize::MAX.into(),
                 fleet_obstacle: &|| None,
             },
             model_info: &|_| info,
@@ -185,7 +183,8 @@ impl World {
             thread_exists: &|_| true,
             spending: owner::Spending::default(),
         };
-        let (state, mut records) = (&mut self.threads.entry(id).or_default().state, Vec::new());
+        let state = &mut self.threads.entry(id).or_default().state;
+        let mut records = Vec::new();
         let accepted = owner::step(state, input, &cx, |before, record| {
             promises::hold_for_record(before, record);
             records.push(record.clone());
@@ -266,8 +265,9 @@ impl World {
             self.crashes_with_timers +=
                 u64::from(thread.state.wake_at().is_some_and(|at| at < self.now + 60_000));
             thread.client.is_connected = false;
-            (thread.operations, thread.stale, thread.begun_up_to) =
-                (Vec::new(), Vec::new(), thread.state.seq);
+            thread.operations = Vec::new();
+            thread.stale = Vec::new();
+            thread.begun_up_to = thread.state.seq;
         }
         for id in ids {
             // One that only waits stays on disk, until a timer, a message or its command wakes it.
@@ -317,8 +317,8 @@ impl World {
         let Some(id) = self.rng.choice(busy.map(|(id, _)| *id).collect::<Vec<_>>()) else {
             return false;
         };
-        let (operations, message) =
-            (self.thread(id).operations.len(), self.thread(id).mail.front().cloned());
+        let operations = self.thread(id).operations.len();
+        let message = self.thread(id).mail.front().cloned();
         match (self.rng.usize(..=operations), message) {
             (at, _) if at < operations => self.work(id, at),
             (_, Some(message)) => _ = self.tell(id, Input::Receive { message }),

@@ -34,7 +34,9 @@ pub(super) fn digest(request: &Request, entries: &[Arc<Entry>]) -> String {
     let mut add = |text: &str| _ = hasher.update(text.as_bytes()).update(b"\0");
     add(&request.model.provider);
     add(&request.instructions);
-    request.tools.iter().for_each(|tool| add(&tool.name));
+    for tool in request.tools.iter() {
+        add(&tool.name);
+    }
     for entry in entries {
         add(&Content::text_of(entry.content()));
         for part in entry.parts() {

@@ -6,10 +6,14 @@ use selvedge_actors::AgentProgram;
 use serde_json::{Value, json};
 
 use super::wire::{
-    Agent, Event, Opening, Piece, Reaction, SessionChoice, Wire, count, mishap, refusal, text,
-    usage_limit,
+    Agent, AgentProtocol, Event, LineOutcome, Piece, SessionChoice, StartOptions, count, mishap,
+    refusal, text, usage_limit,
 };
-use crate::{Chunk, Fault, FaultKind, Said, ToolCall, ToolSpec, Usage};
+use crate::{
+    Said, Usage,
+    model::{Chunk, Fault, FaultKind, ToolCall},
+    tools::ToolSpec,
+};
 
 pub(super) const AGENT: Agent = Agent {
     name: "claude",
@@ -61,7 +65,7 @@ const VARIABLES: [(&str, &str); 8] = [
 const READ_ONLY: [&str; 7] =
     ["settings.json", "CLAUDE.md", "hooks", "plugins", "skills", "commands", "agents"];
 
-fn open(opening: &Opening<'_>) -> (AgentProgram, Box<dyn Wire>) {
+fn open(opening: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
     let own_folder = opening.own_folder("CLAUDE_CONFIG_DIR", ".claude");
     let mut read_only = opening.cloud_folders(&own_folder.join("settings.json"));
     read_only.extend(READ_ONLY.map(|name| own_folder.join(name)));
@@ -98,13 +102,13 @@ struct Claude {
     limit: Value,
 }
 
-impl Wire for Claude {
+impl AgentProtocol for Claude {
     fn greeting(&self) -> Value {
         let request = json!({ "subtype": "initialize", "appendSystemPrompt": self.instructions });
         json!({ "type": "control_request", "request_id": "greeting", "request": request })
     }
 
-    fn hear(&mut self, line: &Value, reaction: &mut Reaction) {
+    fn hear(&mut self, line: &Value, reaction: &mut LineOutcome) {
         let events = &mut reaction.events;
         match line["type"].as_str().unwrap_or_default() {
             "control_response" => greeted(&line["response"], events),
@@ -169,7 +173,7 @@ fn reply_to(request: &Value, result: Value) -> Value {
 }
 
 impl Claude {
-    fn serve(&mut self, request: &Value, reaction: &mut Reaction) {
+    fn serve(&mut self, request: &Value, reaction: &mut LineOutcome) {
         if request["request"]["subtype"] != "mcp_message" {
             let refused = json!({ "subtype": "error", "request_id": request["request_id"], "error": "not supported" });
             return reaction

@@ -4,10 +4,14 @@ use selvedge_actors::AgentProgram;
 use serde_json::{Value, json};
 
 use super::wire::{
-    Agent, Event, Opening, Piece, Reaction, SessionChoice, Wire, count, mishap, refusal, text,
-    usage_limit,
+    Agent, AgentProtocol, Event, LineOutcome, Piece, SessionChoice, StartOptions, count, mishap,
+    refusal, text, usage_limit,
 };
-use crate::{Chunk, Fault, FaultKind, Said, ToolCall, ToolSpec, Usage};
+use crate::{
+    Said, Usage,
+    model::{Chunk, Fault, FaultKind, ToolCall},
+    tools::ToolSpec,
+};
 
 pub(super) const AGENT: Agent = Agent {
     name: "codex",
@@ -35,7 +39,7 @@ const SETTINGS: [&str; 5] = [
 const READ_ONLY: [&str; 6] =
     ["config.toml", "hooks.json", "AGENTS.md", "rules", "plugins", "packages"];
 
-fn open(opening: &Opening<'_>) -> (AgentProgram, Box<dyn Wire>) {
+fn open(opening: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
     let own_folder = opening.own_folder("CODEX_HOME", ".codex");
     let mut read_only = opening.cloud_folders(&own_folder.join("config.toml"));
     read_only.extend(READ_ONLY.map(|name| own_folder.join(name)));
@@ -88,13 +92,13 @@ struct Codex {
     resets_at: Option<u64>,
 }
 
-impl Wire for Codex {
+impl AgentProtocol for Codex {
     fn greeting(&self) -> Value {
         let client = json!({ "name": "selvedge", "version": env!("CARGO_PKG_VERSION") });
         json!({ "id": "greeting", "method": "initialize", "params": { "clientInfo": client, "capabilities": { "experimentalApi": true } } })
     }
 
-    fn hear(&mut self, line: &Value, reaction: &mut Reaction) {
+    fn hear(&mut self, line: &Value, reaction: &mut LineOutcome) {
         let params = &line["params"];
         match (line["method"].as_str(), line.get("id")) {
             (None, _) if line["error"].is_object() => {
@@ -146,8 +150,8 @@ impl Wire for Codex {
 
 impl Codex {
     /// Each step of the start follows the answer to the one before.
-    fn answered(&mut self, request: &str, result: &Value, reaction: &mut Reaction) {
-        let Reaction { events, replies } = reaction;
+    fn answered(&mut self, request: &str, result: &Value, reaction: &mut LineOutcome) {
+        let LineOutcome { events, replies } = reaction;
         match request {
             "greeting" => {
                 events.extend(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{ModelInfo, ModelName, Response, Usage, Usd};
+use crate::{ModelName, Response, Usage, Usd, model::ModelInfo};
 
 /// A model's prices. The flag says that they are a guess.
 pub(crate) type Prices = Arc<dyn Fn(&ModelName) -> (ModelInfo, bool) + Send + Sync>;

@@ -11,7 +11,6 @@ mod wire;
 
 use std::{
     collections::HashMap,
-    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -19,15 +18,20 @@ use futures::{
     StreamExt, TryFutureExt,
     stream::{self, BoxStream},
 };
+use parking_lot::Mutex;
 use selvedge_actors::AgentHost;
 
-pub(crate) use self::meter::Prices;
 use self::{
     process::Process,
     session::Session,
     wire::{Agent, SessionChoice, refusal},
 };
-use crate::{Chunk, Fault, ModelInfo, ModelName, Request, sync::lock};
+use crate::{
+    ModelName, Request,
+    model::{Chunk, Fault, ModelInfo},
+};
+
+pub(crate) use self::meter::Prices;
 
 const AGENTS: [&Agent; 2] = [&claude::AGENT, &codex::AGENT];
 /// An agent compacts its own session at about this size, and our prompt should not outgrow that.
@@ -57,8 +61,8 @@ impl Agents {
     pub async fn obstacle(&self, model: &ModelName, host: &AgentHost) -> Option<String> {
         let agent = agent_of(model)?;
         let key = blake3::hash(format!("{} {:?}", agent.name, host.variables()).as_bytes());
-        lock(&self.0).retain(|_, tried_at| tried_at.elapsed() < TRIAL_HOLDS_FOR);
-        if lock(&self.0).contains_key(&key) {
+        self.0.lock().retain(|_, tried_at| tried_at.elapsed() < TRIAL_HOLDS_FOR);
+        if self.0.lock().contains_key(&key) {
             return None;
         }
         let mut request = Request::default();
@@ -68,7 +72,7 @@ impl Agents {
             Ok(process) => process.stop().await,
             Err(fault) => return Some(fault.message),
         }
-        lock(&self.0).insert(key, Instant::now());
+        self.0.lock().insert(key, Instant::now());
         None
     }
 }
@@ -83,23 +87,24 @@ pub(crate) fn respond(
         else {
             return Err(refusal("an agent can only drive a thread of a runtime"));
         };
-        let (host, memo) = host.split_off_memo();
-        let session = match memo.take::<Session>().filter(|session| session.leads_to(&request)) {
-            Some(mut session) => {
-                session.go_on(request).await;
-                session
-            }
-            None => Session::start(agent, host, request, prices).await?,
-        };
+        let (host, model_cache) = host.split_off_model_cache();
+        let session =
+            match model_cache.take::<Session>().filter(|session| session.leads_to(&request)) {
+                Some(mut session) => {
+                    session.go_on(request).await;
+                    session
+                }
+                None => Session::start(agent, host, request, prices).await?,
+            };
         // The stream owns the session meanwhile, so that an interrupt, which drops the one, ends the other.
-        Ok(stream::try_unfold(Some((session, memo)), async |running| {
-            let Some((mut session, memo)) = running else { return Ok(None) };
+        Ok(stream::try_unfold(Some((session, model_cache)), async |running| {
+            let Some((mut session, model_cache)) = running else { return Ok(None) };
             let chunk = session.next().await?;
             if matches!(chunk, Chunk::Done(_)) {
-                memo.put(session);
+                model_cache.put(session);
                 return Ok(Some((chunk, None)));
             }
-            Ok(Some((chunk, Some((session, memo)))))
+            Ok(Some((chunk, Some((session, model_cache)))))
         }))
     };
     opening.try_flatten_stream().boxed()

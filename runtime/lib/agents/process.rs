@@ -14,8 +14,8 @@ use tokio::{
 };
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::wire::{Agent, Event, Opening, Reaction, Wire, mishap, refusal};
-use crate::{Fault, FaultKind};
+use super::wire::{Agent, AgentProtocol, Event, LineOutcome, StartOptions, mishap, refusal};
+use crate::model::{Fault, FaultKind};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_LAST_WORDS_BYTES: usize = 2000;
@@ -28,7 +28,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Dropping it ends the program.
 pub(super) struct Process {
     agent: &'static Agent,
-    pub wire: Box<dyn Wire>,
+    pub wire: Box<dyn AgentProtocol>,
     pub is_on_plan: bool,
     lines: FramedRead<UnixStream, LinesCodec>,
     heard: VecDeque<Event>,
@@ -42,7 +42,7 @@ impl Process {
     pub async fn start(
         agent: &'static Agent,
         host: &AgentHost,
-        opening: &Opening<'_>,
+        opening: &StartOptions<'_>,
     ) -> Result<Self, Fault> {
         let (program, wire) = (agent.open)(opening);
         let Some(mut conversation) = host.start(program).await.map_err(refusal)? else {
@@ -137,7 +137,7 @@ impl Process {
         };
         // A wrapper script may print lines of its own.
         let Ok(line) = serde_json::from_str(&line) else { return Ok(()) };
-        let mut reaction = Reaction::default();
+        let mut reaction = LineOutcome::default();
         self.wire.hear(&line, &mut reaction);
         self.heard.extend(reaction.events);
         for reply in reaction.replies {

@@ -13,9 +13,12 @@ use super::{
     meter::{Meter, Prices},
     process::Process,
     recap,
-    wire::{Agent, Event, Opening, Piece, SessionChoice, mishap},
+    wire::{Agent, Event, Piece, SessionChoice, StartOptions, mishap},
 };
-use crate::{Cause, Chunk, Entry, Fault, Request, Response, Said, Usage};
+use crate::{
+    Entry, Request, Response, Said, Usage,
+    model::{Cause, Chunk, Fault},
+};
 
 /// Both programs write their sessions down well within this time.
 const WRITE_DELAY: Duration = Duration::from_secs(2);
@@ -56,7 +59,7 @@ pub(super) fn opening<'a>(
     host: &AgentHost,
     request: &'a Request,
     session: SessionChoice,
-) -> Opening<'a> {
+) -> StartOptions<'a> {
     let mut instructions = request.instructions.clone();
     if !request.tools.is_empty() {
         instructions += &format!(
@@ -65,7 +68,7 @@ pub(super) fn opening<'a>(
             agent.tool_prefix
         );
     }
-    Opening { request, instructions, session, variables: host.variables() }
+    StartOptions { request, instructions, session, variables: host.variables() }
 }
 
 async fn lock_thread(host: &AgentHost) -> std::io::Result<File> {

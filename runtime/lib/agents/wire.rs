@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use selvedge_actors::AgentProgram;
 use serde_json::Value;
 
-use crate::{Cause, Chunk, Fault, FaultKind, Request, Said, ToolCall, Usage};
+use crate::{
+    Request, Said, Usage,
+    model::{Cause, Chunk, Fault, FaultKind, ToolCall},
+};
 
 /// One agent's program.
 pub(super) struct Agent {
@@ -21,7 +24,7 @@ pub(super) struct Agent {
     pub tool_prefix: &'static str,
     /// Whether it tells a response's tokens only once that response's call has its result.
     pub counts_late: bool,
-    pub open: fn(&Opening<'_>) -> (AgentProgram, Box<dyn Wire>),
+    pub open: fn(&StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>),
 }
 
 /// Which of the agent's sessions a process works in.
@@ -34,14 +37,14 @@ pub(super) enum SessionChoice {
 }
 
 /// All that is settled when the program starts.
-pub(super) struct Opening<'a> {
+pub(super) struct StartOptions<'a> {
     pub request: &'a Request,
     pub instructions: String,
     pub session: SessionChoice,
     pub variables: BTreeMap<String, String>,
 }
 
-impl Opening<'_> {
+impl StartOptions<'_> {
     /// `None` leaves the choice to the agent.
     pub fn model(&self) -> Option<&str> {
         Some(&*self.request.model.name).filter(|name| *name != crate::ModelName::AGENTS_OWN)
@@ -113,16 +116,16 @@ pub(super) enum Event {
 
 /// What comes of a line.
 #[derive(Default)]
-pub(super) struct Reaction {
+pub(super) struct LineOutcome {
     pub events: Vec<Event>,
     pub replies: Vec<Value>,
 }
 
 /// One program's protocol. It does no I/O.
-pub(super) trait Wire: Send {
+pub(super) trait AgentProtocol: Send {
     /// The first line to send.
     fn greeting(&self) -> Value;
-    fn hear(&mut self, line: &Value, reaction: &mut Reaction);
+    fn hear(&mut self, line: &Value, reaction: &mut LineOutcome);
     /// A message, which starts a turn or joins the running one.
     fn message(&mut self, pieces: Vec<Piece>) -> Value;
     /// The result of the latest [`Event::Call`].

@@ -5,10 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Environment, Settings, Status, ThreadInfo};
-
 use super::connection::Connection;
-use crate::{config::Survey, gate::Peer};
+use crate::{
+    Settings,
+    auth::Peer,
+    config::ProjectFiles,
+    history::{Status, ThreadInfo},
+    policy::Environment,
+};
 
 const NO_FOLDER: &str = "no folder is named, and the workspace would be /. Start the client in your project, or name that with -C or `cwd`";
 
@@ -23,10 +27,18 @@ impl Connection {
         named.or_else(of_process).or_else(|| env::current_dir().ok()).unwrap_or_else(|| "/".into())
     }
 
+    /// A path as the client has named it. No shell has expanded the `~` of one that was typed on the page.
+    pub fn path_of(&self, named: &Path) -> PathBuf {
+        match (named.strip_prefix("~"), env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.folder().join(named),
+        }
+    }
+
     /// The workspace of a new thread, which is `/` only if that is named.
     pub fn check_folder(&self, named: Option<&Path>) -> Result<(), String> {
         let is_accident = named.is_none_or(Path::is_relative) && self.folder().parent().is_none();
-        let names_below = named.is_some_and(|it| it.file_name().is_some());
+        let names_below = named.is_some_and(|path| path.file_name().is_some());
         if is_accident && !names_below { Err(NO_FOLDER.into()) } else { Ok(()) }
     }
 
@@ -38,17 +50,24 @@ impl Connection {
         self.context.get().is_some_and(|context| context.env.is_some())
     }
 
-    pub fn survey(&self, cwd: &Path) -> Survey {
-        Survey::of(&self.server.setup.home, cwd)
+    pub fn project_files(&self, cwd: &Path) -> ProjectFiles {
+        ProjectFiles::of(&self.server.setup.home, cwd)
     }
 
-    pub fn take_powers(&self, survey: &Survey, settings: &mut Settings) -> Result<(), String> {
+    pub fn take_project_config(
+        &self,
+        project_files: &ProjectFiles,
+        settings: &mut Settings,
+    ) -> Result<(), String> {
         if !self.server.has_setup {
             return Ok(());
         }
         // A hook that was added to the file a moment ago holds already.
         self.server.config();
-        self.server.setup.take_powers(survey, settings).map_err(|error| error.to_string())
+        self.server
+            .setup
+            .take_project_config(project_files, settings)
+            .map_err(|error| error.to_string())
     }
 
     /// For a turn that this client starts. One that runs keeps what it began with, and a
@@ -67,8 +86,10 @@ impl Connection {
         }
         if let Some(environment) = self.environment() {
             settings.environment = Some(environment);
-            settings.path = None;
         }
-        self.take_powers(&self.survey(info.worktree_of.as_ref().unwrap_or(&settings.cwd)), settings)
+        self.take_project_config(
+            &self.project_files(info.worktree_of.as_ref().unwrap_or(&settings.cwd)),
+            settings,
+        )
     }
 }

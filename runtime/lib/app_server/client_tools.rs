@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use tokio::sync::{oneshot, watch};
+
+use super::{input::picture_in, outbox::Outbox};
 use crate::{
-    Invocation, Message, Recovery, Reply, Settings, ThreadId, ToolSource, ToolSpec, Toolbox,
+    Message, Recovery, Settings, ThreadId,
     protocol::{
         ContentItem, Frame,
         params::DynamicTool,
         request_frame,
         requests::{TOOL_CALL, ToolCall, ToolResult},
     },
+    tools::{Invocation, Reply, ToolSource, ToolSpec, Toolbox},
 };
-use futures::future::BoxFuture;
-use tokio::sync::{oneshot, watch};
-
-use super::{input::picture_in, outbox::Outbox};
-use crate::sync::lock;
 
 pub fn specs(namespace: Option<&str>, tools: &[DynamicTool]) -> Vec<ToolSpec> {
     let of_tool = |tool: &DynamicTool| {
@@ -50,12 +50,16 @@ impl<F: FnMut()> Drop for Finally<F> {
 impl ClientTools {
     /// Offers the thread's calls to this client, for as long as the result lives.
     pub fn enlist(&self, thread: ThreadId, outbox: &Arc<Outbox>) -> impl Send + use<> {
-        if outbox.capabilities.get().and_then(|it| it.dynamic_tools) != Some(false) {
+        if outbox.capabilities.get().and_then(|capabilities| capabilities.dynamic_tools)
+            != Some(false)
+        {
             self.0.send_modify(|clients| clients.push((thread, outbox.clone())));
         }
-        let (clients, outbox) = (self.0.clone(), outbox.clone());
-        let is_this =
-            move |it: &(ThreadId, Arc<Outbox>)| it.0 == thread && Arc::ptr_eq(&it.1, &outbox);
+        let clients = self.0.clone();
+        let outbox = outbox.clone();
+        let is_this = move |client: &(ThreadId, Arc<Outbox>)| {
+            client.0 == thread && Arc::ptr_eq(&client.1, &outbox)
+        };
         Finally(move || {
             clients.send_modify(|clients| {
                 if let Some(at) = clients.iter().position(&is_this) {
@@ -67,7 +71,10 @@ impl ClientTools {
 
     async fn client(&self, thread: ThreadId) -> Option<Arc<Outbox>> {
         let latest = |clients: &Vec<(ThreadId, Arc<Outbox>)>| {
-            clients.iter().rfind(|it| it.0 == thread && it.1.is_open()).map(|it| it.1.clone())
+            clients
+                .iter()
+                .rfind(|client| client.0 == thread && client.1.is_open())
+                .map(|client| client.1.clone())
         };
         let mut found = None;
         self.0
@@ -81,11 +88,12 @@ impl ClientTools {
     /// `None` if the client went away.
     async fn attempt(&self, call: &Invocation) -> Option<Frame> {
         let ToolSource::Client(namespace, tool) = &call.source else { return None };
-        let (client, caller) = (self.client(call.caller.thread).await?, call.caller);
-        let (id, (reply, response)) =
-            (format!("call:{}", caller.idempotency_key), oneshot::channel());
-        lock(&client.calls).insert(id.clone(), reply);
-        let _forget = Finally(|| drop(lock(&client.calls).remove(&id)));
+        let client = self.client(call.caller.thread).await?;
+        let caller = call.caller;
+        let id = format!("call:{}", caller.idempotency_key);
+        let (reply, response) = oneshot::channel();
+        client.calls.lock().insert(id.clone(), reply);
+        let _forget = Finally(|| drop(client.calls.lock().remove(&id)));
         let params = ToolCall {
             thread_id: caller.thread,
             turn_id: caller.turn,
@@ -132,6 +140,7 @@ impl Toolbox for ClientTools {
         &'a self,
         _: ThreadId,
         settings: &'a Settings,
+        _: &'a crate::tools::Variables,
     ) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>> {
         Box::pin(async { settings.client_tools.iter().cloned().map(Ok).collect() })
     }

@@ -2,34 +2,23 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, OnceLock},
 };
 
-use crate::{
-    Subscription, Thread, ThreadId,
-    protocol::{
-        Approval, Frame, MAX_FRAME_BYTES, Notification, RpcError, Update, Verdict,
-        params::ClientContext, response_frame,
-    },
-};
-use axum::extract::ws::{Message, WebSocket};
-use futures::{FutureExt, Sink, SinkExt, StreamExt, stream::FuturesUnordered};
-use serde::Deserialize;
-use serde_json::Value;
-use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    AppServer, follow, methods,
-    outbox::{MAX_UNSENT_FRAMES, Outbox, Unsent},
+use super::{AppServer, follow, outbox::Outbox};
+use crate::{
+    Thread, ThreadId,
+    auth::Peer,
+    history::Subscription,
+    protocol::{RpcError, params::ClientContext},
 };
-use crate::gate::Peer;
-use crate::sync::lock;
 
-const MAX_IN_FLIGHT: usize = 256;
-const MAX_IN_FLIGHT_BYTES: usize = 2 * MAX_FRAME_BYTES;
 /// Replies that grow with a thread. One is held until the outbox has room for it.
-const MAX_BULKY_REPLIES: usize = 2;
+pub(super) const MAX_BULKY_REPLIES: usize = 2;
 const MAX_FOLLOWED: usize = 4096;
 
 pub struct Connection {
@@ -51,123 +40,17 @@ struct Followed {
 /// While this lives, a thread's notifications wait.
 pub type HeldBack = OwnedRwLockReadGuard<()>;
 
-pub async fn serve(server: Arc<AppServer>, peer: Peer, socket: WebSocket) {
-    let (outbox, unsent) = Outbox::new();
-    let connection = Connection {
-        server,
-        outbox,
-        context: OnceLock::new(),
-        peer,
-        followed: Mutex::default(),
-        forwards: Mutex::default(),
-        watching: Mutex::default(),
-        bulky_replies: Arc::new(Semaphore::new(MAX_BULKY_REPLIES)),
-    };
-    let (mut sink, mut source) = socket.split();
-    // Each is first polled in the order of arrival, which is the order in which threads hear of them.
-    let mut in_flight = FuturesUnordered::new();
-    let reading = async {
-        let mut held_bytes = 0;
-        loop {
-            let has_room = in_flight.len() < 2 * MAX_IN_FLIGHT && held_bytes < MAX_IN_FLIGHT_BYTES;
-            tokio::select! {
-                biased;
-                Some(bytes) = in_flight.next() => held_bytes -= bytes,
-                message = source.next(), if has_room => match message {
-                    Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
-                        let data = message.into_data();
-                        let bytes = data.len();
-                        held_bytes += bytes;
-                        let taking = connection.take(Frame::parse(&data), bytes, in_flight.len());
-                        in_flight.push(taking.map(move |()| bytes).boxed());
-                    }
-                    Some(Ok(_)) => {}
-                    Some(Err(error)) => break Some(error),
-                    None => break None,
-                },
-            }
-        }
-    };
-    let failure =
-        tokio::select! { failure = reading => failure, _ = write(unsent, &mut sink) => None };
-    if let Some(error) = failure {
-        let refusal = response_frame::<()>(&Value::Null, Err(RpcError::refused(error)));
-        drop(sink.send(Message::text(refusal)).await);
-    }
-    // What a client asked for is done even if it has gone.
-    while in_flight.next().await.is_some() {}
-}
-
-async fn write<S: Sink<Message> + Unpin>(
-    mut unsent: mpsc::Receiver<Unsent>,
-    sink: &mut S,
-) -> Result<(), S::Error> {
-    let mut batch = Vec::new();
-    while unsent.recv_many(&mut batch, MAX_UNSENT_FRAMES).await > 0 {
-        let mut held = Vec::new();
-        for Unsent { frame, room } in batch.drain(..) {
-            held.push(room);
-            sink.feed(Message::text(frame)).await?;
-        }
-        sink.flush().await?;
-    }
-    Ok(())
-}
-
 impl Connection {
-    async fn take(&self, frame: Result<Frame, RpcError>, bytes: usize, in_flight: usize) {
-        match frame {
-            Err(error) => self.refuse(&Value::Null, error).await,
-            Ok(Frame { id, .. }) if bytes > MAX_FRAME_BYTES => {
-                self.refuse(&id.unwrap_or_default(), RpcError::too_large()).await
-            }
-            Ok(Frame { id: Some(id), method: Some(_), .. }) if in_flight >= MAX_IN_FLIGHT => {
-                let error = RpcError::new(RpcError::OVERLOADED, "Server overloaded; retry later.");
-                self.refuse(&id, error).await;
-            }
-            Ok(Frame { id: Some(id), method: Some(method), params, .. }) => {
-                if let Err(error) = methods::call(self, &id, &method, params).await {
-                    tracing::debug!(method, %error, "a request was refused");
-                    self.refuse(&id, error).await;
-                }
-            }
-            Ok(Frame { method: Some(method), params, .. }) => {
-                if method == ClientContext::METHOD
-                    && let Ok(context) = serde_json::from_value(params)
-                {
-                    drop(self.context.set(context));
-                }
-            }
-            Ok(response) => self.take_response(response).await,
-        }
-    }
-
-    async fn refuse(&self, id: &Value, error: RpcError) {
-        self.outbox.send(response_frame::<()>(id, Err(error))).await;
-    }
-
-    async fn take_response(&self, frame: Frame) {
-        let Some(id) = &frame.id else { return };
-        let Some((thread, ask)) = Approval::named_by(id) else {
-            if let Some(waiting) = id.as_str().and_then(|id| lock(&self.outbox.calls).remove(id)) {
-                drop(waiting.send(frame));
-            }
-            return;
-        };
-        // A client that cannot answer leaves the matter to others.
-        if frame.error.is_some() {
-            return;
-        }
-        let answered = async {
-            let answer = Verdict::deserialize(&frame.result).unwrap_or_default().try_into()?;
-            let was_first = self.server.runtime.thread(thread).answer(ask, answer).await?;
-            was_first
-                .then_some(())
-                .ok_or_else(|| RpcError::refused("it had been settled elsewhere"))
-        };
-        if let Err(error) = answered.await {
-            let message = format!("the answer was not taken: {error}");
-            self.outbox.notify(Notification::new(thread, None, Update::Warned { message })).await;
+    pub fn new(server: Arc<AppServer>, outbox: Arc<Outbox>, peer: Peer) -> Self {
+        Self {
+            server,
+            outbox,
+            context: OnceLock::new(),
+            peer,
+            followed: Mutex::default(),
+            forwards: Mutex::default(),
+            watching: Mutex::default(),
+            bulky_replies: Arc::new(Semaphore::new(MAX_BULKY_REPLIES)),
         }
     }
 
@@ -185,7 +68,7 @@ impl Connection {
     ) -> Result<HeldBack, RpcError> {
         let gate = Arc::new(RwLock::new(()));
         let held_back = gate.clone().read_owned().await;
-        let mut followed = lock(&self.followed);
+        let mut followed = self.followed.lock();
         if followed.len() >= MAX_FOLLOWED {
             return Err(RpcError::refused(format!(
                 "one connection follows up to {MAX_FOLLOWED} threads; unsubscribe from some"
@@ -207,7 +90,7 @@ impl Connection {
 
     /// Follows the thread if the client does not yet, so that it hears of the turn that it starts, after the reply.
     pub async fn hold_back(&self, thread: &Thread) -> Result<HeldBack, RpcError> {
-        let gate = lock(&self.followed).get(&thread.id()).map(|followed| followed.gate.clone());
+        let gate = self.followed.lock().get(&thread.id()).map(|followed| followed.gate.clone());
         match gate {
             Some(gate) => Ok(gate.read_owned().await),
             None => self.follow(thread, thread.subscribe(None)?).await,
@@ -215,6 +98,6 @@ impl Connection {
     }
 
     pub fn unfollow(&self, thread: ThreadId) -> bool {
-        lock(&self.followed).remove(&thread).is_some()
+        self.followed.lock().remove(&thread).is_some()
     }
 }

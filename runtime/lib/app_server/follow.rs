@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::{
-    Ask, Error, Event, Happening, Status, Subscription, Thread, TurnId,
-    protocol::{Approval, Notification, Update},
-};
 use futures::StreamExt;
 use tokio::sync::RwLock;
 
 use super::{AppServer, outbox::Outbox};
+use crate::{
+    Ask, Error, Event, Happening, Thread, TurnId,
+    history::{Status, Subscription},
+    protocol::{Approval, Notification, Update},
+};
 
 struct Pump {
     outbox: Arc<Outbox>,

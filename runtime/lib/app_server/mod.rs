@@ -9,20 +9,19 @@ mod input;
 mod methods;
 mod outbox;
 mod search;
+mod serve;
 mod settings;
 mod settings_locks;
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::{path::PathBuf, sync::Arc, time::Instant};
 
-pub use connection::serve;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::{client_tools::ClientTools, search::Search, settings_locks::SettingsLocks};
-use crate::{Builder, Runtime, Setup, config::Config, home::Home, sync::lock};
+use crate::{Builder, Runtime, Setup, config::Config, home::Home};
+
+pub use serve::serve;
 
 /// Renders the process's metrics.
 pub type Metrics = Arc<dyn Fn() -> String + Send + Sync>;
@@ -44,7 +43,8 @@ pub struct AppServer {
 
 impl AppServer {
     pub async fn open(mut builder: Builder, metrics: Metrics) -> crate::Result<Self> {
-        let (home, client_tools) = (Home(builder.parts.home.clone()), ClientTools::default());
+        let home = Home(builder.parts.home.clone());
+        let client_tools = ClientTools::default();
         let setup = builder.setup.take();
         let runtime = builder.toolbox(client_tools.clone()).build().await?;
         Ok(Self {
@@ -67,7 +67,7 @@ impl AppServer {
 
     /// The configuration in force, after taking in any change to its file.
     pub fn config(&self) -> Arc<Config> {
-        let mut watched = lock(&self.setup.config);
+        let mut watched = self.setup.config.lock();
         if watched.refresh() {
             self.setup.apply(&watched.config);
             self.guard(&watched.config);
@@ -78,19 +78,19 @@ impl AppServer {
     /// Keeps commands away from `socket`, through which they could approve themselves.
     pub fn hide(&self, socket: PathBuf) {
         if !socket.starts_with(self.runtime.home()) {
-            lock(&self.sockets).push(socket);
+            self.sockets.lock().push(socket);
             self.guard(&self.config());
         }
     }
 
     fn guard(&self, config: &Config) {
         let mut guardrails = self.setup.guardrails(config);
-        guardrails.hidden.extend(lock(&self.sockets).clone());
+        guardrails.hidden.extend(self.sockets.lock().clone());
         self.runtime.set_guardrails(guardrails);
     }
 
     fn config_error(&self) -> Option<String> {
         self.config();
-        lock(&self.setup.config).error.clone()
+        self.setup.config.lock().error.clone()
     }
 }

@@ -2,11 +2,13 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, OnceLock},
 };
 
-use crate::protocol::{Frame, Notification, params::Capabilities};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use crate::protocol::{Frame, Notification, params::Capabilities};
 
 pub const MAX_UNSENT_FRAMES: usize = 64;
 /// A larger frame has the outbox to itself.
@@ -48,16 +50,20 @@ impl Outbox {
 
     pub async fn notify(&self, notification: Notification) {
         match notification.to_json() {
-            Ok(frame) if frame["method"].as_str().is_some_and(|it| self.has_opted_out_of(it)) => {}
+            Ok(frame)
+                if frame["method"].as_str().is_some_and(|method| self.has_opted_out_of(method)) => {
+            }
             Ok(frame) => self.send(frame.to_string()).await,
             Err(error) => tracing::warn!(%error, "a notification cannot be encoded"),
         }
     }
 
     fn has_opted_out_of(&self, method: &str) -> bool {
-        let unwanted =
-            self.capabilities.get().and_then(|it| it.opt_out_notification_methods.as_ref());
-        unwanted.is_some_and(|methods| methods.iter().any(|it| it == method))
+        let unwanted = self
+            .capabilities
+            .get()
+            .and_then(|capabilities| capabilities.opt_out_notification_methods.as_ref());
+        unwanted.is_some_and(|methods| methods.iter().any(|unwanted| unwanted == method))
     }
 
     pub fn is_open(&self) -> bool {

@@ -1,21 +1,16 @@
 //! Full-text search. The index is a projection: it catches up before each search, and is rebuilt
 //! if it is missing or unreadable.
 
-use std::{
-    collections::HashSet,
-    fs,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashSet, fs, path::PathBuf, sync::Arc};
 
-use crate::{Body, Content, Item, Paging, Query, Runtime, ThreadId, ThreadInfo};
 use anyhow::Result;
+use parking_lot::Mutex;
 use tantivy::{
     Index, IndexWriter, TantivyDocument, Term,
     collector::TopDocs,
     directory::MmapDirectory,
     doc,
-    query::{BooleanQuery, PhraseQuery, TermQuery},
+    query::{BooleanQuery, PhraseQuery},
     schema::{
         Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
     },
@@ -23,13 +18,19 @@ use tantivy::{
     tokenizer::{LowerCaser, RegexTokenizer, TextAnalyzer},
 };
 
-use super::lock;
+use crate::{
+    Body, Content, Paging, Runtime, ThreadId,
+    history::{Item, ThreadInfo},
+    store::Query,
+};
 
 /// Scripts without spaces are indexed by the character, and found as phrases.
 const WORDS: &str = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]|[\p{L}\p{N}\p{M}--\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]{1,64}";
 const WRITER_BYTES: usize = 16 << 20;
 const MAX_HITS: usize = 2000;
 const MAX_WORDS: usize = 32;
+/// How many words one beginning stands for, in each part of the index.
+const MAX_COMPLETIONS: usize = 200;
 /// Covers commits that were decided before a catch-up and became visible after it.
 const OVERLAP_MS: u64 = 5000;
 
@@ -78,13 +79,13 @@ impl Search {
 
     /// Drops the index, and with it all text of threads that are gone.
     pub fn clear(&self) {
-        let _alone = lock(&self.alone);
+        let _alone = self.alone.lock();
         drop(fs::remove_dir_all(&self.folder));
     }
 
     /// The best threads first.
     pub fn find(&self, words: &str, archived: bool, limit: usize) -> Result<Vec<Found>> {
-        let _alone = lock(&self.alone);
+        let _alone = self.alone.lock();
         let attempt = || {
             self.open().and_then(|open| {
                 self.catch_up(&open).and_then(|()| self.query(&open, words, archived, limit))
@@ -110,7 +111,8 @@ impl Search {
         let mut changed = self.runtime.unfinished()?;
         for (archived, agents) in [(false, false), (false, true), (true, false), (true, true)] {
             let mut query = Query::default();
-            (query.archived, query.agents) = (archived, agents);
+            query.archived = archived;
+            query.agents = agents;
             changed.extend(newest_while(
                 |paging| self.runtime.list(&query, paging),
                 |info| info.updated_at >= since,
@@ -124,10 +126,12 @@ impl Search {
                 |turn| turn.ended_at.is_none_or(|at| at >= since),
             )? {
                 let items = Paging::default().all(|paging| thread.items(Some(&turn), paging))?;
-                let (key, text) = (
-                    format!("{} {}", thread.id(), turn.id),
-                    items.into_iter().filter_map(text_of).collect::<Vec<_>>().join("\n"),
-                );
+                let key = format!("{} {}", thread.id(), turn.id);
+                let text = items
+                    .into_iter()
+                    .filter_map(|item| text_of(item, &thread))
+                    .collect::<Vec<_>>()
+                    .join("\n");
                 writer.delete_term(Term::from_field_text(open.turn, &key));
                 writer.add_document(doc!(open.turn => key, open.text => text))?;
             }
@@ -139,29 +143,30 @@ impl Search {
     }
 
     fn query(&self, open: &Open, words: &str, archived: bool, limit: usize) -> Result<Vec<Found>> {
-        let mut analyzer = open.index.tokenizer_for_field(open.text)?;
-        let phrases = words.split_whitespace().take(MAX_WORDS).filter_map(
-            |word| -> Option<Box<dyn tantivy::query::Query>> {
-                let mut terms = Vec::new();
-                analyzer.token_stream(word).process(&mut |token| {
-                    terms.push(Term::from_field_text(open.text, &token.text))
-                });
-                Some(if terms.len() > 1 {
-                    Box::new(PhraseQuery::new(terms))
-                } else {
-                    Box::new(TermQuery::new(terms.pop()?, IndexRecordOption::WithFreqs))
-                })
-            },
-        );
-        let query = BooleanQuery::intersection(phrases.collect());
         let searcher = open
             .index
             .reader_builder()
             .reload_policy(tantivy::ReloadPolicy::Manual)
             .try_into()?
             .searcher();
+        let mut analyzer = open.index.tokenizer_for_field(open.text)?;
+        let mut parts: Vec<Box<dyn tantivy::query::Query>> = Vec::new();
+        for word in words.split_whitespace().take(MAX_WORDS) {
+            let mut tokens = Vec::new();
+            analyzer.token_stream(word).process(&mut |token| tokens.push(token.text.clone()));
+            match &tokens[..] {
+                [] => {}
+                [beginning] => parts.push(Box::new(words_from(beginning, &searcher, open.text)?)),
+                phrase => {
+                    let terms = phrase.iter().map(|token| Term::from_field_text(open.text, token));
+                    parts.push(Box::new(PhraseQuery::new(terms.collect())));
+                }
+            }
+        }
+        let query = BooleanQuery::intersection(parts);
         let snippets = SnippetGenerator::create(&searcher, &query, open.text)?;
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
         for (_, address) in
             searcher.search(&query, &TopDocs::with_limit(MAX_HITS).order_by_score())?
         {
@@ -192,8 +197,28 @@ impl Search {
     }
 }
 
+/// Any word that starts with `beginning`. The words are listed, so that a snippet can show them.
+fn words_from(beginning: &str, searcher: &tantivy::Searcher, field: Field) -> Result<BooleanQuery> {
+    let mut words = std::collections::BTreeSet::new();
+    for segment in searcher.segment_readers() {
+        let index = segment.inverted_index(field)?;
+        let mut stream = index.terms().range().ge(beginning).into_stream()?;
+        for _ in 0..MAX_COMPLETIONS {
+            match stream.next() {
+                Some((word, _)) if word.starts_with(beginning.as_bytes()) => {
+                    words.insert(String::from_utf8_lossy(word).into_owned())
+                }
+                _ => break,
+            };
+        }
+    }
+    Ok(BooleanQuery::new_multiterms_query(
+        words.iter().map(|word| Term::from_field_text(field, word)).collect(),
+    ))
+}
+
 fn newest_while<T>(
-    read: impl Fn(&Paging) -> crate::Result<crate::Page<T>>,
+    read: impl Fn(&Paging) -> crate::Result<crate::store::Page<T>>,
     wanted: impl Fn(&T) -> bool,
 ) -> crate::Result<Vec<T>> {
     Paging::newest(64).all(|paging| {
@@ -204,13 +229,16 @@ fn newest_while<T>(
     })
 }
 
-fn text_of(item: Item) -> Option<String> {
+fn text_of(item: Item, thread: &crate::Thread) -> Option<String> {
     match item.body {
         Body::UserMessage { content, .. } | Body::Tool { result: content, .. } => {
             Some(Content::text_of(&content))
         }
         Body::AgentMessage(text) | Body::Report { text, .. } => Some(text),
-        Body::Command { command, output, .. } => Some(format!("{command}\n{output}")),
+        Body::Command { command, output, full_output, .. } => {
+            let whole = full_output.and_then(|id| thread.output(&id.to_string()).ok());
+            Some(format!("{command}\n{}", whole.unwrap_or(output)))
+        }
         Body::FileChange(files) => Some(
             files.iter().map(|file| format!("{}\n{}", file.path.display(), file.hunks)).collect(),
         ),

@@ -2,16 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::protocol::editing::Mode;
-use crate::{
-    ModelName, SandboxMode, Settings, ThreadInfo,
-    protocol::params::{Overrides, SandboxPolicy},
-};
 use selvedge_core::types::Patch;
 use serde_json::{Map, Value};
 
 use super::{client_tools, config_keys::take_switches, connection::Connection};
-use crate::config::Config;
+use crate::{
+    ModelName, SandboxMode, Settings,
+    config::Config,
+    history::ThreadInfo,
+    protocol::{
+        editing::Mode,
+        params::{Overrides, SandboxPolicy},
+    },
+};
 
 fn is_of_servers(key: &str) -> bool {
     key.starts_with("mcp_servers")
@@ -40,7 +43,8 @@ fn to_protect(cwd: &Path, named: &Path) -> Result<PathBuf, String> {
     let from = |(up, folder): (usize, &Path)| {
         Some(PathBuf::from("../".repeat(up)).join(path.strip_prefix(folder).ok()?))
     };
-    let relative = cwd.ancestors().take_while(|it| it.starts_with(top)).enumerate().find_map(from);
+    let relative =
+        cwd.ancestors().take_while(|above| above.starts_with(top)).enumerate().find_map(from);
     Ok(relative.unwrap_or(path))
 }
 
@@ -54,7 +58,7 @@ impl Connection {
         let Some(source) = &info.worktree_of else {
             return self.resolve(Some(&info.settings), overrides);
         };
-        let named = overrides.cwd.as_ref().map(|cwd| self.folder().join(cwd));
+        let named = overrides.cwd.as_ref().map(|cwd| self.path_of(cwd));
         if named.is_some_and(|cwd| {
             cwd != info.settings.cwd && cwd.canonicalize().ok().as_ref() != Some(source)
         }) {
@@ -91,12 +95,13 @@ impl Connection {
         overrides: &Overrides,
     ) -> Result<Settings, String> {
         let base = self.server.config();
-        let named = overrides.cwd.as_ref().map(|cwd| self.folder().join(cwd));
-        let cwd = named.or(current.map(|it| it.cwd.clone())).unwrap_or_else(|| self.folder());
+        let named = overrides.cwd.as_ref().map(|cwd| self.path_of(cwd));
+        let cwd =
+            named.or(current.map(|settings| settings.cwd.clone())).unwrap_or_else(|| self.folder());
         let has_keys = overrides.config.as_ref().is_some_and(|keys| !keys.is_empty());
-        let is_moved = current.is_none_or(|it| it.cwd != cwd);
-        let survey = (is_moved || has_keys).then(|| self.survey(&cwd));
-        let layered = survey.as_ref().map(|it| it.over(&base)).transpose()?.flatten();
+        let is_moved = current.is_none_or(|settings| settings.cwd != cwd);
+        let project_files = (is_moved || has_keys).then(|| self.project_files(&cwd));
+        let layered = project_files.as_ref().map(|files| files.over(&base)).transpose()?.flatten();
         let config = layered.as_ref().unwrap_or(&base);
         let mut settings =
             current.cloned().unwrap_or_else(|| self.for_new_thread(config, cwd.clone()));
@@ -104,20 +109,20 @@ impl Connection {
         keys.extend(overrides.config.clone().unwrap_or_default());
         settings =
             Patch { cwd: Some(cwd), ..self.patch_of_keys(config, keys)? }.applied_to(&settings);
-        if let Some(survey) = survey.filter(|_| is_moved) {
-            self.take_powers(&survey, &mut settings)?;
+        if let Some(project_files) = project_files.filter(|_| is_moved) {
+            self.take_project_config(&project_files, &mut settings)?;
         }
         Ok(patch_of_fields(overrides, &base, &settings)?.applied_to(&settings))
     }
 
     fn for_new_thread(&self, config: &Config, cwd: PathBuf) -> Settings {
-        let own = self.environment();
-        let path =
-            self.context.get().and_then(|context| context.path.clone()).filter(|_| own.is_none());
-        let environment = own.unwrap_or_else(|| self.server.setup.environment.clone());
-        let patch =
-            Patch { path: Some(path), environment: Some(Some(environment)), ..Patch::default() };
-        patch.applied_to(&config.settings(cwd))
+        let mut environment = self.server.setup.environment.clone();
+        if let Some(path) = self.context.get().and_then(|context| context.path.as_ref()) {
+            environment = environment.with("PATH", path);
+        }
+        let environment = self.environment().unwrap_or(environment);
+        Patch { environment: Some(Some(environment)), ..Patch::default() }
+            .applied_to(&config.settings(cwd))
     }
 
     /// What a request's `config` asks for.

@@ -7,20 +7,22 @@ use std::{
 
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
-use selvedge_core::types::{private, schema_of_answer, value_of_answer};
+use selvedge_core::types::{schema_of_answer, value_of_answer};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::{net::UnixStream, time::Instant};
 
 use super::{Client, Dial, Follower, fresh_key};
 use crate::{
-    Activity, Answer, AskId, Error, Goal, JobStatus, Result, Run, ThreadId, TurnEnd, TurnId, Usage,
+    Answer, Error, Goal, Result, Run, ThreadId, TurnEnd, TurnId, Usage,
+    history::{Activity, AskId},
     home::{self, Home},
+    job::JobStatus,
     protocol::{Body, Input, RpcError, TurnStatus, Update, method, params},
 };
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PATIENCE: Duration = Duration::from_secs(60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A running daemon, or a host that serves its home. A request outlasts a restart of up to a minute.
 #[derive(Clone)]
@@ -47,7 +49,8 @@ pub struct ListedThread {
 
 impl From<crate::protocol::Thread> for ListedThread {
     fn from(thread: crate::protocol::Thread) -> Self {
-        let asks = thread.pending_approvals.iter().map(|it| (it.approval_id, it.title())).collect();
+        let asks =
+            thread.pending_approvals.iter().map(|ask| (ask.approval_id, ask.title())).collect();
         Self {
             id: thread.id,
             title: thread.title().into(),
@@ -63,8 +66,8 @@ impl Dial for Home {
         self.redial(Duration::ZERO)
     }
 
-    fn redial(&self, patience: Duration) -> BoxFuture<'_, anyhow::Result<UnixStream>> {
-        let deadline = Instant::now() + patience.min(MAX_PATIENCE);
+    fn redial(&self, timeout: Duration) -> BoxFuture<'_, anyhow::Result<UnixStream>> {
+        let deadline = Instant::now() + timeout.min(MAX_TIMEOUT);
         Box::pin(async move {
             loop {
                 match Home::dial(self).await {
@@ -113,7 +116,7 @@ impl Daemon {
             config: Some(self.config.clone()),
             ..Default::default()
         };
-        Client { patience: MAX_PATIENCE, ..Client::new(self.home.clone(), context) }
+        Client { timeout: MAX_TIMEOUT, ..Client::new(self.home.clone(), context) }
     }
 
     async fn call<M: crate::protocol::Method>(
@@ -181,12 +184,7 @@ impl Daemon {
         let report = client.call(method::ThreadReport, &id.into()).await?;
         let since = params::UsageRead { since_ms: Some(began_ms), thread_id: Some(id) };
         let usage = client.call(method::UsageRead, &since).await?.total.into();
-        Ok(private::run(
-            id,
-            report.answer.unwrap_or_default(),
-            report.status.into_turn_end(),
-            usage,
-        ))
+        Ok(Run::new(id, report.answer.unwrap_or_default(), report.status.into_turn_end(), usage))
     }
 
     async fn follow_turn(follower: &mut Follower, started: TurnId) -> anyhow::Result<Run> {
@@ -211,7 +209,7 @@ impl Daemon {
                         (None, TurnStatus::Completed) => TurnEnd::Completed,
                         (None, _) => TurnEnd::Interrupted,
                     };
-                    return Ok(private::run(follower.thread, answer, end, usage));
+                    return Ok(Run::new(follower.thread, answer, end, usage));
                 }
                 _ => {}
             }
@@ -235,7 +233,7 @@ impl Daemon {
     /// Waits until nothing more will wake the thread or its sub-agents, and says how it has ended.
     pub async fn wait(&self, thread: ThreadId) -> Result<Activity> {
         let mut client = self.client();
-        client.be_patient();
+        client.wait_without_limit();
         Ok(client.wait_for_job(thread, |_| ()).await.map_err(kind_of)?.activity)
     }
 

@@ -40,9 +40,15 @@ impl Follower {
         thread: ThreadId,
         overrides: params::Overrides,
     ) -> Result<(Self, Thread)> {
-        client.be_patient();
-        let (streamed, ready) = Default::default();
-        let mut follower = Self { client, thread, generation: 0, seq: 0, streamed, ready };
+        client.wait_without_limit();
+        let mut follower = Self {
+            client,
+            thread,
+            generation: 0,
+            seq: 0,
+            streamed: Default::default(),
+            ready: Default::default(),
+        };
         let described = follower.start_afresh(overrides).await?;
         Ok((follower, described))
     }
@@ -148,7 +154,7 @@ impl Follower {
     fn keep_what_is_new(&mut self, delta: &mut Delta) -> bool {
         let seen = self.streamed.entry(delta.item_id).or_default();
         let repeated = seen.saturating_sub(delta.offset);
-        let Some(fresh) = delta.delta.get(repeated..).filter(|it| !it.is_empty()) else {
+        let Some(fresh) = delta.delta.get(repeated..).filter(|text| !text.is_empty()) else {
             return false;
         };
         *seen = delta.offset + delta.delta.len();

@@ -13,13 +13,10 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::net::UnixStream;
 
-pub use self::{
-    daemon::{Daemon, ListedThread},
-    follow::{Event, Follower},
-    socket::{Socket, Unresponsive, handshake},
-};
 use crate::{
-    Activity, Answer, JobOutcome, MergeEnd, ThreadId,
+    Answer, ThreadId,
+    history::Activity,
+    job::{JobOutcome, MergeEnd},
     protocol::{
         Approval, Frame, Method, RpcError, Thread,
         job::Waited,
@@ -30,8 +27,14 @@ use crate::{
     },
 };
 
+pub use self::{
+    daemon::{Daemon, ListedThread},
+    follow::{Event, Follower},
+    socket::{Socket, Unresponsive, handshake},
+};
+
 const PAUSE: Duration = Duration::from_millis(50);
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ATTEMPTS: usize = 8;
 const PAGE: usize = 100;
 /// How often a long wait looks at what is going on.
@@ -41,8 +44,8 @@ const PROGRESS_MS: u64 = 500;
 pub trait Dial: Send + Sync + 'static {
     fn dial(&self) -> BoxFuture<'_, Result<UnixStream>>;
 
-    /// After a connection has broken. It gives up on a server that stays stopped for `patience`.
-    fn redial(&self, patience: Duration) -> BoxFuture<'_, Result<UnixStream>>;
+    /// After a connection has broken. It gives up on a server that stays stopped for `timeout`.
+    fn redial(&self, timeout: Duration) -> BoxFuture<'_, Result<UnixStream>>;
 }
 
 pub struct Client {
@@ -53,7 +56,7 @@ pub struct Client {
     generation: u64,
     last_id: u64,
     /// How long it waits for a server that has been stopped.
-    patience: Duration,
+    timeout: Duration,
     inbox: VecDeque<Frame>,
     /// Why the server refused its configuration file, if it did.
     pub config_error: Option<String>,
@@ -72,7 +75,7 @@ impl Client {
             socket: None,
             generation: 0,
             last_id: 0,
-            patience: PATIENCE,
+            timeout: TIMEOUT,
             inbox: VecDeque::new(),
             config_error: None,
         }
@@ -84,7 +87,7 @@ impl Client {
             let dialling = if self.generation == 0 {
                 self.server.dial()
             } else {
-                self.server.redial(self.patience)
+                self.server.redial(self.timeout)
             };
             let stream = dialling.await?;
             match self.greet(stream).await {
@@ -191,7 +194,8 @@ impl Client {
 
     /// Returns whether this was the first answer.
     pub async fn answer(&mut self, approval: &Approval, answer: Answer) -> Result<bool> {
-        let (thread_id, approval_id) = (approval.thread_id, approval.approval_id);
+        let thread_id = approval.thread_id;
+        let approval_id = approval.approval_id;
         let params = params::ApprovalAnswer { thread_id, approval_id, verdict: answer.into() };
         Ok(self.call(method::ApprovalAnswer, &params).await?.taken)
     }
@@ -207,8 +211,8 @@ impl Client {
     }
 
     /// From now on it waits for a server that has been stopped, however long that takes.
-    pub fn be_patient(&mut self) {
-        self.patience = Duration::MAX;
+    pub fn wait_without_limit(&mut self) {
+        self.timeout = Duration::MAX;
     }
 
     /// Waits until the thread's job has ended. Meanwhile `on_progress` hears what it is doing.

@@ -4,7 +4,7 @@ use std::iter::Peekable;
 
 use serde_json::Value;
 
-use crate::{Decision, Rule};
+use crate::{Decision, policy::Rule};
 
 const MAX_RULES: usize = 10_000;
 const MAX_DEPTH: usize = 4;

@@ -5,7 +5,11 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::GitignoreBuilder;
 use serde::Deserialize;
 
-use crate::{Decision, Hosts, Project, Role, Rule, ToolSpec};
+use crate::{
+    Decision,
+    policy::{Hosts, Project, Role, Rule},
+    tools::ToolSpec,
+};
 
 /// If a pattern names more, or takes a longer search, its whole folder is closed.
 const MAX_PATHS: usize = 200;
@@ -49,7 +53,9 @@ impl Guards {
             (Decision::Deny, &permissions.deny),
         ];
         for (decision, entries) in lists {
-            entries.iter().for_each(|entry| guards.take(decision, entry.trim(), folder));
+            for entry in entries.iter() {
+                guards.take(decision, entry.trim(), folder);
+            }
         }
         guards
     }

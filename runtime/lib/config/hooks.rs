@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use crate::{Hook, HookEvent};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::policy::{Hook, HookEvent};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct HookTable(BTreeMap<String, Vec<Group>>);

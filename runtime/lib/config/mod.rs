@@ -6,8 +6,9 @@ mod guards;
 mod hooks;
 mod parse;
 mod patch;
-mod powers;
-mod project;
+mod project_config;
+mod project_files;
+mod top;
 mod trust;
 mod watch;
 
@@ -18,21 +19,25 @@ use std::{
     time::Duration,
 };
 
+use serde::Deserialize;
+
 use self::hooks::HookTable;
 use crate::{
-    ApprovalPolicy, Budget, Decision, Guardrails, McpServer, ModelInfo, ModelName, Provider,
-    Providers, Role, Rule, SandboxMode, Settings, Usd,
+    ApprovalPolicy, Budget, Decision, McpServer, ModelName, Provider, Providers, SandboxMode,
+    Settings, Usd,
+    model::ModelInfo,
+    policy::{Credential, Guardrails, Hosts, Role, Rule},
 };
-use crate::{Credential, Hosts};
+
 pub use parse::{load, override_pair};
-use serde::Deserialize;
 pub use watch::Watched;
 
 pub use self::{
     parse::leaves,
-    powers::Powers,
-    project::{Survey, top_of},
-    trust::{PowerFile, Trust},
+    project_config::ProjectConfig,
+    project_files::ProjectFiles,
+    top::top_of,
+    trust::{ConfigFile, Trust},
 };
 
 /// What a key alone selects.
@@ -200,7 +205,7 @@ impl Config {
         serde_json::json!(self.table)
     }
 
-    pub fn own_hooks(&self, home: &crate::home::Home, project: &Path) -> Vec<crate::Hook> {
+    pub fn own_hooks(&self, home: &crate::home::Home, project: &Path) -> Vec<crate::policy::Hook> {
         self.hooks.read(&home.config(), project).into_iter().flatten().collect()
     }
 
@@ -253,7 +258,8 @@ impl Config {
     }
 
     pub fn hosts(&self) -> Hosts {
-        let (mut hosts, written) = (Hosts::default(), self.network.clone());
+        let mut hosts = Hosts::default();
+        let written = self.network.clone();
         hosts.allow = written.allow;
         hosts.deny = written.deny;
         hosts.ask = written.ask;
@@ -262,34 +268,39 @@ impl Config {
     }
 
     pub fn guardrails(&self) -> Guardrails {
-        let (mut it, sandbox, agents, providers) =
-            (Guardrails::default(), &self.sandbox, &self.agents, self.providers());
-        it.rules = self.all_rules();
-        it.readable =
+        let mut guardrails = Guardrails::default();
+        let sandbox = &self.sandbox;
+        let agents = &self.agents;
+        let providers = self.providers();
+        guardrails.rules = self.all_rules();
+        guardrails.readable =
             sandbox.unhide.iter().map(|path| selvedge_sandbox::resolve(&expand(path))).collect();
-        it.hidden.retain(|path| !sandbox.unhide.iter().any(|shown| expand(shown) == *path));
-        it.hidden.extend(sandbox.hide.iter().map(|path| expand(path)));
+        guardrails.hidden.retain(|path| !sandbox.unhide.iter().any(|shown| expand(shown) == *path));
+        guardrails.hidden.extend(sandbox.hide.iter().map(|path| expand(path)));
         let keys = providers.values().filter_map(|provider| provider.env_key.clone());
         let tokens =
             self.mcp_servers.values().filter_map(|server| server.bearer_token_env_var.clone());
-        it.secret_env = keys.chain(tokens).chain(sandbox.secret_env.clone()).collect();
-        it.pass_env = sandbox.pass_env.clone();
-        it.user_folder = env::home_dir();
-        it.max_processes = sandbox.max_processes.unwrap_or(it.max_processes);
-        it.max_memory_bytes =
-            sandbox.max_memory_mb.map_or(it.max_memory_bytes, |mb| mb.saturating_mul(1 << 20));
-        it.command_deadline =
-            sandbox.command_timeout_seconds.map_or(it.command_deadline, Duration::from_secs);
-        it.max_daily_cost = self.budget.day.cost;
-        it.max_depth = agents.max_depth.unwrap_or(it.max_depth);
-        it.max_agents = agents.max_total.unwrap_or(it.max_agents);
-        it.max_running_agents = agents.max_running.unwrap_or(it.max_running_agents);
-        it.max_tree_tokens = agents.max_tokens.unwrap_or(it.max_tree_tokens);
-        it.roles =
+        guardrails.secret_env = keys.chain(tokens).chain(sandbox.secret_env.clone()).collect();
+        guardrails.pass_env = sandbox.pass_env.clone();
+        guardrails.user_folder = env::home_dir();
+        guardrails.max_processes = sandbox.max_processes.unwrap_or(guardrails.max_processes);
+        guardrails.max_memory_bytes = sandbox
+            .max_memory_mb
+            .map_or(guardrails.max_memory_bytes, |mb| mb.saturating_mul(1 << 20));
+        guardrails.command_deadline = sandbox
+            .command_timeout_seconds
+            .map_or(guardrails.command_deadline, Duration::from_secs);
+        guardrails.max_daily_cost = self.budget.day.cost;
+        guardrails.max_depth = agents.max_depth.unwrap_or(guardrails.max_depth);
+        guardrails.max_agents = agents.max_total.unwrap_or(guardrails.max_agents);
+        guardrails.max_running_agents = agents.max_running.unwrap_or(guardrails.max_running_agents);
+        guardrails.max_tree_tokens = agents.max_tokens.unwrap_or(guardrails.max_tree_tokens);
+        guardrails.roles =
             agents.roles.iter().map(|(name, entry)| (name.clone(), self.role(entry))).collect();
-        it.providers = providers.into_keys().collect();
-        it.unload_after = self.unload_after_seconds.map_or(it.unload_after, Duration::from_secs);
-        it
+        guardrails.providers = providers.into_keys().collect();
+        guardrails.unload_after =
+            self.unload_after_seconds.map_or(guardrails.unload_after, Duration::from_secs);
+        guardrails
     }
 
     /// Its own, and those that its servers' approval modes stand for.
@@ -300,10 +311,10 @@ impl Config {
 
     fn role(&self, entry: &RoleEntry) -> Role {
         let mut role = Role::default();
-        (role.description, role.instructions) =
-            (entry.description.clone(), entry.instructions.clone());
-        (role.tools, role.sandbox) =
-            (entry.tools.as_deref().map(tool_patterns), entry.sandbox_mode);
+        role.description = entry.description.clone();
+        role.instructions = entry.instructions.clone();
+        role.tools = entry.tools.as_deref().map(tool_patterns);
+        role.sandbox = entry.sandbox_mode;
         role.model = self.model_of(entry).and_then(Result::ok);
         role
     }
@@ -329,7 +340,7 @@ impl Config {
         let urls = self
             .model_providers
             .values()
-            .map(|it| &it.base_url)
+            .map(|provider| &provider.base_url)
             .filter(|url| !url.starts_with("http://") && !url.starts_with("https://"));
         let urls =
             urls.map(|url| (url.clone(), "the URL must start with http:// or https://".into()));

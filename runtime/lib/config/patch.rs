@@ -36,13 +36,8 @@ impl Config {
                 .filter(|_| ["model", "model_provider", "agent"].into_iter().any(is_named)),
             fallbacks: named!("model_fallbacks", fallbacks.collect()),
             effort: named!("model_reasoning_effort", self.model_reasoning_effort.clone()),
-            context_window: self.model_context_window.filter(|_| is_named("model_context_window")),
-            fixed_context_window: named!(
-                "model_context_window",
-                self.model_context_window.is_some()
-            ),
-            max_retries: self.model_max_retries.filter(|_| is_named("model_max_retries")),
-            fixed_max_retries: named!("model_max_retries", self.model_max_retries.is_some()),
+            context_window: named!("model_context_window", self.model_context_window),
+            max_retries: named!("model_max_retries", self.model_max_retries),
             approval: self.approval_policy.filter(|_| is_named("approval_policy")),
             sandbox: self.sandbox_mode.filter(|_| is_named("sandbox_mode")),
             network: named!("sandbox_workspace_write.network_access", write.network_access),

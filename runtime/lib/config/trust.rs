@@ -10,9 +10,9 @@ use std::{
 
 use super::{
     parse,
-    powers::{Powers, path_named, words_of, words_of_server},
+    project_config::{ProjectConfig, path_named, words_of, words_of_server},
 };
-use crate::{Hook, McpServer, home::Home};
+use crate::{McpServer, home::Home, policy::Hook};
 
 /// In a folder of copies. The scripts are beside it, at their own paths.
 const OWN_COPY: &str = ".trusted";
@@ -29,10 +29,10 @@ pub enum Trust {
 }
 
 /// A file in which a project asks for powers.
-pub struct PowerFile {
+pub struct ConfigFile {
     pub path: PathBuf,
     pub bytes: Vec<u8>,
-    pub powers: Result<Powers, String>,
+    pub project_config: Result<ProjectConfig, String>,
     pub scripts: Vec<PathBuf>,
     /// What each of those holds.
     pub script_bytes: Vec<Vec<u8>>,
@@ -59,21 +59,32 @@ fn contents(script: &Path) -> Vec<u8> {
     })
 }
 
-impl PowerFile {
+impl ConfigFile {
     pub(super) fn read(top: &Path, folder: &Path, name: &str) -> Option<Self> {
         let path = Some(folder.join(name)).filter(|path| path.is_file())?;
-        let (bytes, powers) = match parse::read(&path) {
-            Ok(bytes) => (bytes.clone(), Powers::parse(folder, name, &bytes)),
+        let (bytes, project_config) = match parse::read(&path) {
+            Ok(bytes) => (bytes.clone(), ProjectConfig::parse(folder, name, &bytes)),
             Err(error) => (Vec::new(), Err(error)),
         };
-        let scripts = powers.as_ref().map(|powers| powers.scripts(folder)).unwrap_or_default();
+        let scripts = project_config
+            .as_ref()
+            .map(|project_config| project_config.scripts(folder))
+            .unwrap_or_default();
         let script_bytes = scripts.iter().map(|script| contents(script)).collect();
         let place = path.strip_prefix(top).ok()?.into();
-        Some(Self { place, folder: folder.into(), path, bytes, powers, scripts, script_bytes })
+        Some(Self {
+            place,
+            folder: folder.into(),
+            path,
+            bytes,
+            project_config,
+            scripts,
+            script_bytes,
+        })
     }
 
     pub fn needs_trust(&self) -> bool {
-        !self.powers.as_ref().is_ok_and(Powers::is_empty)
+        !self.project_config.as_ref().is_ok_and(ProjectConfig::is_empty)
     }
 
     pub(super) fn digest(&self) -> String {
@@ -130,7 +141,7 @@ impl TrustStore {
     }
 
     /// The file's own copy comes last, so that one which has that is whole.
-    pub fn keep_copy(&self, file: &PowerFile) -> io::Result<()> {
+    pub fn keep_copy(&self, file: &ConfigFile) -> io::Result<()> {
         let folder = self.copies.join(file.digest());
         if folder.join(OWN_COPY).exists() {
             return Ok(());
@@ -152,15 +163,15 @@ impl TrustStore {
         top: &Path,
         folder: &Path,
         name: &str,
-    ) -> Option<PowerFile> {
+    ) -> Option<ConfigFile> {
         let copies = self.copies.join(digest);
         let bytes = fs::read(copies.join(OWN_COPY)).ok()?;
         let list: Vec<PathBuf> =
             serde_json::from_slice(&fs::read(copies.join(SCRIPT_LIST)).ok()?).ok()?;
-        Some(PowerFile {
+        Some(ConfigFile {
             path: folder.join(name),
             place: folder.strip_prefix(top).ok()?.join(name),
-            powers: Powers::parse(folder, name, &bytes),
+            project_config: ProjectConfig::parse(folder, name, &bytes),
             scripts: list.iter().map(|place| folder.join(place)).collect(),
             script_bytes: list
                 .iter()
@@ -172,7 +183,7 @@ impl TrustStore {
     }
 
     /// `hook`, held to the bytes of its scripts that were trusted with `file`.
-    pub fn pinned(&self, hook: &Hook, file: &PowerFile) -> Hook {
+    pub fn pinned(&self, hook: &Hook, file: &ConfigFile) -> Hook {
         let mut hook = hook.clone();
         let copies = self.copies.join(file.digest());
         let mut script_with_copies = hook.command.clone();

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Engine,
-    engine::{Refused, Shelf, persist},
+    Nats,
+    nats::{Refused, StreamKind, persist},
 };
 
 /// In base64, as the engine returns it, one still fits the default limit on a message.
@@ -16,7 +16,7 @@ pub(super) const MAX_WHOLE_BYTES: usize = 256 << 20;
 pub(super) const AT_ONCE: usize = 8;
 
 pub(super) struct Chunks<'a> {
-    engine: &'a Engine,
+    nats: &'a Nats,
     prefix: String,
 }
 
@@ -26,13 +26,13 @@ pub(super) fn digest(bytes: &[u8]) -> String {
 
 impl<'a> Chunks<'a> {
     /// These go with the task.
-    pub fn of_task(engine: &'a Engine, task: &str) -> Self {
-        Self { engine, prefix: task.into() }
+    pub fn of_task(nats: &'a Nats, task: &str) -> Self {
+        Self { nats, prefix: task.into() }
     }
 
     /// These are shared by the workspaces of one member's tasks. Only that member adds or removes one.
-    pub fn shared(engine: &'a Engine, member: &str) -> Self {
-        Self { engine, prefix: format!("{member}.shared") }
+    pub fn shared(nats: &'a Nats, member: &str) -> Self {
+        Self { nats, prefix: format!("{member}.shared") }
     }
 
     fn name(&self, digest: &str) -> String {
@@ -40,18 +40,18 @@ impl<'a> Chunks<'a> {
     }
 
     pub async fn digests(&self) -> Result<Vec<String>> {
-        let names = self.engine.names(Shelf::Chunks, &self.name("*")).await?;
+        let names = self.nats.names(StreamKind::Chunks, &self.name("*")).await?;
         Ok(names.iter().filter_map(|name| Some(name.rsplit_once('.')?.1.into())).collect())
     }
 
     pub async fn remove(&self, digest: &str) -> Result<()> {
-        self.engine.purge(Shelf::Chunks, &self.name(digest)).await
+        self.nats.purge(StreamKind::Chunks, &self.name(digest)).await
     }
 
     pub async fn put(&self, bytes: Bytes) -> Result<String> {
         let digest = digest(&bytes);
         let name = self.name(&digest);
-        persist(|| self.engine.publish(Shelf::Chunks, &name, None, bytes.clone())).await?;
+        persist(|| self.nats.publish(StreamKind::Chunks, &name, None, bytes.clone())).await?;
         Ok(digest)
     }
 
@@ -61,7 +61,7 @@ impl<'a> Chunks<'a> {
             Refused("the task names a chunk wrongly".into())
         );
         let name = self.name(&wanted);
-        let found = persist(|| self.engine.read(Shelf::Chunks, &name, None)).await?;
+        let found = persist(|| self.nats.read(StreamKind::Chunks, &name, None)).await?;
         let sound = found.map(|message| message.payload).filter(|bytes| digest(bytes) == wanted);
         Ok(sound.ok_or_else(|| {
             Refused(format!("the fleet's engine has lost or damaged the chunk {wanted}"))

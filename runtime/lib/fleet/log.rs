@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{
-    Engine, VERSION,
+    Nats, VERSION,
     chunks::{Chunks, MAX_CHUNK_BYTES},
-    engine::{PAUSE, Refused, Shelf, persist},
+    nats::{PAUSE, Refused, StreamKind, persist},
 };
 
 /// A bell can be lost, so a reader also looks this often.
@@ -31,19 +31,19 @@ struct Envelope {
 }
 
 pub(super) struct Log<T> {
-    engine: Engine,
-    shelf: Shelf,
+    nats: Nats,
+    stream_kind: StreamKind,
     name: String,
     records: PhantomData<fn() -> T>,
 }
 
 impl<T: Serialize + DeserializeOwned + Send> Log<T> {
-    pub fn new(engine: &Engine, shelf: Shelf, name: &str) -> Self {
-        Self { engine: engine.clone(), shelf, name: name.into(), records: PhantomData }
+    pub fn new(nats: &Nats, stream_kind: StreamKind, name: &str) -> Self {
+        Self { nats: nats.clone(), stream_kind, name: name.into(), records: PhantomData }
     }
 
     fn bell(&self) -> String {
-        format!("bell.{}", self.shelf.subject(&self.name))
+        format!("bell.{}", self.stream_kind.subject(&self.name))
     }
 
     async fn open(&self, message: StreamMessage) -> Result<(Cursor, T)> {
@@ -64,7 +64,7 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
         let record = match envelope.body {
             Some(body) => serde_json::from_str(body.get()),
             None => serde_json::from_slice(
-                &Chunks::of_task(&self.engine, &self.name).get_all(&envelope.chunks).await?,
+                &Chunks::of_task(&self.nats, &self.name).get_all(&envelope.chunks).await?,
             ),
         };
         Ok((
@@ -75,7 +75,7 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
 
     /// One attempt.
     pub async fn last(&self) -> Result<Option<(Cursor, T)>> {
-        let Some(message) = self.engine.read(self.shelf, &self.name, None).await? else {
+        let Some(message) = self.nats.read(self.stream_kind, &self.name, None).await? else {
             return Ok(None);
         };
         self.open(message).await.map(Some)
@@ -83,7 +83,7 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
 
     pub async fn next(&self, after: Cursor) -> Result<Option<(Cursor, T)>> {
         let found =
-            persist(|| self.engine.read(self.shelf, &self.name, Some(after.position))).await?;
+            persist(|| self.nats.read(self.stream_kind, &self.name, Some(after.position))).await?;
         let Some(message) = found else { return Ok(None) };
         let (cursor, record) = self.open(message).await?;
         ensure!(
@@ -98,7 +98,7 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
         futures::stream::try_unfold((cursor, None, false), async |(cursor, bell, is_idle)| {
             let mut bell = match bell {
                 Some(bell) => bell,
-                None => self.engine.client.subscribe(self.bell()).await?,
+                None => self.nats.client.subscribe(self.bell()).await?,
             };
             if is_idle {
                 drop(tokio::time::timeout(LOOK_AGAIN, bell.next()).await);
@@ -113,34 +113,34 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
     /// `None` if the record at `after` is no longer the last. A write that timed out may land later, so
     /// the same bytes are sent until one or the other is certain.
     pub async fn append(&self, after: Cursor, record: &T) -> Result<Option<Cursor>> {
-        let (number, body) = (after.count + 1, serde_json::value::to_raw_value(record)?);
+        let number = after.count + 1;
+        let body = serde_json::value::to_raw_value(record)?;
         let mut envelope = Envelope { version: VERSION, number, body: None, chunks: Vec::new() };
         match body.get().len() > MAX_CHUNK_BYTES {
             true => {
                 envelope.chunks =
-                    Chunks::of_task(&self.engine, &self.name).put_all(body.get().as_bytes()).await?
+                    Chunks::of_task(&self.nats, &self.name).put_all(body.get().as_bytes()).await?
             }
             false => envelope.body = Some(body),
         }
         let payload = Bytes::from(serde_json::to_vec(&envelope)?);
         let position = persist(|| self.try_to_append(after, payload.clone())).await?;
         drop(
-            tokio::time::timeout(PAUSE, self.engine.client.publish(self.bell(), Bytes::new()))
-                .await,
+            tokio::time::timeout(PAUSE, self.nats.client.publish(self.bell(), Bytes::new())).await,
         );
         Ok(position.map(|position| Cursor { position, count: number }))
     }
 
     async fn try_to_append(&self, after: Cursor, payload: Bytes) -> Result<Option<u64>> {
         let error = match self
-            .engine
-            .publish(self.shelf, &self.name, Some(after.position), payload.clone())
+            .nats
+            .publish(self.stream_kind, &self.name, Some(after.position), payload.clone())
             .await
         {
             Ok(position) => return Ok(Some(position)),
             Err(error) => error,
         };
-        match self.engine.read(self.shelf, &self.name, None).await? {
+        match self.nats.read(self.stream_kind, &self.name, None).await? {
             Some(last) if last.payload == payload => Ok(Some(last.sequence)),
             last if last.as_ref().map_or(0, |last| last.sequence) == after.position => bail!(error),
             _ => Ok(None),

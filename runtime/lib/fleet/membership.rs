@@ -1,17 +1,15 @@
 //! The file that lets a machine in.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
-use super::{Engine, VERSION, engine::PAUSE};
 use crate::home::Home;
 
 pub const NOT_JOINED: &str =
     "this home has joined no fleet; run `selvedge fleet join FILE` with the same SELVEDGE_HOME";
-const FORMING: Duration = Duration::from_secs(60);
+pub(super) const FORMING: Duration = Duration::from_secs(60);
 
 /// It has no `Debug`, since it holds a password.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,7 +29,7 @@ pub struct Membership {
 }
 
 impl Membership {
-    fn read(path: &Path) -> Result<Self> {
+    pub(super) fn read(path: &Path) -> Result<Self> {
         let bytes =
             std::fs::read(path).with_context(|| format!("{} cannot be read", path.display()))?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
@@ -55,39 +53,4 @@ impl Membership {
     pub(super) fn replicas(&self) -> usize {
         self.replicas.unwrap_or(if self.servers.len() >= 3 { 3 } else { 1 })
     }
-}
-
-/// Waits for the cluster to form, makes its streams if need be, and keeps the credentials in `home`.
-pub async fn join(home: &Home, file: &Path) -> Result<()> {
-    let mut membership = Membership::read(file)?;
-    // Its open tasks go by that name.
-    let earlier = Membership::of(home).ok().map(|it| it.member);
-    membership.member =
-        earlier.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string()[..12].into());
-    let deadline = Instant::now() + FORMING;
-    loop {
-        let attempt =
-            async { Engine::connect(&membership).await?.make_streams(membership.replicas()).await };
-        match attempt.await {
-            Ok(()) => break,
-            Err(error) if error.is::<super::engine::Refused>() => return Err(error),
-            Err(error) if Instant::now() > deadline => {
-                bail!(
-                    "the cluster did not form in {FORMING:?} ({error:#}); is nats-server running on {}?",
-                    membership.servers.join(", ")
-                )
-            }
-            Err(_) => tokio::time::sleep(PAUSE).await,
-        }
-    }
-    home.create()?;
-    let mut fresh = tempfile::NamedTempFile::new_in(&home.0)?;
-    write!(
-        fresh,
-        "# Protocol {VERSION}. Whoever has this file can give work to every worker.\n{}",
-        toml::to_string(&membership)?
-    )?;
-    fresh.as_file().sync_all()?;
-    fresh.persist(home.fleet())?;
-    Ok(std::fs::File::open(&home.0)?.sync_all()?)
 }

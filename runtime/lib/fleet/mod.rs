@@ -5,24 +5,26 @@
 //! been overtaken can add nothing. The queue only tells workers where to look.
 #![allow(missing_docs, reason = "not part of the stable API")]
 
-mod attempt;
+mod join;
+
 mod chunks;
-mod engine;
 mod log;
 mod membership;
+mod nats;
 mod parent;
 pub mod presence;
 mod records;
-mod sweep;
+
 mod worker;
 mod workspace;
 
-pub use self::engine::explain;
+pub use self::nats::explain;
 pub use self::{
-    engine::{Engine, Shelf},
-    membership::{Membership, join},
+    join::join,
+    membership::Membership,
+    nats::{Nats, StreamKind},
     parent::Delegator,
+    parent::sweep::open_tasks,
     records::VERSION,
-    sweep::open_tasks,
     worker::Worker,
 };

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
+use super::Nats;
 
 const ROLL_CALL: Duration = Duration::from_millis(700);
 const EVERYONE: &str = "selvedge.who";
@@ -35,27 +35,28 @@ fn to_drain(member: &str) -> String {
     format!("selvedge.drain.{member}")
 }
 
-pub async fn workers(engine: &Engine) -> Result<Vec<Presence>> {
-    let inbox = engine.client.new_inbox();
-    let replies = engine.client.subscribe(inbox.clone()).await?;
-    engine.client.publish_with_reply(EVERYONE, inbox, Bytes::new()).await?;
+pub async fn workers(nats: &Nats) -> Result<Vec<Presence>> {
+    let inbox = nats.client.new_inbox();
+    let replies = nats.client.subscribe(inbox.clone()).await?;
+    nats.client.publish_with_reply(EVERYONE, inbox, Bytes::new()).await?;
     let replies = replies.take_until(tokio::time::sleep(ROLL_CALL));
-    let mut all: Vec<Presence> =
-        replies.filter_map(async |it| serde_json::from_slice(&it.payload).ok()).collect().await;
+    let mut all: Vec<Presence> = replies
+        .filter_map(async |reply| serde_json::from_slice(&reply.payload).ok())
+        .collect()
+        .await;
     all.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(all)
 }
 
 /// One of the workers that have the label.
-pub(super) async fn any_with(engine: &Engine, label: &str) -> Option<Presence> {
+pub(super) async fn any_with(nats: &Nats, label: &str) -> Option<Presence> {
     let reply =
-        tokio::time::timeout(ROLL_CALL, engine.client.request(of_label(label), Bytes::new())).await;
+        tokio::time::timeout(ROLL_CALL, nats.client.request(of_label(label), Bytes::new())).await;
     serde_json::from_slice(&reply.ok()?.ok()?.payload).ok()
 }
 
-pub async fn drain(engine: &Engine, member: &str) -> Result<()> {
-    engine
-        .client
+pub async fn drain(nats: &Nats, member: &str) -> Result<()> {
+    nats.client
         .request(to_drain(member), Bytes::new())
         .await
         .map(drop)
@@ -64,11 +65,12 @@ pub async fn drain(engine: &Engine, member: &str) -> Result<()> {
 
 /// Answers with `present`, which is told whether it has been asked to drain.
 pub(super) async fn answer(
-    engine: &Engine,
+    nats: &Nats,
     labels: &[String],
     present: impl Fn(bool) -> Presence,
 ) -> Result<()> {
-    let (client, drain) = (&engine.client, to_drain(&engine.member));
+    let client = &nats.client;
+    let drain = to_drain(&nats.member);
     let mut all = vec![client.subscribe(EVERYONE).await?, client.subscribe(drain.clone()).await?];
     for label in labels {
         all.push(client.queue_subscribe(of_label(label), "workers".into()).await?);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use selvedge_core::types::{News, Task, TaskEnd};
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Usd};
+use crate::{Usd, history::Activity};
 
 /// Raise it for any change that an earlier release would misread.
 pub const VERSION: u32 = 1;
@@ -16,7 +16,8 @@ pub(super) enum Record {
     /// The first.
     Submitted(Box<Submitted>),
     /// The first of an attempt is its claim, and one with an `end` is the last of all.
-    Beat(Box<Beat>),
+    #[serde(rename = "Beat")]
+    Heartbeat(Box<Heartbeat>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -28,7 +29,7 @@ pub(super) struct Submitted {
 
 /// It holds all that its own worker needs after a restart, and all that another needs to take over.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Beat {
+pub(super) struct Heartbeat {
     pub member: String,
     /// For this long after it was sent, its worker may start calls.
     pub lease: Duration,
@@ -44,8 +45,8 @@ pub(super) struct Beat {
 }
 
 impl Record {
-    pub fn beat(&self) -> Option<&Beat> {
-        if let Self::Beat(beat) = self { Some(beat) } else { None }
+    pub fn heartbeat(&self) -> Option<&Heartbeat> {
+        if let Self::Heartbeat(heartbeat) = self { Some(heartbeat) } else { None }
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{
     chunks::{AT_ONCE, Chunks, MAX_CHUNK_BYTES, digest},
-    engine::{Refused, persist},
+    nats::{Refused, persist},
 };
 
 const MAX_WORKSPACE_BYTES: u64 = 8 << 30;
@@ -45,7 +45,8 @@ fn archive(folder: &Path, into: impl Write) -> Result<()> {
 /// Sends the chunks that the engine lacks, and returns the digests of all.
 pub(super) async fn send(chunks: &Chunks<'_>, folder: PathBuf) -> Result<Vec<String>> {
     let mut stored = HashSet::<String>::from_iter(persist(|| chunks.digests()).await?);
-    let ((reader, writer), (new, mut unsent)) = (io::pipe()?, mpsc::channel(AT_ONCE));
+    let (reader, writer) = io::pipe()?;
+    let (new, mut unsent) = mpsc::channel(AT_ONCE);
     let archiving = spawn_blocking(move || archive(&folder, writer));
     let cutting = spawn_blocking(move || -> Result<_> {
         let mut digests = Vec::new();
@@ -96,8 +97,11 @@ impl Cache {
 
     pub fn prune(&self) {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let age =
-                entry.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
+            let age = entry
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|at| at.elapsed().ok());
             if age.is_some_and(|age| age >= self.keep) {
                 drop(fs::remove_file(entry.path()));
             }
@@ -126,11 +130,13 @@ impl Cache {
 }
 
 fn unpack(archive: impl io::Read, folder: &Path) -> Result<()> {
-    let (mut archive, mut links) = (tar::Archive::new(io::BufReader::new(archive)), HashSet::new());
+    let mut archive = tar::Archive::new(io::BufReader::new(archive));
+    let mut links = HashSet::new();
     archive.set_preserve_mtime(false);
     for entry in archive.entries()? {
         let mut entry = entry?;
-        let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+        let path = entry.path()?.into_owned();
+        let kind = entry.header().entry_type();
         let is_plain = path.components().all(|part| matches!(part, std::path::Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
         let is_through_link = path.ancestors().any(|above| links.contains(above));
         ensure!(
@@ -153,7 +159,8 @@ mod tests {
         for file in [".git/config", "a/.GIT/config", "link/config"] {
             let folder = tempfile::tempdir().unwrap();
             fs::create_dir(folder.path().join(".git")).unwrap();
-            let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+            let mut builder = tar::Builder::new(Vec::new());
+            let mut header = tar::Header::new_gnu();
             header.set_size(0);
             header.set_entry_type(tar::EntryType::Symlink);
             builder.append_link(&mut header.clone(), "link", ".git").unwrap();

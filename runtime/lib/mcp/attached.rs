@@ -27,7 +27,8 @@ impl McpServers {
     /// gives them to a thread and its sub-agents, across restarts.
     pub fn attach(&self, servers: &Servers) -> Result<String> {
         let bytes = serde_json::to_vec(servers).map_err(io::Error::other)?;
-        let (folder, name) = (self.folder()?, blake3::hash(&bytes).to_string());
+        let folder = self.folder()?;
+        let name = blake3::hash(&bytes).to_string();
         match File::open(folder.join(&name)) {
             Ok(kept) => kept.set_modified(SystemTime::now())?,
             Err(_) => write(&folder, &name, &bytes)?,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use super::McpServer;
-use crate::Variables;
+use crate::tools::Variables;
 
 const DEFAULT_STARTUP_SECONDS: u64 = 20;
 
@@ -12,7 +12,7 @@ pub(super) struct Launch {
     pub server: McpServer,
     /// The workspace.
     pub root: PathBuf,
-    pub way: Way,
+    pub way: Transport,
     /// The checkout that its program works in, since one that is made again needs a new program.
     pub checkout: Option<PathBuf>,
     /// What errors must not quote.
@@ -20,22 +20,24 @@ pub(super) struct Launch {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Way {
+pub(super) enum Transport {
     Program { argv: Vec<String>, env: BTreeMap<String, String>, cwd: PathBuf },
     Http { url: String, headers: BTreeMap<String, String> },
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`.
 fn expand(text: &str, variables: &Variables) -> Result<String, String> {
-    let (mut whole, mut rest) = (String::new(), text);
+    let mut whole = String::new();
+    let mut rest = text;
     while let Some((before, opened)) = rest.split_once("${")
         && let Some((inner, after)) = opened.split_once('}')
     {
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |it| (it.0, Some(it.1)));
+        let (name, default) =
+            inner.split_once(":-").map_or((inner, None), |split| (split.0, Some(split.1)));
         let value = variables
             .get(name)
             .map(String::as_str)
-            .filter(|it| !it.is_empty() || default.is_none());
+            .filter(|value| !value.is_empty() || default.is_none());
         whole.extend([before, value.or(default).ok_or_else(|| unset(name))?]);
         rest = after;
     }
@@ -67,12 +69,12 @@ impl Launch {
                 let cwd = root.join(server.cwd.clone().unwrap_or_default());
                 let secret = own.into_iter().filter(|(name, _)| selvedge_sandbox::is_secret(name));
                 let argv: Vec<_> = argv.collect::<Result<_, _>>()?;
-                let (argv, cwd) = match &variables.entrance {
-                    Some(entrance) => entrance.command(&argv, &cwd),
+                let (argv, cwd) = match &variables.checkout_launcher {
+                    Some(checkout_launcher) => checkout_launcher.command(&argv, &cwd),
                     None => (argv, cwd),
                 };
                 let argv = [variables.keeper.clone(), argv].concat();
-                (Way::Program { argv, env, cwd }, secret.collect())
+                (Transport::Program { argv, env, cwd }, secret.collect())
             }
             (None, Some(url)) => {
                 let mut headers = fill_all(&server.http_headers)?;
@@ -84,7 +86,7 @@ impl Launch {
                     let token = variables.get(name).ok_or_else(|| unset(name))?;
                     headers.insert("Authorization".into(), format!("Bearer {token}"));
                 }
-                (Way::Http { url: fill(url)?, headers: headers.clone() }, headers)
+                (Transport::Http { url: fill(url)?, headers: headers.clone() }, headers)
             }
             _ => return Err("give it either a command or a url".into()),
         };
@@ -92,13 +94,15 @@ impl Launch {
         let used =
             variables.secret.values().filter(|value| given.contains(value.as_str())).cloned();
         let secrets = own.into_values().chain(used).chain(way.secrets_of_url()).collect();
-        let entrance = variables.entrance.as_ref().filter(|_| server.command.is_some());
-        let checkout = entrance.map(|entrance| entrance.folder().into());
+        let checkout_launcher =
+            variables.checkout_launcher.as_ref().filter(|_| server.command.is_some());
+        let checkout = checkout_launcher.map(|checkout_launcher| checkout_launcher.folder().into());
         Ok(Self { server: server.clone(), root, way, checkout, secrets })
     }
 
     pub fn startup(&self) -> Duration {
-        let (seconds, ms) = (self.server.startup_timeout_sec, self.server.startup_timeout_ms);
+        let seconds = self.server.startup_timeout_sec;
+        let ms = self.server.startup_timeout_ms;
         let stated = seconds.map(Duration::from_secs).or(ms.map(Duration::from_millis));
         stated.unwrap_or(Duration::from_secs(DEFAULT_STARTUP_SECONDS))
     }
@@ -109,7 +113,7 @@ impl Launch {
     }
 }
 
-impl Way {
+impl Transport {
     fn words(&self) -> Vec<&String> {
         match self {
             Self::Program { argv, env, .. } => argv.iter().chain(env.values()).collect(),

@@ -35,7 +35,8 @@ use tokio::{
 };
 
 use super::{
-    launch::{Launch, Way},
+    failure::Failure,
+    launch::{Launch, Transport},
     login, sse,
 };
 
@@ -48,7 +49,6 @@ const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(300);
 pub(super) type Session = Arc<RunningService<RoleClient, Host>>;
 /// The last attempt to connect, and when it was last used or failed.
 pub(super) type Link = tokio::sync::Mutex<Option<(Result<Session, String>, Instant)>>;
-pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Our side of a session.
 #[derive(Clone)]
@@ -120,7 +120,8 @@ pub(super) async fn is_alive(launch: &Launch, session: &Session) -> bool {
             reply => matches!(reply, Ok(Ok(_))),
         }
     };
-    !session.is_transport_closed() && (matches!(launch.way, Way::Program { .. }) || ping().await)
+    !session.is_transport_closed()
+        && (matches!(launch.way, Transport::Program { .. }) || ping().await)
 }
 
 /// `initialize` is tried first: an older server may ignore the newer greeting, or die of it.
@@ -148,19 +149,19 @@ async fn attempt(
     let host = Host { root: launch.root.clone(), errors };
     let serving = async {
         Ok(match &launch.way {
-            Way::Program { argv, env, cwd } => {
+            Transport::Program { argv, env, cwd } => {
                 let mut command = tokio::process::Command::new(&argv[0]);
                 command.args(&argv[1..]).env_clear().envs(env).current_dir(cwd).kill_on_drop(true);
                 let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
                 let (child, stderr) =
-                    spawned.map_err(|it| format!("{} cannot be run: {it}", argv[0]))?;
+                    spawned.map_err(|error| format!("{} cannot be run: {error}", argv[0]))?;
                 tokio::spawn(keep_last_words(
                     stderr.ok_or("it has no standard error")?,
                     last_words,
                 ));
                 serve_client_with_lifecycle(host.clone(), child, mode).await?
             }
-            Way::Http { url, headers } => {
+            Transport::Http { url, headers } => {
                 drop(last_words);
                 over_http(launch, url, client(headers)?, logins, host.clone(), mode).await?
             }
@@ -171,7 +172,7 @@ async fn attempt(
         Err(error) => {
             let was_refused = match error.downcast_ref() {
                 Some(ClientInitializeError::JsonRpcError(_)) => true,
-                other => other.is_some() && matches!(launch.way, Way::Http { .. }),
+                other => other.is_some() && matches!(launch.way, Transport::Http { .. }),
             };
             let mut cause = host.explain(launch, error.to_string()).await;
             if cause.contains("Auth") || cause.contains("401") {
@@ -190,7 +191,7 @@ fn client(headers: &BTreeMap<String, String>) -> Result<reqwest::Client, Failure
     }
     // A redirect would carry the headers to another host.
     let policy = reqwest::redirect::Policy::custom(|next| {
-        let is_same = next.previous().iter().all(|it| it.origin() == next.url().origin());
+        let is_same = next.previous().iter().all(|earlier| earlier.origin() == next.url().origin());
         if is_same && next.previous().len() < 5 { next.follow() } else { next.stop() }
     });
     Ok(reqwest::Client::builder().default_headers(all).redirect(policy).build()?)

@@ -16,9 +16,9 @@ use tokio::{
     time::timeout,
 };
 
-use super::{McpServer, attached, link::Failure};
+use super::{McpServer, attached, failure::Failure};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 const REQUEST_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
 const NO_LOGIN: &str = "this server offers no login. If it wants a token, name the variable that holds it in the server's `bearer_token_env_var`";
@@ -80,7 +80,7 @@ pub(super) async fn stored(
     logins: Option<&Path>,
     url: &str,
 ) -> Result<Option<AuthorizationManager>, Failure> {
-    let Some(logins) = logins.filter(|it| TokenFile::of(it, url).path().exists()) else {
+    let Some(logins) = logins.filter(|folder| TokenFile::of(folder, url).path().exists()) else {
         return Ok(None);
     };
     let mut manager = manager(logins, url).await?;
@@ -115,7 +115,7 @@ pub(super) async fn log_in(
         Err(_) => return Err(NO_LOGIN.into()),
     };
     show(session.get_authorization_url());
-    let target = timeout(PATIENCE, callback(listener)).await.map_err(|_| "nobody logged in")??;
+    let target = timeout(TIMEOUT, callback(listener)).await.map_err(|_| "nobody logged in")??;
     session.handle_callback_url(&format!("{origin}{target}")).await?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Tools from MCP servers.
 
 mod attached;
+mod failure;
 mod launch;
 mod link;
 mod login;
@@ -9,14 +10,18 @@ mod sse;
 mod status;
 mod tools;
 
+pub use server::OAuth;
+pub(crate) use status::ServerStatus;
+
 use std::{
     collections::{BTreeMap, HashMap},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use futures::future::{BoxFuture, join_all};
+use parking_lot::{Mutex, MutexGuard};
 use rmcp::ServiceError;
 use tokio::time::timeout;
 
@@ -24,10 +29,12 @@ use self::{
     launch::Launch,
     link::{Link, Session, connect, is_alive, reap, within_startup},
 };
-pub use self::{server::McpServer, status::ServerStatus};
 use crate::{
-    Invocation, Recovery, Reply, Settings, ThreadId, ToolSource, ToolSpec, Toolbox, Variables,
+    Recovery, Settings, ThreadId,
+    tools::{Invocation, Reply, ToolSource, ToolSpec, Toolbox, Variables},
 };
+
+pub use self::server::McpServer;
 
 const DEFAULT_CALL_SECONDS: u64 = 300;
 /// So that a server which hangs costs its timeout once, not once for every waiting thread.
@@ -50,7 +57,7 @@ struct Table {
 
 impl McpServers {
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Sets the servers of `thread` alone, or with `None` those of every thread. Nothing is
@@ -65,7 +72,7 @@ impl McpServers {
         for server in replaced.iter().flat_map(BTreeMap::values) {
             let mut all =
                 table.by_thread.values().chain([&table.common]).flat_map(BTreeMap::values);
-            if all.all(|it| it != server) {
+            if all.all(|other| other != server) {
                 table.links.retain(|launch, _| launch.server != *server);
             }
         }
@@ -93,7 +100,7 @@ impl McpServers {
     fn link(&self, launch: &Launch) -> Arc<Link> {
         let links = &mut self.table().links;
         let is_spent = |link: &Arc<Link>| {
-            Arc::strong_count(link) == 1 && link.try_lock().is_ok_and(|it| it.is_none())
+            Arc::strong_count(link) == 1 && link.try_lock().is_ok_and(|session| session.is_none())
         };
         links.retain(|_, link| !is_spent(link));
         links.entry(launch.clone()).or_default().clone()
@@ -166,7 +173,7 @@ impl McpServers {
         let (servers, warning) = self.servers(thread, settings);
         let launch = |server| Launch::new(server, settings.cwd.clone(), variables);
         let listings =
-            join_all(servers.iter().map(|(name, it)| self.specs(name, launch(it)))).await;
+            join_all(servers.iter().map(|(name, server)| self.specs(name, launch(server)))).await;
         let mut offers = Vec::from_iter(warning.map(Err));
         for (name, listing) in servers.keys().zip(listings) {
             match listing {
@@ -190,7 +197,7 @@ impl McpServers {
             }
             Ok(Err(error)) => {
                 self.link(&launch).lock().await.take_if(|(current, _)| {
-                    current.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &session))
+                    current.as_ref().is_ok_and(|open| Arc::ptr_eq(open, &session))
                 });
                 let cause = session.service().explain(&launch, error.to_string()).await;
                 Err(format!("contact with the MCP server was lost ({cause})"))
@@ -208,15 +215,6 @@ impl Toolbox for McpServers {
     }
 
     fn offers<'a>(
-        &'a self,
-        thread: ThreadId,
-        settings: &'a Settings,
-    ) -> BoxFuture<'a, Vec<Result<ToolSpec, String>>> {
-        let variables = selvedge_actors::variables(settings, &Default::default());
-        Box::pin(async move { self.all_offers(thread, settings, &variables).await })
-    }
-
-    fn offers_with<'a>(
         &'a self,
         thread: ThreadId,
         settings: &'a Settings,

@@ -51,19 +51,20 @@ pub struct McpServer {
     /// The same for single tools, each under the key `approval_mode`.
     #[serde(deserialize_with = "tables")]
     pub tools: BTreeMap<String, BTreeMap<String, String>>,
-    #[doc(hidden)]
+    /// How long it may take to start, as Codex also lets that be written.
     pub startup_timeout_ms: Option<u64>,
-    #[doc(hidden)]
+    /// How to log in to it.
     pub oauth: Option<OAuth>,
 }
 
 /// For a server whose clients have to be registered beforehand.
-#[doc(hidden)]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OAuth {
+    /// The id under which the client is registered.
     #[serde(alias = "clientId")]
     pub client_id: Option<String>,
+    /// The port on loopback that the registration names.
     #[serde(alias = "callbackPort")]
     pub callback_port: Option<u16>,
 }
@@ -93,16 +94,16 @@ fn tables<'de, D: serde::Deserializer<'de>>(
 impl McpServer {
     /// The rules that its approval modes stand for, if it is called `name`.
     #[cfg(feature = "config")]
-    pub(crate) fn rules(&self, name: &str) -> Vec<crate::Rule> {
+    pub(crate) fn rules(&self, name: &str) -> Vec<crate::policy::Rule> {
         let asks =
             |mode: Option<&String>| mode.is_some_and(|mode| mode != "auto" && mode != "approve");
-        let ours = |tool: &str| crate::ToolSpec::plain_name(&format!("mcp__{name}__{tool}"));
+        let ours = |tool: &str| crate::tools::ToolSpec::plain_name(&format!("mcp__{name}__{tool}"));
         let single = self.tools.iter().filter(|(_, keys)| asks(keys.get("approval_mode")));
         let all = asks(self.default_tools_approval_mode.as_ref()).then(|| ours("") + "*");
         single
             .map(|(tool, _)| ours(tool))
             .chain(all)
-            .map(|tools| crate::Rule::tool(crate::Decision::Ask, tools))
+            .map(|tools| crate::policy::Rule::tool(crate::Decision::Ask, tools))
             .collect()
     }
 

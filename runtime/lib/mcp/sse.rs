@@ -8,7 +8,7 @@ use reqwest::{Client, Url, header};
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use sse_stream::SseStream;
 
-use super::link::Failure;
+use super::failure::Failure;
 
 const MAX_UNREAD: usize = 16;
 
@@ -18,15 +18,16 @@ pub(super) async fn open(
 ) -> Result<(Sender<ClientJsonRpcMessage>, Receiver<ServerJsonRpcMessage>), Failure> {
     let response = client.get(url).header(header::ACCEPT, "text/event-stream").send().await?;
     let events = SseStream::from_bytes_stream(response.error_for_status()?.bytes_stream());
-    let mut data =
-        events.filter_map(|event| std::future::ready(event.ok().and_then(|it| it.data))).boxed();
+    let mut data = events
+        .filter_map(|event| std::future::ready(event.ok().and_then(|event| event.data)))
+        .boxed();
     let base = Url::parse(url)?;
     let endpoint = base.join(&data.next().await.ok_or("it named no endpoint")?)?;
     if endpoint.origin() != base.origin() {
         return Err("it named an endpoint on another host".into());
     }
-    let ((up, mut unsent), (received, down)) =
-        (mpsc::channel(MAX_UNREAD), mpsc::channel(MAX_UNREAD));
+    let (up, mut unsent) = mpsc::channel(MAX_UNREAD);
+    let (received, down) = mpsc::channel(MAX_UNREAD);
     let sending = async move {
         while let Some(message) = unsent.next().await {
             let post =

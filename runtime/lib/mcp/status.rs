@@ -5,17 +5,16 @@ use serde_json::{Map, Value, json};
 
 use super::{
     McpServer, McpServers,
-    launch::{Launch, Way},
+    launch::{Launch, Transport},
     link::within_startup,
     login::{self, TokenFile},
     tools,
 };
-use crate::{Settings, ThreadId, Variables};
+use crate::{Settings, ThreadId, tools::Variables};
 
 /// A server, as it answers now.
-#[doc(hidden)]
 #[derive(Default)]
-pub struct ServerStatus {
+pub(crate) struct ServerStatus {
     pub name: String,
     /// Each as the server describes it.
     pub tools: Map<String, Value>,
@@ -29,8 +28,11 @@ pub struct ServerStatus {
 
 impl McpServers {
     /// Starts each server of such a thread, and asks what it has.
-    #[doc(hidden)]
-    pub async fn status(&self, settings: &Settings, variables: &Variables) -> Vec<ServerStatus> {
+    pub(crate) async fn status(
+        &self,
+        settings: &Settings,
+        variables: &Variables,
+    ) -> Vec<ServerStatus> {
         let of_server = async |(name, server): (String, McpServer)| {
             let mut status = ServerStatus {
                 name,
@@ -48,7 +50,7 @@ impl McpServers {
     }
 
     async fn fill(&self, status: &mut ServerStatus, launch: &Launch) -> Result<(), String> {
-        if let (Way::Http { url, .. }, Some(logins)) = (&launch.way, self.logins()) {
+        if let (Transport::Http { url, .. }, Some(logins)) = (&launch.way, self.logins()) {
             status.is_logged_in = TokenFile::of(&logins, url).path().exists();
         }
         let session = self.session(launch).await?;
@@ -67,23 +69,21 @@ impl McpServers {
     }
 
     /// Gets tokens for `server` by OAuth. `show` gets the address that the user has to open.
-    #[doc(hidden)]
-    pub async fn log_in(
+    pub(crate) async fn log_in(
         &self,
         server: &McpServer,
         variables: &Variables,
         show: impl FnOnce(&str),
     ) -> Result<(), String> {
         let launch = Launch::new(server, "/".into(), variables)?;
-        let (Way::Http { url, .. }, Some(logins)) = (&launch.way, self.logins()) else {
+        let (Transport::Http { url, .. }, Some(logins)) = (&launch.way, self.logins()) else {
             return Err("only a server with a url has a login".into());
         };
         login::log_in(&logins, server, url, show).await.map_err(|error| launch.redacted(&error))
     }
 
     /// Forgets the tokens for `server`.
-    #[doc(hidden)]
-    pub fn log_out(&self, server: &McpServer) {
+    pub(crate) fn log_out(&self, server: &McpServer) {
         if let (Some(url), Some(logins)) = (&server.url, self.logins()) {
             drop(std::fs::remove_file(TokenFile::of(&logins, url).path()));
         }

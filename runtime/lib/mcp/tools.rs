@@ -7,7 +7,10 @@ use rmcp::{ServiceError, model::Tool};
 use serde_json::{Value, json};
 
 use super::{McpServer, link::Session};
-use crate::{Invocation, Message, Recovery, Reply, ToolSource, ToolSpec};
+use crate::{
+    Message, Recovery,
+    tools::{Invocation, Reply, ToolSource, ToolSpec},
+};
 
 /// No tool has a space in its name, so these stand for the server's resources.
 const LIST_RESOURCES: &str = "list resources";
@@ -147,7 +150,7 @@ fn reply(result: &Value) -> Reply {
 
 fn add_block(message: Message, block: &Value) -> Message {
     let block = block.get("resource").unwrap_or(block);
-    let is_picture = block["mimeType"].as_str().is_some_and(|it| it.starts_with("image/"));
+    let is_picture = block["mimeType"].as_str().is_some_and(|mime| mime.starts_with("image/"));
     let data = block["data"].as_str().or(block["blob"].as_str()).filter(|_| is_picture);
     match (block["text"].as_str(), data.and_then(|data| BASE64_STANDARD.decode(data).ok())) {
         (Some(text), _) => message.text(text),

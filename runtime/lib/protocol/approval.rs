@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Change;
-use crate::{Answer, Ask, AskId, ItemId, Question, SandboxMode, Subject, ThreadId, TurnId};
+use crate::{
+    Answer, Ask, ItemId, SandboxMode, Subject, ThreadId, TurnId,
+    history::{AskId, Question},
+};
 
 /// Extension: an approval or a question. It has a command, changes or questions.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -30,6 +33,9 @@ pub struct Approval {
     /// The host and port that the command, which is running, wants to reach.
     #[serde(default)]
     pub host: Option<String>,
+    /// What `acceptForSession` would allow from now on, in words.
+    #[serde(default)]
+    pub session_reach: String,
     pub changes: Vec<Change>,
     pub questions: Vec<Question>,
 }
@@ -37,7 +43,7 @@ pub struct Approval {
 messages! {
     /// The reply to an approval or a question.
     #[derive(Default)]
-    Verdict {
+    ApprovalReply {
         decision: Option<Choice>,
         /// Extension: with `decline`, what the model is told.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -79,18 +85,25 @@ impl Choice {
     }
 }
 
-impl TryFrom<Verdict> for Answer {
+impl TryFrom<ApprovalReply> for Answer {
     type Error = String;
 
-    fn try_from(verdict: Verdict) -> Result<Self, String> {
+    fn try_from(verdict: ApprovalReply) -> Result<Self, String> {
         Ok(match (verdict.decision, verdict.answers) {
             (Some(Choice::Accept), _) => Self::Accept,
             (Some(Choice::AcceptForSession), _) => Self::AcceptForSession,
             (Some(Choice::AcceptWithExecpolicyAmendment { execpolicy_amendment }), _) => {
                 Self::AcceptPrefix(execpolicy_amendment)
             }
-            (Some(Choice::ApplyNetworkPolicyAmendment { network_policy_amendment: it }), _) => {
-                if it.action == "allow" { Self::AcceptHost } else { Self::Decline }
+            (
+                Some(Choice::ApplyNetworkPolicyAmendment { network_policy_amendment: amendment }),
+                _,
+            ) => {
+                if amendment.action == "allow" {
+                    Self::AcceptHost
+                } else {
+                    Self::Decline
+                }
             }
             (Some(Choice::Decline), _) => verdict
                 .reason
@@ -98,7 +111,7 @@ impl TryFrom<Verdict> for Answer {
                 .map_or(Self::Decline, Self::DeclineBecause),
             (Some(Choice::Cancel), _) => Self::Cancel,
             (_, Some(all)) => {
-                Self::Replies(all.into_iter().map(|(id, it)| (id, it.answers)).collect())
+                Self::Replies(all.into_iter().map(|(id, replies)| (id, replies.answers)).collect())
             }
             (unknown, None) => {
                 let sent = serde_json::json!(unknown);
@@ -110,7 +123,7 @@ impl TryFrom<Verdict> for Answer {
     }
 }
 
-impl From<Answer> for Verdict {
+impl From<Answer> for ApprovalReply {
     fn from(answer: Answer) -> Self {
         let decision = match answer {
             Answer::Accept => Choice::Accept,
@@ -135,6 +148,16 @@ impl From<Answer> for Verdict {
     }
 }
 
+fn session_reach(subject: &Subject) -> String {
+    match subject {
+        Subject::Command { .. } => "this very command, in this folder and this sandbox".into(),
+        Subject::Tool { name, .. } => format!("every call of {name}, with any arguments"),
+        Subject::Host { name, port, .. } => format!("{name}:{port}, for every command"),
+        Subject::FileChange(_) => "every edit that needs no more access than this one".into(),
+        _ => String::new(),
+    }
+}
+
 impl Approval {
     /// Where an answer for good would hold.
     pub fn scope(&self) -> String {
@@ -149,8 +172,10 @@ impl Approval {
 
     /// The answer that allows it for good, if there is one, with what that covers.
     pub fn for_good(&self) -> Option<(Answer, String)> {
-        let of_prefix =
-            self.prefix.clone().map(|it| (Answer::AcceptPrefix(it.clone()), it.join(" ")));
+        let of_prefix = self
+            .prefix
+            .clone()
+            .map(|prefix| (Answer::AcceptPrefix(prefix.clone()), prefix.join(" ")));
         of_prefix.or(self.host.clone().map(|host| (Answer::AcceptHost, host)))
     }
 
@@ -170,6 +195,7 @@ impl Approval {
             cwd: None,
             prefix: None,
             host: None,
+            session_reach: session_reach(&ask.subject),
             changes: Vec::new(),
             questions: Vec::new(),
         };

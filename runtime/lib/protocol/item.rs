@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Receipt;
-use crate::{Content, FileDiff, ItemId, Outcome, ThreadId, ToolSource};
+use crate::{
+    Content, ItemId, ThreadId,
+    history::{FileDiff, Outcome},
+    tools::ToolSource,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Item {
@@ -82,6 +86,9 @@ pub enum Body {
         arguments: Value,
         content_items: Option<Vec<ContentItem>>,
         success: Option<bool>,
+        /// Extension: what a step of the runtime's own does, in plain words.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        title: Option<String>,
     },
     ContextCompaction,
 }
@@ -170,9 +177,9 @@ impl From<FileDiff> for Change {
             file.hunks.split_inclusive('\n').filter_map(|line| line.strip_prefix(sign)).collect()
         };
         let (kind, diff) = match &file.kind {
-            crate::ChangeKind::Add => (ChangeKind::Add, content('+')),
-            crate::ChangeKind::Delete => (ChangeKind::Delete, content('-')),
-            crate::ChangeKind::Move(to) => {
+            crate::history::ChangeKind::Add => (ChangeKind::Add, content('+')),
+            crate::history::ChangeKind::Delete => (ChangeKind::Delete, content('-')),
+            crate::history::ChangeKind::Move(to) => {
                 (ChangeKind::Update { move_path: Some(to.clone()) }, file.hunks)
             }
             _ => (ChangeKind::Update { move_path: None }, file.hunks),
@@ -207,7 +214,7 @@ impl Input {
 }
 
 impl Item {
-    pub fn of(item: crate::Item, thread: &crate::Thread) -> Self {
+    pub fn of(item: crate::history::Item, thread: &crate::Thread) -> Self {
         let receipt = item.receipt.map(|receipt| Box::new(Receipt::from(*receipt)));
         let body = Body::of(item.body, receipt.as_deref(), thread);
         let outcome = receipt.as_ref().map(|receipt| receipt.outcome);
@@ -289,7 +296,7 @@ impl Body {
                 source,
                 name,
                 &arguments,
-                receipt.map(|it| (it.outcome, Content::text_of(&result))),
+                receipt.map(|receipt| (receipt.outcome, Content::text_of(&result))),
             ),
             Ours::Compaction => Self::ContextCompaction,
             other => Self::AgentMessage { text: format!("{other:?}") },
@@ -305,6 +312,7 @@ impl Body {
         let arguments = serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into());
         let (success, text) =
             end.map(|(outcome, text)| (outcome == Outcome::Succeeded, text)).unzip();
+        let title = plain_title(&name).filter(|_| source == ToolSource::BuiltIn).map(Into::into);
         let (namespace, tool) = match source {
             ToolSource::Mcp(server, tool) => {
                 let (result, error) = match (success, text) {
@@ -324,6 +332,7 @@ impl Body {
             arguments,
             content_items: text.map(|text| vec![ContentItem::InputText { text }]),
             success,
+            title,
         }
     }
 }
@@ -332,4 +341,20 @@ impl Body {
 /// script. The script itself is in `commandActions`.
 pub(super) fn as_shell_line(script: &str) -> String {
     shlex::try_join(["bash", "-c", script]).unwrap_or_else(|_| script.into())
+}
+
+/// For the calls that the runtime makes by itself. Formats 1 and 2 stored the `worktree_` names.
+pub fn plain_title(tool: &str) -> Option<&'static str> {
+    Some(match tool {
+        "checkout" | "worktree_check_out" => "make its checkout",
+        "collect" | "worktree_collect" => "find what changed",
+        "publish" => "keep its work in a git ref",
+        "remove_checkout" | "worktree_remove" => "remove its checkout",
+        "scratch_copy" => "make a scratch copy",
+        "remove_scratch_copy" => "remove the scratch copy",
+        "worktree_set_up" => "run the project's setup",
+        "try_merge" => "compare its work with your files",
+        "commit_message" => "write the commit's message",
+        _ => return None,
+    })
 }

@@ -3,7 +3,11 @@
 use std::path::PathBuf;
 
 use super::{Receipt, Thread, Tokens};
-use crate::{Activity, ChangedFile, GoalStatus, JobStatus, MergeEnd, ScheduleInfo, ThreadId, When};
+use crate::{
+    ThreadId,
+    history::Activity,
+    job::{ChangedFile, GoalStatus, JobStatus, MergeEnd, ScheduleInfo, When},
+};
 
 const CHECK_LINES: usize = 8;
 
@@ -106,21 +110,23 @@ messages! {
         /// Commands to go on with.
         next: Vec<String>,
     }
-    Check { receipt: Receipt, last_lines: Vec<String>, output: String }
+    /// `outputId` names the uncut output for `thread/output/read`, if it is long.
+    Check { receipt: Receipt, last_lines: Vec<String>, output: String, output_id: Option<String> }
     Sample { count: usize, first: Vec<Receipt> }
 }
 
-impl From<crate::CheckRun> for Check {
-    fn from(run: crate::CheckRun) -> Self {
+impl From<crate::job::CheckRun> for Check {
+    fn from(run: crate::job::CheckRun) -> Self {
         let lines: Vec<_> = run.output.lines().filter(|line| !line.trim().is_empty()).collect();
         let last_lines = &lines[lines.len().saturating_sub(CHECK_LINES)..];
         let last_lines = last_lines.iter().map(ToString::to_string).collect();
-        Self { receipt: run.receipt.into(), last_lines, output: run.output }
+        let output_id = run.full_output.map(|id| id.to_string());
+        Self { receipt: run.receipt.into(), last_lines, output: run.output, output_id }
     }
 }
 
-impl From<crate::Sample> for Sample {
-    fn from(sample: crate::Sample) -> Self {
+impl From<crate::job::Sample> for Sample {
+    fn from(sample: crate::job::Sample) -> Self {
         Self { count: sample.count, first: sample.first.into_iter().map(Into::into).collect() }
     }
 }

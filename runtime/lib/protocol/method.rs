@@ -4,9 +4,11 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use super::editing;
-use super::project::{HooksOfFolder, McpStatus, SkillsOfFolder, Words};
-use super::{Approval, Receipt, Thread, Turn, job, params as p, replies::*};
+use super::{
+    Approval, Receipt, Thread, Turn, editing, job, params as p,
+    project::{HooksOfFolder, McpStatus, ProjectInstructions, SkillsOfFolder},
+    replies::*,
+};
 use crate::ThreadId;
 
 pub trait Method {
@@ -30,7 +32,9 @@ macro_rules! methods {
 
         /// The JSON Schema of each method's parameters and reply.
         pub fn schema() -> Value {
-            let (mut generator, mut methods, mut replies) = (SchemaGenerator::default(), Map::new(), Map::new());
+            let mut generator = SchemaGenerator::default();
+            let mut methods = Map::new();
+            let mut replies = Map::new();
             $(methods.insert($name.into(), generator.subschema_for::<$params>().into());)*
             $(replies.insert($name.into(), generator.subschema_for::<$reply>().into());)*
             generator.subschema_for::<(Thread, p::ClientContext)>();
@@ -80,6 +84,8 @@ methods! {
     ThreadRestore "thread/restore": p::OfThread => Empty,
     PatchRead "thread/patch/read": p::OfThread => job::Patch,
     JobList "job/list": p::Folder => Listed<Thread>,
+    JobBoard "job/board": p::Nothing => Listed<Thread>,
+    ProjectRead "project/read": p::Folder => super::project::ProjectFacts,
     MergeStart "merge/start": p::MergeStart => Empty,
     MergeWait "merge/wait": p::MergeWait => job::MergeProgress,
     GoalSet "thread/goal/set": p::GoalSet => job::OneGoal,
@@ -122,7 +128,7 @@ methods! {
     SkillsList "skills/list": p::OfFolders => Listed<SkillsOfFolder>,
     HooksList "hooks/list": p::OfFolders => Listed<HooksOfFolder>,
     McpStatusList "mcpServerStatus/list": p::OfFolders => Listed<McpStatus>,
-    WordsRead "project/words/read": p::Folder => Words,
+    WordsRead "project/words/read": p::Folder => ProjectInstructions,
     CommandExec "command/exec": p::CommandExec => Executed,
     PolicyCheck "policy/check": p::PolicyCheck => Ruling,
     GrantsList "policy/grants/list": p::Nothing => Listed<String>,

@@ -30,12 +30,12 @@ mod receipt;
 pub mod replies;
 pub mod requests;
 mod thread;
-mod words;
+mod titles;
 
 pub use self::{
-    approval::{Approval, Choice, Verdict},
+    approval::{Approval, ApprovalReply, Choice},
     frame::{Frame, MAX_FRAME_BYTES, RpcError, notification_frame, request_frame, response_frame},
-    item::{Body, Change, ChangeKind, ContentItem, Input, Item, ItemStatus},
+    item::{Body, Change, ChangeKind, ContentItem, Input, Item, ItemStatus, plain_title},
     method::Method,
     notification::{Delta, Notification, PlanStep, StepStatus, Tokens, Update},
     receipt::Receipt,

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Approval, Item, Status, Thread, Turn, TurnError, Verdict};
+use super::{Approval, ApprovalReply, Item, Status, Thread, Turn, TurnError};
 use crate::{
-    Activity, AskId, DeltaKind, Happening, ItemId, Progress, Retry, ThreadId, TurnId, Usage, Usd,
+    Happening, ItemId, Retry, ThreadId, TurnId, Usage, Usd,
+    history::{Activity, AskId, DeltaKind, Progress},
 };
 
 #[derive(Debug, Clone)]
@@ -36,7 +37,7 @@ pub enum Update {
     #[serde(rename = "approval/requested")]
     Asked(Box<Approval>),
     #[serde(rename = "approval/resolved")]
-    Resolved { approval_id: AskId, answer: Option<Verdict> },
+    Resolved { approval_id: AskId, answer: Option<ApprovalReply> },
     #[serde(rename = "serverRequest/resolved")]
     RequestResolved { request_id: String },
     #[serde(rename = "thread/tokenUsage/updated")]
@@ -150,7 +151,7 @@ impl Update {
         Some(delta)
     }
 
-    pub fn of_delta(delta: crate::Delta) -> Self {
+    pub fn of_delta(delta: crate::history::Delta) -> Self {
         let text = Delta {
             item_id: delta.item,
             delta: delta.text,
@@ -186,7 +187,7 @@ impl Update {
             }
             Happening::Asked(ask) => Self::Asked(Box::new(Approval::of(*ask, thread.id()))),
             Happening::Resolved(approval_id, answer) => {
-                Self::Resolved { approval_id, answer: answer.map(Verdict::from) }
+                Self::Resolved { approval_id, answer: answer.map(ApprovalReply::from) }
             }
             Happening::Used(usage) => Self::Used {
                 token_usage: TokenUsage {
@@ -256,8 +257,8 @@ impl From<Tokens> for Usage {
     }
 }
 
-impl From<crate::Step> for PlanStep {
-    fn from(step: crate::Step) -> Self {
+impl From<crate::history::Step> for PlanStep {
+    fn from(step: crate::history::Step) -> Self {
         let status = match step.status {
             Progress::InProgress => StepStatus::InProgress,
             Progress::Completed => StepStatus::Completed,

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Input, Verdict};
+use super::{ApprovalReply, Input};
 use crate::{
-    ApprovalPolicy, AskId, Budget, ItemId, MergeOptions, Paging, SandboxMode, ThreadId, TurnId, Usd,
+    ApprovalPolicy, Budget, ItemId, Paging, SandboxMode, ThreadId, TurnId, Usd, history::AskId,
+    job::MergeOptions,
 };
 
 macro_rules! params {
@@ -143,7 +144,7 @@ params! {
         thread_id: ThreadId,
         objective: Option<String>,
         #[schemars(with = "Option<String>")]
-        status: Option<crate::GoalStatus>,
+        status: Option<crate::job::GoalStatus>,
         #[serde(default, deserialize_with = "even_if_null", skip_serializing_if = "Option::is_none")]
         token_budget: Option<Option<u64>>,
         /// Extension: scripts that must all exit with 0.
@@ -198,7 +199,7 @@ params! {
     ApprovalAnswer {
         thread_id: ThreadId,
         approval_id: AskId,
-        #[serde(flatten)] verdict: Verdict,
+        #[serde(flatten)] verdict: ApprovalReply,
     }
     ModelList { include_hidden: Option<bool> }
     /// With a thread, only its tree.

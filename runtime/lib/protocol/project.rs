@@ -8,7 +8,9 @@ messages! {
     Fault { path: PathBuf, message: String }
     SkillsOfFolder { cwd: PathBuf, skills: Vec<Skill>, errors: Vec<Fault> }
     Skill { name: String, description: String, path: PathBuf, scope: String, enabled: bool }
-    Words { instructions: Vec<PathBuf>, skills: Vec<Skill>, roles: Vec<String>, warnings: Vec<String> }
+    ProjectInstructions { instructions: Vec<PathBuf>, skills: Vec<Skill>, roles: Vec<String>, warnings: Vec<String> }
+    /// `check` is the one that the project names, or else that of its latest job.
+    ProjectFacts { folder: PathBuf, is_repository: bool, check: Option<String> }
     HooksOfFolder { cwd: PathBuf, hooks: Vec<Hook>, errors: Vec<Fault>, warnings: Vec<String> }
     Hook {
         key: String,

@@ -3,7 +3,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallOrigin, Decider, Enforced, ItemId, Outcome, SandboxMode, ThreadId, TurnId};
+use crate::{
+    ItemId, SandboxMode, ThreadId, TurnId,
+    history::{CallOrigin, Outcome},
+    policy::{Decider, Enforced},
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -39,12 +43,13 @@ pub struct Receipt {
     /// Each has `host`, `connections`, `sent`, `received` and `refused`.
     #[serde(default)]
     #[schemars(with = "Vec<serde_json::Value>")]
-    pub hosts: Vec<crate::Traffic>,
+    pub hosts: Vec<crate::history::Traffic>,
 }
 
-impl From<crate::Receipt> for Receipt {
-    fn from(receipt: crate::Receipt) -> Self {
-        let (effect, verdict) = (receipt.effect, receipt.verdict);
+impl From<crate::history::Receipt> for Receipt {
+    fn from(receipt: crate::history::Receipt) -> Self {
+        let effect = receipt.effect;
+        let verdict = receipt.verdict;
         Self {
             thread_id: receipt.thread,
             turn_id: receipt.turn,

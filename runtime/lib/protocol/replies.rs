@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 
 use super::{Input, Item, SandboxPolicy, Thread, Tokens, Turn};
 use crate::{
-    ApprovalPolicy, Decider, Decision, Enforced, ItemId, SandboxMode, ThreadId, TurnId, Usd,
+    ApprovalPolicy, Decision, ItemId, SandboxMode, ThreadId, TurnId, Usd,
+    policy::{Decider, Enforced},
 };
 
 messages! {
@@ -50,7 +51,17 @@ messages! {
         /// Extension: where the words are.
         turn_id: Option<TurnId>,
     }
-    TurnChanges { thread_id: ThreadId, turn_id: TurnId, at_ms: u64, diff: String, skipped: Vec<String>, is_undone: bool }
+    TurnChanges {
+        thread_id: ThreadId,
+        turn_id: TurnId,
+        /// The start of the message that the turn worked on.
+        prompt: String,
+        at_ms: u64,
+        diff: String,
+        skipped: Vec<String>,
+        is_running: bool,
+        is_undone: bool,
+    }
     ItemInTurn { turn_id: TurnId, item: Item }
     Reverted { thread: Thread, restored_files: Vec<PathBuf>, #[serde(flatten)] cursors: BackwardsCursors }
     TurnDiff { turn_id: Option<TurnId>, diff: String, skipped: Vec<String> }
@@ -113,7 +124,8 @@ messages! {
         over_time: Vec<SpentBy>,
     }
     SpentBy { at_ms: u64, cost_usd: Usd, total_tokens: u64 }
-    Spent { name: String, #[serde(flatten)] tokens: Tokens }
+    /// A thread that still exists has a `title`.
+    Spent { name: String, title: Option<String>, #[serde(flatten)] tokens: Tokens }
     Effort { reasoning_effort: String, description: String }
     ConfigAsRead { config: Config, origins: Map<String, Value> }
     Executed { exit_code: i32, stdout: String, stderr: String }

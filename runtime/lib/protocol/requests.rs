@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::approval::HostAmendment;
 use super::{
     Approval, Change, Choice, ContentItem,
+    approval::HostAmendment,
     item::{CommandAction, as_shell_line},
     request_frame,
 };
-use crate::{AskId, ItemId, Question, ThreadId, TurnId};
+use crate::{
+    ItemId, ThreadId, TurnId,
+    history::{AskId, Question},
+};
 
 pub const TOOL_CALL: &str = "item/tool/call";
 

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Approval, CODEX_VERSION, Item};
 use crate::{
-    Activity, FaultKind, JobStatus, SandboxMode, Settings, ThreadId, ThreadInfo, TurnEnd, TurnId,
+    SandboxMode, Settings, ThreadId, TurnEnd, TurnId,
+    history::{Activity, ThreadInfo},
+    job::JobStatus,
+    model::FaultKind,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +40,14 @@ pub struct Thread {
     /// Extension: how its job has ended, and what has become of its work.
     #[serde(default)]
     pub job: JobStatus,
+    /// Extension: how soon it wants a person.
+    #[serde(default)]
+    pub attention: crate::job::Attention,
+    /// Extension: what a person can do about it, the likeliest first.
+    #[serde(default)]
+    pub next_steps: Vec<crate::job::NextStep>,
+    /// Extension: the schedule that it is a run of.
+    pub run_of: Option<ThreadId>,
     /// Extension.
     pub total_tokens: u64,
     /// Extension: without its sub-agents. `null` unless all of it is known.
@@ -57,6 +68,8 @@ pub struct Thread {
     pub max_cost: Option<crate::Usd>,
     /// Extension.
     pub sandbox_mode: Option<SandboxMode>,
+    /// Extension.
+    pub approval_policy: Option<crate::ApprovalPolicy>,
     /// Extension: whether it is in plan mode.
     #[serde(default)]
     pub planning: bool,
@@ -157,16 +170,16 @@ impl TurnError {
     }
 }
 
-impl From<crate::Status> for Status {
-    fn from(status: crate::Status) -> Self {
+impl From<crate::history::Status> for Status {
+    fn from(status: crate::history::Status) -> Self {
         let active = |flag: Option<&str>| Self::Active {
             active_flags: flag.into_iter().map(Into::into).collect(),
         };
         match status {
-            crate::Status::Idle => Self::Idle,
-            crate::Status::AwaitingApproval => active(Some("waitingOnApproval")),
-            crate::Status::AwaitingAnswer => active(Some("waitingOnUserInput")),
-            crate::Status::Unavailable(message) => Self::SystemError { message },
+            crate::history::Status::Idle => Self::Idle,
+            crate::history::Status::AwaitingApproval => active(Some("waitingOnApproval")),
+            crate::history::Status::AwaitingAnswer => active(Some("waitingOnUserInput")),
+            crate::history::Status::Unavailable(message) => Self::SystemError { message },
             _ => active(None),
         }
     }
@@ -174,12 +187,13 @@ impl From<crate::Status> for Status {
 
 impl Thread {
     pub fn of(info: ThreadInfo, loaded: bool) -> Self {
-        let (lineage, status) = (info.lineage, Status::from(info.status));
-        let spawn = |it: &crate::Lineage| {
+        let lineage = info.lineage;
+        let status = Status::from(info.status);
+        let spawn = |lineage: &crate::history::Lineage| {
             Source::SubAgent(SubAgent::ThreadSpawn {
-                parent_thread_id: it.parent,
-                depth: it.depth,
-                agent_role: it.role.clone(),
+                parent_thread_id: lineage.parent,
+                depth: lineage.depth,
+                agent_role: lineage.role.clone(),
             })
         };
         Self {
@@ -204,6 +218,9 @@ impl Thread {
             project_id: None,
             turns: Vec::new(),
             activity: info.activity,
+            attention: info.job.attention(),
+            next_steps: info.job.next_steps(info.worktree_of.is_some()),
+            run_of: info.run_of,
             job: info.job,
             total_tokens: info.usage.total(),
             cost_usd: info.usage.cost(),
@@ -216,6 +233,7 @@ impl Thread {
             on: info.on,
             max_cost: info.settings.thread_budget.cost,
             sandbox_mode: Some(info.settings.sandbox),
+            approval_policy: Some(info.settings.approval),
             planning: info.settings.planning,
             archived: info.archived,
             is_schedule: info.is_schedule,
@@ -258,8 +276,8 @@ impl Turn {
     }
 }
 
-impl From<&crate::TurnInfo> for Turn {
-    fn from(turn: &crate::TurnInfo) -> Self {
+impl From<&crate::history::TurnInfo> for Turn {
+    fn from(turn: &crate::history::TurnInfo) -> Self {
         Self::new(turn.id, turn.end.clone(), Some(turn.started_at), turn.ended_at)
     }
 }

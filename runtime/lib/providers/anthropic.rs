@@ -10,7 +10,8 @@ use super::{
     part, pieces, text, verbatim,
 };
 use crate::{
-    Chunk, Content, Ending, Entry, Fault, ModelInfo, Part, Request, Response, Said, ToolCall, Usage,
+    Content, Entry, Request, Response, Said, Usage,
+    model::{Chunk, Ending, Fault, ModelInfo, Part, ToolCall},
 };
 
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
@@ -170,10 +171,10 @@ impl Stream {
         response.usage = usage;
         let reason = text(&self.stop["stop_reason"]);
         let words = self.stop["stop_details"]["explanation"].as_str().unwrap_or(reason);
-        response.truncated = reason == "max_tokens";
         response.ending = match reason {
             // Some other servers of this API give no reason.
-            "end_turn" | "tool_use" | "stop_sequence" | "max_tokens" | "" => Ending::Normal,
+            "end_turn" | "tool_use" | "stop_sequence" | "" => Ending::Normal,
+            "max_tokens" => Ending::OutputLimit,
             "refusal" => Ending::Refused(words.into()),
             "model_context_window_exceeded" => Ending::WindowFull,
             _ => Ending::Unknown(words.into()),

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{Provider, WireApi, anthropic, chat, quirks::Quirk, responses};
-use crate::{Entry, ModelInfo, ModelName, Request};
+use crate::{Entry, ModelName, Request, model::ModelInfo};
 
 /// The encoded prompt is shared in blocks of about this size.
 const BLOCK_BYTES: usize = 32 << 10;
@@ -34,7 +34,7 @@ struct Encoded {
     dialect: Dialect,
     entries: Vec<Arc<Entry>>,
     /// Those that are in it with their bytes. A newer picture may crowd one out.
-    pictures: Vec<crate::Image>,
+    pictures: Vec<crate::history::Image>,
     /// Each message has a comma behind it.
     blocks: Vec<Bytes>,
     open_block: Vec<u8>,
@@ -93,13 +93,16 @@ impl Body<'_> {
     }
 
     fn with_quirks(&self, mut body: Value) -> Value {
-        self.quirks.iter().for_each(|quirk| _ = quirk.apply(&mut body));
+        for quirk in self.quirks.iter() {
+            quirk.apply(&mut body);
+        }
         body
     }
 
     /// Every field but the tools and the conversation.
     fn fields(&self) -> Value {
-        let (request, provider) = (self.request, self.provider);
+        let request = self.request;
+        let provider = self.provider;
         let mut fields = match provider.wire_api {
             WireApi::Responses => responses::fields(request, provider),
             WireApi::Chat => chat::fields(request, provider),
@@ -135,7 +138,8 @@ impl Body<'_> {
 
     /// Up to the conversation's first message.
     fn opening(&self) -> Vec<u8> {
-        let (request, api) = (self.request, self.provider.wire_api);
+        let request = self.request;
+        let api = self.provider.wire_api;
         let mut opening = self.fields().to_string().into_bytes();
         opening.pop();
         if !request.tools.is_empty() {
@@ -166,7 +170,10 @@ impl Body<'_> {
             base_url: self.provider.base_url.clone(),
             quirks: self.quirks.into(),
         };
-        let earlier = request.memo().take::<Encoded>().filter(|it| it.holds_for(request, &dialect));
+        let earlier = request
+            .model_cache()
+            .take::<Encoded>()
+            .filter(|encoded| encoded.holds_for(request, &dialect));
         let mut encoded = earlier.unwrap_or_else(|| Encoded { dialect, ..Encoded::default() });
         let mut new = runs(&request.entries[encoded.entries.len()..]);
         // The next entry may join the last run.
@@ -182,7 +189,7 @@ impl Body<'_> {
             last.truncate(last.len() - 1);
         }
         pieces.push(Bytes::from_static(b"]}"));
-        request.memo().put(encoded);
+        request.model_cache().put(encoded);
         pieces
     }
 }
@@ -206,8 +213,10 @@ mod tests {
 
     #[test]
     fn what_is_kept_never_shows_in_the_bytes() {
-        let (mut random, mut request) = (fastrand::Rng::with_seed(20), Request::default());
-        let (mut provider, mut quirks) = (Provider::default(), Vec::new());
+        let mut random = fastrand::Rng::with_seed(20);
+        let mut request = Request::default();
+        let mut provider = Provider::default();
+        let mut quirks = Vec::new();
         for _ in 0..300 {
             let length = request.entries.len();
             match random.u8(..30) {

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::{Provider, list};
-use crate::{ModelInfo, ModelName, Usd};
+use crate::{ModelName, Usd, model::ModelInfo};
 
 /// When the table was last held against the providers' pages.
 pub(super) const CHECKED_ON: Date = Date::constant(2026, 12, 27);
@@ -23,7 +23,7 @@ fn parse(row: &str) -> Option<(ModelName, ModelInfo, Date)> {
     let columns: Vec<_> = row.split_whitespace().collect();
     let [model, numbers @ .., thinks] = &columns[..] else { return None };
     let numbers: Vec<_> =
-        numbers.iter().map(|it| it.parse::<Value>().unwrap_or_default()).collect();
+        numbers.iter().map(|number| number.parse::<Value>().unwrap_or_default()).collect();
     let [window, limit, input, cached, write, output, long, on_input, on_output] = &numbers[..]
     else {
         return None;
@@ -51,7 +51,8 @@ pub(super) fn today() -> Date {
 /// Behind another provider a model has the same limits, and perhaps other prices.
 pub(super) fn look_up(model: &ModelName, provider: Option<&Provider>, day: Date) -> ModelInfo {
     let is_dated = |rest: &str| {
-        rest.starts_with("-20") && rest[1..].bytes().all(|it| it.is_ascii_digit() || it == b'-')
+        rest.starts_with("-20")
+            && rest[1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
     };
     let is_named = |name: &str| {
         model.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || is_dated(rest))
@@ -92,7 +93,7 @@ pub(super) fn in_listing(listing: &Value, name: &str) -> ModelInfo {
         entries => entries.iter().find(|entry| entry["id"] == name).unwrap_or(&Value::Null),
     };
     let first = |places: &[&str]| {
-        places.iter().find_map(|at| entry.pointer(at)?.as_u64().filter(|it| *it > 0))
+        places.iter().find_map(|at| entry.pointer(at)?.as_u64().filter(|tokens| *tokens > 0))
     };
     let price = |kind: &str| {
         Usd::try_from(entry["pricing"][kind].as_str()?.parse::<f64>().ok()? * 1e6).ok()

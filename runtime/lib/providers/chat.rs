@@ -10,7 +10,8 @@ use super::{
     parse, part, pieces, reported_cost, text, verbatim,
 };
 use crate::{
-    Chunk, Content, Ending, Entry, Fault, FaultKind, Request, Response, Said, ToolCall, Usage, Usd,
+    Content, Entry, Request, Response, Said, Usage, Usd,
+    model::{Chunk, Ending, Fault, FaultKind, ToolCall},
 };
 
 /// Gemini's documented stand-in, for calls that another model made.
@@ -93,7 +94,9 @@ pub(super) fn messages(request: &Request, provider: &Provider, run: &[Arc<Entry>
 }
 
 fn assistant(request: &Request, entry: &Entry, needs_signatures: bool) -> Value {
-    let (mut message, mut words, mut calls) = (Map::new(), String::new(), Vec::new());
+    let mut message = Map::new();
+    let mut words = String::new();
+    let mut calls = Vec::new();
     for part in entry.parts() {
         match (&part.said, verbatim(request, entry, part)) {
             (Said::Text(text), _) => words += text,
@@ -152,7 +155,8 @@ impl Decoder for Stream {
             return Ok(());
         }
         let event: Value = parse(data)?;
-        let (choice, usage) = (&event["choices"][0], &event["usage"]);
+        let choice = &event["choices"][0];
+        let usage = &event["usage"];
         if let Some(error) =
             [&event["error"], &choice["error"]].into_iter().find(|error| !error.is_null())
         {
@@ -177,14 +181,14 @@ impl Decoder for Stream {
 
     fn end(&mut self) -> Option<Response> {
         let reason = self.finish_reason.as_deref()?.to_lowercase();
-        let truncated = matches!(&*reason, "length" | "max_tokens");
         let ending = match &*reason {
             _ if !self.refusal.is_empty() => Ending::Refused(self.refusal.clone()),
-            _ if truncated || NORMAL_ENDINGS.contains(&&*reason) => Ending::Normal,
+            "length" | "max_tokens" => Ending::OutputLimit,
+            _ if NORMAL_ENDINGS.contains(&&*reason) => Ending::Normal,
             "model_length" | "model_context_window_exceeded" => Ending::WindowFull,
             _ if ["content_filter", "refusal", "safety"]
                 .iter()
-                .any(|it| reason.starts_with(it)) =>
+                .any(|word| reason.starts_with(word)) =>
             {
                 Ending::Refused(reason)
             }
@@ -209,7 +213,6 @@ impl Decoder for Stream {
         let mut response = Response::new(reasoning.into_iter().chain(words).chain(calls));
         response.usage = whole.usage;
         response.cost = whole.cost;
-        response.truncated = truncated;
         response.ending = ending;
         Some(response)
     }
@@ -217,7 +220,8 @@ impl Decoder for Stream {
 
 impl Stream {
     fn count(&mut self, usage: &Value) {
-        let (input, details) = (count(&usage["prompt_tokens"]), &usage["prompt_tokens_details"]);
+        let input = count(&usage["prompt_tokens"]);
+        let details = &usage["prompt_tokens_details"];
         let visible = count(&usage["completion_tokens"]);
         // Gemini counts its thinking only in the total.
         let uncounted = count(&usage["total_tokens"]).saturating_sub(input + visible);
@@ -249,7 +253,9 @@ impl Stream {
             .iter()
             .filter_map(Value::as_object)
             .for_each(|detail| self.reasoning_detail(detail));
-        list(&delta["tool_calls"]).iter().for_each(|piece| self.call_piece(piece));
+        for piece in list(&delta["tool_calls"]).iter() {
+            self.call_piece(piece);
+        }
     }
 
     /// OpenRouter streams a signed block in pieces, and wants it back whole.
@@ -274,8 +280,9 @@ impl Stream {
     /// Indexes and ids can each be missing or repeated, so a piece starts a new call only when it
     /// cannot belong to the last one with its index.
     fn call_piece(&mut self, piece: &Value) {
-        let (index, id, name) =
-            (piece["index"].as_u64(), text(&piece["id"]), text(&piece["function"]["name"]));
+        let index = piece["index"].as_u64();
+        let id = text(&piece["id"]);
+        let name = text(&piece["function"]["name"]);
         let arguments = arguments_text(&piece["function"]["arguments"]);
         let belongs = |call: &Call| {
             let other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;

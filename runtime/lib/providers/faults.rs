@@ -6,7 +6,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::list;
-use crate::{Cause, Fault, FaultKind};
+use crate::model::{Cause, Fault, FaultKind};
 
 const TOO_LONG: [&str; 8] = [
     "context_length_exceeded",
@@ -47,7 +47,7 @@ pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault
     };
     fault.message = format!("HTTP {status}: {}{remedy}", fault.message);
     fault.retry_after = retry_after(headers).max(fault.retry_after);
-    match (headers.get("x-should-retry").map(|it| it.as_bytes()), fault.kind) {
+    match (headers.get("x-should-retry").map(|value| value.as_bytes()), fault.kind) {
         (Some(b"true"), FaultKind::Rejected | FaultKind::Unauthorized) => {
             fault = Fault::new(FaultKind::Transient, fault.message)
         }

@@ -1,6 +1,6 @@
-use bytes::Bytes;
 use std::{env, error::Error, net::IpAddr, sync::OnceLock, time::Duration};
 
+use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use reqwest::{
     Client, Method, RequestBuilder, Url,
@@ -12,7 +12,10 @@ use sse_stream::SseStream;
 use tokio::time::timeout;
 
 use super::{Provider, WireApi, faults};
-use crate::{Cause, Chunk, Entry, Fault, FaultKind, Request};
+use crate::{
+    Entry, Request,
+    model::{Cause, Chunk, Fault, FaultKind},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_STALL_MS: u64 = 300_000;
@@ -57,13 +60,16 @@ fn is_loopback(url: &str) -> bool {
         .and_then(|url| Some(url.host_str()?.trim_matches(['[', ']']).to_string()));
     host.is_some_and(|host| {
         host == "localhost"
-            || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback() || it.is_unspecified())
+            || host
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback() || address.is_unspecified())
     })
 }
 
 impl Clients {
     fn get(&self, url: &str) -> Result<Client, Fault> {
-        let (is_plain, is_local) = (url.starts_with("http://"), is_loopback(url));
+        let is_plain = url.starts_with("http://");
+        let is_local = is_loopback(url);
         let cell = &self.0[usize::from(is_plain)][usize::from(is_local)];
         if let Some(client) = cell.get() {
             return Ok(client.clone());

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{process::Command, sync::Mutex, time::timeout};
 
-use crate::{Fault, FaultKind};
+use crate::model::{Fault, FaultKind};
 
 /// Well within the hour for which the clouds' tokens last.
 const KEPT_FOR: Duration = Duration::from_secs(300);

@@ -17,25 +17,27 @@ mod window;
 use std::{
     collections::{BTreeMap, HashMap},
     env,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use self::{body::Body, quirks::Quirk};
+use crate::{
+    Content, Entry, Model, ModelName, Request, Response,
+    agents::{self, Agents},
+    model::{AgentHost, Cause, Chunk, Fault, FaultKind, ModelInfo, Part},
+};
 
 #[cfg(feature = "fleet")]
 pub(crate) use self::http::cryptography;
 #[cfg(feature = "mcp")]
 pub(crate) use self::http::prepare_tls;
-use self::{body::Body, quirks::Quirk};
-use crate::{
-    AgentHost, Cause, Chunk, Content, Entry, Fault, FaultKind, Model, ModelInfo, ModelName, Part,
-    Request, Response,
-    agents::{self, Agents},
-};
 
 const PRESETS: [(&str, &str, Option<&str>, WireApi); 6] = [
     ("anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY"), WireApi::Anthropic),
@@ -213,7 +215,7 @@ impl Providers {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 
     /// Makes the table the presets, with `own` added or in their place.
@@ -361,7 +363,7 @@ impl Model for Providers {
         {
             return stated.or(of_agent);
         }
-        let discovered = known.discovered.get(model).map(|it| it.1).unwrap_or_default();
+        let discovered = known.discovered.get(model).map(|found| found.1).unwrap_or_default();
         stated
             .or(catalogue::look_up(model, known.providers.get(&model.provider), catalogue::today()))
             .or(discovered)
@@ -409,7 +411,6 @@ impl WireApi {
 
 /// Feeds each line of `events` to the decoder of `api`.
 #[cfg(fuzzing)]
-#[doc(hidden)]
 pub fn decode_events(api: WireApi, events: &str) -> Option<Response> {
     let mut decoder = api.decoder();
     events

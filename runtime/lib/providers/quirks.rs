@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::Fault;
+use crate::model::Fault;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Quirk {
@@ -41,8 +41,9 @@ impl Quirk {
     /// Changes `body` for the first quirk that `fault` points to and that makes a difference.
     pub fn find(fault: &Fault, body: &mut Value) -> Option<Self> {
         let words = fault.message.to_lowercase();
-        let is_named = |names: &[&str]| names.iter().any(|it| words.contains(it));
-        let mut named = NAMED_BY.into_iter().filter(|(_, names)| is_named(names)).map(|it| it.0);
+        let is_named = |names: &[&str]| names.iter().any(|name| words.contains(name));
+        let mut named =
+            NAMED_BY.into_iter().filter(|(_, names)| is_named(names)).map(|entry| entry.0);
         named.find(|quirk| quirk.apply(body))
     }
 

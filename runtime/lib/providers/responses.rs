@@ -9,7 +9,10 @@ use super::{
     Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list,
     parse, part, pieces, reported_cost, text, verbatim,
 };
-use crate::{Chunk, Content, Ending, Entry, Fault, Part, Request, Response, Said, ToolCall};
+use crate::{
+    Content, Entry, Request, Response, Said,
+    model::{Chunk, Ending, Fault, Part, ToolCall},
+};
 
 pub(super) fn tools(request: &Request) -> impl Serialize {
     #[derive(Serialize)]
@@ -161,30 +164,32 @@ impl Stream {
 
     fn finish(&mut self, whole: &Value, is_incomplete: bool) -> Response {
         if self.parts.is_empty() {
-            list(&whole["output"]).iter().for_each(|item| self.take(item.clone()));
+            for item in list(&whole["output"]).iter() {
+                self.take(item.clone());
+            }
         }
         let reason = text(&whole["incomplete_details"]["reason"]);
         let calls = self.parts.iter().any(|part| matches!(part.said, Said::Call(_)));
-        let ends_in_commentary =
-            !calls && self.parts.last().and_then(phase_of).is_some_and(|it| it == "commentary");
+        let ends_in_commentary = !calls
+            && self.parts.last().and_then(phase_of).is_some_and(|phase| phase == "commentary");
         let ending = match (is_incomplete, reason) {
             _ if !self.refusal.is_empty() => Ending::Refused(self.refusal.clone()),
             (false, _) if ends_in_commentary => {
                 Ending::Unknown("it has commentary and no answer".into())
             }
-            (false, _) | (true, "max_output_tokens") => Ending::Normal,
+            (_, "max_output_tokens") => Ending::OutputLimit,
+            (false, _) => Ending::Normal,
             (true, "content_filter") => Ending::Refused(reason.into()),
             (true, _) => Ending::Unknown(format!("incomplete {reason}")),
         };
-        let (mut response, usage) =
-            (Response::new(std::mem::take(&mut self.parts)), &whole["usage"]);
+        let mut response = Response::new(std::mem::take(&mut self.parts));
+        let usage = &whole["usage"];
         response.usage.input = count(&usage["input_tokens"]);
         response.usage.cached = count(&usage["input_tokens_details"]["cached_tokens"]);
         response.usage.output = count(&usage["output_tokens"]);
         response.usage.reasoning = count(&usage["output_tokens_details"]["reasoning_tokens"]);
         response.usage.cache_written = count(&usage["input_tokens_details"]["cache_write_tokens"]);
         response.cost = reported_cost(usage);
-        response.truncated = reason == "max_output_tokens";
         response.ending = ending;
         response
     }

@@ -41,7 +41,9 @@ fn each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Value)) {
                 named.values_mut().for_each(|inner| each_schema(inner, visit));
             }
             ("anyOf", Value::Array(all)) => {
-                all.iter_mut().for_each(|inner| each_schema(inner, visit))
+                for inner in all.iter_mut() {
+                    each_schema(inner, visit);
+                }
             }
             ("items", inner) => each_schema(inner, visit),
             _ => {}

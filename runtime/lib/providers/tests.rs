@@ -6,7 +6,10 @@ use futures::{StreamExt, executor::block_on, stream};
 use serde_json::{Value, json};
 
 use super::{Body, Provider, WireApi, http};
-use crate::{Cause, Chunk, Ending, Entry, Fault, FaultKind, ModelName, Request, Response, Said};
+use crate::{
+    Entry, ModelName, Request, Response, Said,
+    model::{Cause, Chunk, Ending, Fault, FaultKind},
+};
 
 /// The stream comes a byte at a time, so every character is split.
 fn read(api: WireApi, events: &[Value]) -> Result<Response, Fault> {
@@ -74,11 +77,10 @@ fn sent_back(api: WireApi, response: Response) -> [String; 2] {
         json!({ "Assistant": { "model": ModelName::new("p", "same"), "parts": response.parts } });
     ["same", "other"].map(|name| {
         let mut request = Request::default();
-        (request.model, request.entries) = (
-            ModelName::new("p", name),
-            vec![Arc::new(serde_json::from_value::<Entry>(entry.clone()).unwrap())],
-        );
-        let (provider, info) = (Provider::new("", api), Default::default());
+        request.model = ModelName::new("p", name);
+        request.entries = vec![Arc::new(serde_json::from_value::<Entry>(entry.clone()).unwrap())];
+        let provider = Provider::new("", api);
+        let info = Default::default();
         String::from_utf8(
             Body { request: &request, provider: &provider, info, quirks: &[] }.encode().concat(),
         )
@@ -133,7 +135,7 @@ fn length_in_the_middle_of_arguments_goes_back_as_valid_json() {
     let response =
         read(WireApi::Chat, &[piece(0, "a", "f", "{\"cmd\": \"rm -rf /t"), finish("length")])
             .unwrap();
-    assert!(response.truncated);
+    assert_eq!(response.ending, crate::model::Ending::OutputLimit);
     assert!(sent_back(WireApi::Chat, response)[0].contains(r#""arguments":"{}""#));
 }
 

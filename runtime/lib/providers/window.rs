@@ -6,7 +6,10 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::{Provider, http, list, text};
-use crate::{Content, Fault, FaultKind, ModelName, Request};
+use crate::{
+    Content, ModelName, Request,
+    model::{Fault, FaultKind},
+};
 
 /// No tokenizer gets more bytes of ordinary text into a token.
 const MAX_BYTES_IN_A_TOKEN: u64 = 6;

@@ -33,6 +33,10 @@ fn opening(tag: Tag<'_>) -> Value {
                 "rel": "noopener noreferrer",
             }])
         }
+        // The page cannot open a file, so it shows the path after the link's text.
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+            json!(["span", { "data-path": *dest_url }])
+        }
         Tag::Heading { level, .. } => json!([format!("h{}", (level as usize + 2).min(6))]),
         Tag::List(Some(start)) => json!(["ol", { "start": start }]),
         plain => json!([match plain {

@@ -13,7 +13,7 @@ use axum::{
     routing::{MethodRouter, get, post},
 };
 
-use crate::gate;
+use crate::auth;
 
 const MAX_MARKDOWN_BYTES: usize = 4 << 20;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; \
@@ -28,7 +28,7 @@ macro_rules! files {
 const FILES: &[(&str, &str, &str)] = &files! {
     "text/css; charset=utf-8": "theme.css", "layout.css", "timeline.css", "review.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "app.js", "approvals.js", "changes.js", "composer.js", "costs.js",
+    "text/javascript; charset=utf-8": "app.js", "approvals.js", "board.js", "changes.js", "new_job.js", "steps.js", "composer.js", "costs.js",
         "diff.js", "items.js", "link.js", "markdown.js", "output.js", "overview.js", "receipt.js", "report.js",
         "schedules.js", "sidebar.js", "state.js", "thread.js", "timeline.js", "transcript.js", "words.js";
 };
@@ -39,7 +39,7 @@ pub fn page(token: &str, socket: MethodRouter) -> Router {
     let private = Router::new()
         .route("/socket", socket)
         .route("/markdown", outline.layer(DefaultBodyLimit::max(MAX_MARKDOWN_BYTES)))
-        .route_layer(middleware::from_fn_with_state(Arc::from(token), gate::bearer));
+        .route_layer(middleware::from_fn_with_state(Arc::from(token), auth::bearer));
     let index = ["/", "/index.html"]
         .map(|path| (path, "text/html; charset=utf-8", include_str!("page/index.html")));
     let libraries =

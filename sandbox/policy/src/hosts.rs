@@ -97,7 +97,8 @@ impl Host {
         if let Ok(address) = name.parse::<IpAddr>() {
             return Some(Self { name: address.to_string(), port });
         }
-        let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it));
+        let is_plain =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         (is_plain && (1..=MAX_NAME_BYTES).contains(&name.len())).then_some(Self { name, port })
     }
 }
@@ -136,10 +137,14 @@ impl Pattern {
 
     fn all_in(entry: &str) -> Option<Vec<Self>> {
         let entry = entry.trim();
-        let Some((_, members)) = PRESETS.iter().find(|it| it.0.eq_ignore_ascii_case(entry)) else {
+        let Some((_, members)) = PRESETS.iter().find(|preset| preset.0.eq_ignore_ascii_case(entry))
+        else {
             return Some(vec![Self::parse(entry)?]);
         };
-        members.split(' ').map(|it| Some(Self { is_of_preset: true, ..Self::parse(it)? })).collect()
+        members
+            .split(' ')
+            .map(|member| Some(Self { is_of_preset: true, ..Self::parse(member)? }))
+            .collect()
     }
 
     fn has_name(&self, host: &Host) -> bool {
@@ -160,10 +165,10 @@ fn patterns(entries: &[String]) -> impl Iterator<Item = Pattern> {
 
 /// What a list like [`Hosts::allow`] says of `host`.
 pub fn listing_in(entries: &[String], host: &Host) -> Listing {
-    let matching =
-        patterns(entries).filter(|it| it.has_name(host) && it.ports().contains(&host.port));
-    let listings = matching.map(|it| {
-        if it.is_wildcard || it.is_of_preset { Listing::Covered } else { Listing::Named }
+    let matching = patterns(entries)
+        .filter(|pattern| pattern.has_name(host) && pattern.ports().contains(&host.port));
+    let listings = matching.map(|pattern| {
+        if pattern.is_wildcard || pattern.is_of_preset { Listing::Covered } else { Listing::Named }
     });
     listings.max().unwrap_or(Listing::Unlisted)
 }
@@ -175,9 +180,8 @@ impl Credential {
     }
 }
 
-#[doc(hidden)]
-#[allow(missing_docs, reason = "not part of the stable API")]
 impl Hosts {
+    /// Whether `host` is allowed, denied or neither.
     pub fn listing(&self, host: &Host) -> Listing {
         let denies = |pattern: Pattern| {
             // To allow, `*` covers no address. To deny, it must.
@@ -199,11 +203,13 @@ impl Hosts {
 
     /// The services on the user's loopback that are allowed. They appear on the command's own.
     pub fn services(&self) -> Vec<Host> {
-        let is_local = |it: &Pattern| {
-            !it.is_wildcard && ["localhost", "127.0.0.1", "::1"].contains(&&*it.name)
+        let is_local = |pattern: &Pattern| {
+            !pattern.is_wildcard && ["localhost", "127.0.0.1", "::1"].contains(&&*pattern.name)
         };
-        let hosts_of = |it: Pattern| {
-            Vec::from_iter(it.ports().iter().filter_map(|port| Host::new(&it.name, *port)))
+        let hosts_of = |pattern: Pattern| {
+            Vec::from_iter(
+                pattern.ports().iter().filter_map(|port| Host::new(&pattern.name, *port)),
+            )
         };
         let mut hosts: Vec<_> = patterns(&self.allow).filter(is_local).flat_map(hosts_of).collect();
         hosts.retain(|host| self.listing(host) == Listing::Named);
@@ -212,6 +218,7 @@ impl Hosts {
         hosts
     }
 
+    /// Adds what `more` allows and denies.
     pub fn add(&mut self, more: &Self) {
         self.allow.extend_from_slice(&more.allow);
         self.deny.extend_from_slice(&more.deny);
@@ -221,7 +228,7 @@ impl Hosts {
 
     /// The entry that cannot be understood, if there is one, with the remedy.
     pub fn fault(&self) -> Option<(String, String)> {
-        let of_credentials = self.credentials.iter().flat_map(|it| &it.hosts);
+        let of_credentials = self.credentials.iter().flat_map(|credential| &credential.hosts);
         let mut entries = self.allow.iter().chain(&self.deny).chain(of_credentials);
         if let Some(entry) = entries.clone().nth(MAX_PATTERNS) {
             return Some((

@@ -18,7 +18,7 @@ use rustls::{
 use crate::Failure;
 
 /// A new authority, and whom this process trusts.
-pub struct Authority {
+pub struct CertificateAuthority {
     /// As PEM, like the others.
     pub key: String,
     certificate: String,
@@ -44,7 +44,7 @@ fn certificates_in(file: &Path) -> impl Iterator<Item = CertificateDer<'static>>
     opened.into_iter().flatten().map_while(Result::ok)
 }
 
-impl Authority {
+impl CertificateAuthority {
     /// Makes one.
     pub fn new() -> Result<Self, String> {
         let key = KeyPair::generate().map_err(|error| error.to_string())?;
@@ -67,8 +67,8 @@ pub(crate) fn server_config(authority_key: &str, name: &str) -> Result<ServerCon
     params.distinguished_name.push(DnType::CommonName, name);
     params.use_authority_key_identifier_extension = true;
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-    let (key, issuer) =
-        (KeyPair::generate()?, Issuer::new(own_params(), KeyPair::from_pem(authority_key)?));
+    let key = KeyPair::generate()?;
+    let issuer = Issuer::new(own_params(), KeyPair::from_pem(authority_key)?);
     let chain = vec![params.signed_by(&key, &issuer)?.der().clone()];
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
     let mut config = ServerConfig::builder_with_provider(crate::cryptography())

@@ -20,9 +20,9 @@ use tokio::{
 };
 use tokio_util::io::{InspectReader, InspectWriter};
 
-use crate::gate::{Gate, Stop, resolve};
+use crate::filter::{HostFilter, Stop, resolve};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 
@@ -42,8 +42,8 @@ pub(crate) struct Line {
     pub to_proxy: Option<Option<HeaderValue>>,
 }
 
-fn upstream(gate: &Gate, host: &Host, purpose: Purpose) -> Option<Intercept> {
-    let own = &gate.plan.upstream;
+fn upstream(filter: &HostFilter, host: &Host, purpose: Purpose) -> Option<Intercept> {
+    let own = &filter.plan.upstream;
     let except = format!("{},localhost,127.0.0.0/8,::1", own.except);
     let matcher = Matcher::builder().http(&*own.http).https(&*own.https).no(except).build();
     let scheme = if purpose == Purpose::Tunnel { "https" } else { "http" };
@@ -90,20 +90,26 @@ async fn through(proxy: &Intercept, host: &Host, purpose: Purpose) -> Result<Lin
     Ok(Line { io: Box::new(TokioIo::new(hyper::upgrade::on(response).await?)), to_proxy: None })
 }
 
-pub(crate) async fn dial(gate: &Arc<Gate>, host: &Host, purpose: Purpose) -> Result<Line, Stop> {
-    let addresses = gate.admit(host).await?;
+pub(crate) async fn dial(
+    filter: &Arc<HostFilter>,
+    host: &Host,
+    purpose: Purpose,
+) -> Result<Line, Stop> {
+    let addresses = filter.admit(host).await?;
     let connecting = async {
-        match upstream(gate, host, purpose) {
+        match upstream(filter, host, purpose) {
             Some(proxy) => through(&proxy, host, purpose).await,
             None => Ok(Line { io: Box::new(connect(addresses).await?), to_proxy: None }),
         }
     };
-    let line = timeout(PATIENCE, connecting).await??;
-    gate.note(host, |traffic| traffic.connections += 1);
-    let [(down, from), (up, to)] = [(); 2].map(|()| (gate.clone(), host.clone()));
+    let line = timeout(TIMEOUT, connecting).await??;
+    filter.note(host, |traffic| traffic.connections += 1);
+    let [(down, from), (up, to)] = [(); 2].map(|()| (filter.clone(), host.clone()));
     let io = InspectReader::new(line.io, move |bytes| {
-        down.note(&from, |it| it.received += bytes.len() as u64)
+        down.note(&from, |traffic| traffic.received += bytes.len() as u64)
     });
-    let io = InspectWriter::new(io, move |bytes| up.note(&to, |it| it.sent += bytes.len() as u64));
+    let io = InspectWriter::new(io, move |bytes| {
+        up.note(&to, |traffic| traffic.sent += bytes.len() as u64)
+    });
     Ok(Line { io: Box::new(io), ..line })
 }

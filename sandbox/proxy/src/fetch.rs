@@ -36,10 +36,13 @@ async fn read(url: &str) -> Result<(bool, String), Failure> {
         .redirect(Policy::limited(MAX_REDIRECTS))
         .user_agent(concat!("selvedge/", env!("CARGO_PKG_VERSION")));
     let mut response = client.build()?.get(url).send().await?;
-    let kind = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let kind = kind.unwrap_or("text/plain").to_lowercase();
     let mut head = format!("{} {}", response.status(), response.url());
-    if !["text/", "json", "xml", "javascript", "yaml", "toml"].iter().any(|it| kind.contains(it)) {
+    if !["text/", "json", "xml", "javascript", "yaml", "toml"]
+        .iter()
+        .any(|text| kind.contains(text))
+    {
         return Err(
             format!("{head} is {kind}, which is no text; download it with a command").into()
         );

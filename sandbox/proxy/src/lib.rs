@@ -3,10 +3,10 @@
 //! This crate is a part of `selvedge`, which holds the stable API.
 
 mod authority;
-mod desk;
 mod dial;
 mod fetch;
-mod gate;
+mod filter;
+mod mailbox;
 mod plan;
 mod relay;
 mod server;
@@ -14,9 +14,9 @@ pub mod tcp_table;
 mod tokens;
 
 pub use self::{
-    authority::Authority,
-    desk::Desk,
+    authority::CertificateAuthority,
     fetch::fetch,
+    mailbox::ProxyMailbox,
     plan::{Interception, Plan, Token, Upstream},
     server::serve,
 };

@@ -13,7 +13,7 @@ use hyper::{
 use hyper_util::rt::TokioIo;
 use selvedge_policy::Host;
 
-use crate::{dial::Io, gate::Stop};
+use crate::{dial::Io, filter::Stop};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 

@@ -1,7 +1,12 @@
 //! The proxy's life: it starts with its first connection, and ends with its command.
 
 use std::{
-    convert::Infallible, io, io::Write, net, os::unix::net::UnixStream, sync::Arc, time::Duration,
+    convert::Infallible,
+    io::{self, Write},
+    net,
+    os::unix::net::UnixStream,
+    sync::Arc,
+    time::Duration,
 };
 
 use http_body_util::BodyExt;
@@ -20,9 +25,9 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    Desk, Plan,
+    Plan, ProxyMailbox,
     dial::{Io, Purpose, dial},
-    gate::{Gate, Stop},
+    filter::{HostFilter, Stop},
     relay::{self, Body},
     tokens::Interceptor,
 };
@@ -36,28 +41,28 @@ const REPORT_PAUSE: Duration = Duration::from_secs(2);
 /// that comes with a host is that service; the other speaks HTTP.
 pub fn serve(
     plan: Plan,
-    desk: Desk,
+    mailbox: ProxyMailbox,
     listeners: Vec<(net::TcpListener, Option<Host>)>,
     mut runner: UnixStream,
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let only_user = plan.only_user;
-        let gate = Arc::new(Gate::new(plan, desk));
+        let filter = Arc::new(HostFilter::new(plan, mailbox));
         let services = TaskTracker::new();
         let mut accepting = JoinSet::new();
         for (listener, service) in listeners {
             listener.set_nonblocking(true)?;
             let listener = TcpListener::from_std(listener)?;
-            accepting.spawn(accept(listener, service, only_user, gate.clone(), services.clone()));
+            accepting.spawn(accept(listener, service, only_user, filter.clone(), services.clone()));
         }
         runner.set_nonblocking(true)?;
         let mut end = tokio::net::UnixStream::from_std(runner.try_clone()?)?;
         while tokio::time::timeout(REPORT_PAUSE, end.read_u8()).await.is_err() {
-            gate.report();
+            filter.report();
         }
         accepting.shutdown().await;
-        gate.report();
+        filter.report();
         drop(runner.write_all(b"."));
         // Commands share a loopback, so a connection to a service may be another command's.
         services.close();
@@ -79,7 +84,7 @@ async fn accept(
     listener: TcpListener,
     service: Option<Host>,
     only_user: Option<u32>,
-    gate: Arc<Gate>,
+    filter: Arc<HostFilter>,
     services: TaskTracker,
 ) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
@@ -92,15 +97,16 @@ async fn accept(
             continue;
         }
         drop(client.set_nodelay(true));
-        let (gate, place) = (gate.clone(), Arc::new(place));
+        let filter = filter.clone();
+        let place = Arc::new(place);
         match service.clone() {
             Some(host) => drop(services.spawn(async move {
-                if let Ok(line) = dial(&gate, &host, Purpose::Tunnel).await {
+                if let Ok(line) = dial(&filter, &host, Purpose::Tunnel).await {
                     join(client, line.io).await;
                 }
                 drop(place);
             })),
-            None => drop(tokio::spawn(speak_http(client, gate, place))),
+            None => drop(tokio::spawn(speak_http(client, filter, place))),
         }
     }
 }
@@ -112,10 +118,15 @@ async fn join(mut client: impl Io, mut server: impl Io) {
     );
 }
 
-async fn speak_http(client: TcpStream, gate: Arc<Gate>, place: Arc<impl Send + Sync + 'static>) {
+async fn speak_http(
+    client: TcpStream,
+    filter: Arc<HostFilter>,
+    place: Arc<impl Send + Sync + 'static>,
+) {
     let service = service_fn(move |request| {
-        let (gate, place) = (gate.clone(), place.clone());
-        async move { Ok::<_, Infallible>(respond(gate, request, place).await) }
+        let filter = filter.clone();
+        let place = place.clone();
+        async move { Ok::<_, Infallible>(respond(filter, request, place).await) }
     });
     drop(
         http1::Builder::new().serve_connection(TokioIo::new(client), service).with_upgrades().await,
@@ -123,11 +134,12 @@ async fn speak_http(client: TcpStream, gate: Arc<Gate>, place: Arc<impl Send + S
 }
 
 async fn respond(
-    gate: Arc<Gate>,
+    filter: Arc<HostFilter>,
     request: Request<Incoming>,
     place: impl Send + 'static,
 ) -> Response<Body> {
-    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
+    let uri = request.uri();
+    let is_tunnel = request.method() == Method::CONNECT;
     let name = uri.host().filter(|_| is_tunnel || uri.scheme_str() == Some("http"));
     let Some(host) = name.and_then(|name| Host::new(name, uri.port_u16().unwrap_or(80))) else {
         let mut response =
@@ -136,20 +148,20 @@ async fn respond(
         return response;
     };
     let outcome = match is_tunnel {
-        true => tunnel(gate, &host, request, place).await,
-        false => forward(&gate, &host, request).await,
+        true => tunnel(filter, &host, request, place).await,
+        false => forward(&filter, &host, request).await,
     };
     outcome.unwrap_or_else(|stop| stop.into_response(&host))
 }
 
 async fn tunnel(
-    gate: Arc<Gate>,
+    filter: Arc<HostFilter>,
     host: &Host,
     request: Request<Incoming>,
     place: impl Send + 'static,
 ) -> Result<Response<Body>, Stop> {
-    let line = dial(&gate, host, Purpose::Tunnel).await?;
-    let interceptor = Interceptor::new(&gate, host);
+    let line = dial(&filter, host, Purpose::Tunnel).await?;
+    let interceptor = Interceptor::new(&filter, host);
     tokio::spawn(async move {
         let Ok(client) = hyper::upgrade::on(request).await else { return };
         match interceptor {
@@ -162,15 +174,15 @@ async fn tunnel(
 }
 
 async fn forward(
-    gate: &Arc<Gate>,
+    filter: &Arc<HostFilter>,
     host: &Host,
     mut request: Request<Incoming>,
 ) -> Result<Response<Body>, Stop> {
-    let line = dial(gate, host, Purpose::PlainHttp).await?;
+    let line = dial(filter, host, Purpose::PlainHttp).await?;
     relay::address(&mut request, host, 80)?;
     if let Some(password) = line.to_proxy {
         *request.uri_mut() = format!("http://{host}{}", request.uri()).parse()?;
-        request.headers_mut().extend(password.map(|it| (PROXY_AUTHORIZATION, it)));
+        request.headers_mut().extend(password.map(|value| (PROXY_AUTHORIZATION, value)));
     }
     let mut response = relay::open(line.io).await?.send_request(request).await?;
     relay::drop_hop_headers(response.headers_mut());

@@ -23,7 +23,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use crate::{
     Interception, Token, authority,
     dial::{Io, Purpose, dial},
-    gate::{Gate, Stop},
+    filter::{HostFilter, Stop},
     relay::{self, Body},
 };
 
@@ -31,7 +31,7 @@ use crate::{
 const MIN_MASKED_BYTES: usize = 8;
 
 pub(crate) struct Interceptor {
-    gate: Arc<Gate>,
+    filter: Arc<HostFilter>,
     host: Host,
     /// With this host's tokens alone.
     plan: Interception,
@@ -46,14 +46,14 @@ struct Server {
 
 impl Interceptor {
     /// `None` for a host that gets no token.
-    pub fn new(gate: &Arc<Gate>, host: &Host) -> Option<Arc<Self>> {
-        let mut plan = gate.plan.interception.clone()?;
+    pub fn new(filter: &Arc<HostFilter>, host: &Host) -> Option<Arc<Self>> {
+        let mut plan = filter.plan.interception.clone()?;
         plan.tokens.retain(|token| listing_in(&token.hosts, host) > Listing::Unlisted);
         // Some clients tunnel plain HTTP, and a token never travels in that.
         let is_wanted = !plan.tokens.is_empty() && host.port != 80;
         is_wanted.then(|| {
             Arc::new(Self {
-                gate: gate.clone(),
+                filter: filter.clone(),
                 host: host.clone(),
                 plan,
                 server: Mutex::default(),
@@ -66,7 +66,7 @@ impl Interceptor {
         let Ok(config) = authority::server_config(&self.plan.key, &self.host.name) else { return };
         let Ok(client) = TlsAcceptor::from(Arc::new(config)).accept(client).await else {
             let why = "it gets a token, and the client did not take the authority that SSL_CERT_FILE names";
-            return drop(self.gate.refuse(&self.host, why));
+            return drop(self.filter.refuse(&self.host, why));
         };
         let service = service_fn(move |request| {
             let own = self.clone();
@@ -81,12 +81,12 @@ impl Interceptor {
     async fn connect(&self, unused: Option<Box<dyn Io>>) -> Result<SendRequest<Incoming>, Stop> {
         let io = match unused {
             Some(io) => io,
-            None => dial(&self.gate, &self.host, Purpose::Tunnel).await?.io,
+            None => dial(&self.filter, &self.host, Purpose::Tunnel).await?.io,
         };
         let connector = TlsConnector::from(authority::client_config(&self.plan.roots)?);
         let secured = connector.connect(ServerName::try_from(self.host.name.clone())?, io).await;
         let untrusted = |error| {
-            self.gate.refuse(&self.host, &format!("it gets a token, and its TLS failed: {error}"))
+            self.filter.refuse(&self.host, &format!("it gets a token, and its TLS failed: {error}"))
         };
         relay::open(secured.map_err(untrusted)?).await
     }
@@ -94,7 +94,7 @@ impl Interceptor {
     async fn pass_on(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Stop> {
         relay::address(&mut request, &self.host, 443)?;
         let mut secrets: Vec<_> =
-            self.plan.tokens.iter().filter_map(|it| it.value.clone()).collect();
+            self.plan.tokens.iter().filter_map(|token| token.value.clone()).collect();
         for token in &self.plan.tokens {
             secrets.extend(self.fill_in(request.headers_mut(), token)?);
         }
@@ -118,19 +118,20 @@ impl Interceptor {
 
     /// Returns the further forms in which the token now stands in the headers.
     fn fill_in(&self, headers: &mut HeaderMap, token: &Token) -> Result<Vec<String>, Stop> {
-        let (placeholder, mut forms) = (token.placeholder(), Vec::new());
+        let placeholder = token.placeholder();
+        let mut forms = Vec::new();
         for value in headers.values_mut() {
             let Ok(text) = value.to_str() else { continue };
             let basic =
                 text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
-            let pair = basic.and_then(|(_, it)| {
-                String::from_utf8(BASE64_STANDARD.decode(it.trim()).ok()?).ok()
+            let pair = basic.and_then(|(_, encoded)| {
+                String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()
             });
             if !pair.as_deref().unwrap_or(text).contains(&placeholder) {
                 continue;
             }
             let real =
-                token.value.as_ref().ok_or_else(|| self.gate.refuse(&self.host, &lost(token)))?;
+                token.value.as_ref().ok_or_else(|| self.filter.refuse(&self.host, &lost(token)))?;
             let filled = match pair {
                 Some(pair) => {
                     forms.push(BASE64_STANDARD.encode(pair.replace(&placeholder, real)));
@@ -163,7 +164,9 @@ impl Mask {
     fn cover(&self, bytes: &mut [u8]) {
         for secret in &self.secrets {
             let found: Vec<_> = memchr::memmem::find_iter(bytes, secret).collect();
-            found.into_iter().for_each(|at| bytes[at..at + secret.len()].fill(b'*'));
+            for at in found {
+                bytes[at..at + secret.len()].fill(b'*');
+            }
         }
     }
 
@@ -171,8 +174,10 @@ impl Mask {
     fn feed(&mut self, chunk: Option<&[u8]>) -> Bytes {
         let mut bytes = [&std::mem::take(&mut self.held), chunk.unwrap_or_default()].concat();
         self.cover(&mut bytes);
-        let starts =
-            self.secrets.iter().flat_map(|it| (1..it.len()).map(|length| &it.as_bytes()[..length]));
+        let starts = self
+            .secrets
+            .iter()
+            .flat_map(|secret| (1..secret.len()).map(|length| &secret.as_bytes()[..length]));
         let unsure =
             starts.filter(|start| chunk.is_some() && bytes.ends_with(start)).map(<[u8]>::len).max();
         self.held = bytes.split_off(bytes.len() - unsure.unwrap_or(0));

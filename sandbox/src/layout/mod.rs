@@ -158,8 +158,8 @@ impl Layout {
         for line in String::from_utf8_lossy(&table).lines() {
             let socket =
                 line.find(" /").and_then(|at| Path::new(&line[at + 1..]).canonicalize().ok());
-            if let Some(socket) =
-                socket.filter(|it| self.access(it) != Access::Hidden && !it.starts_with("/dev"))
+            if let Some(socket) = socket
+                .filter(|path| self.access(path) != Access::Hidden && !path.starts_with("/dev"))
             {
                 self.layers.insert(socket, Access::Hidden);
             }
@@ -206,7 +206,7 @@ impl Layout {
         let guarded = self.with(Access::Hidden).chain(self.with(Access::Read));
         let movable = |folder: &&Path| {
             !self.layers.contains_key(*folder)
-                && folder.parent().is_some_and(|it| self.access(it) == Access::Write)
+                && folder.parent().is_some_and(|parent| self.access(parent) == Access::Write)
         };
         guarded.flat_map(|path| path.ancestors().skip(1)).filter(movable).collect()
     }
@@ -225,7 +225,8 @@ impl Layout {
         if self.access(root) == Access::Hidden || avoided.contains(&root) {
             return Vec::new();
         }
-        let beneath: Vec<_> = avoided.iter().copied().filter(|it| it.starts_with(root)).collect();
+        let beneath: Vec<_> =
+            avoided.iter().copied().filter(|path| path.starts_with(root)).collect();
         if beneath.is_empty() {
             return vec![root.into()];
         }
@@ -233,7 +234,7 @@ impl Layout {
         let entries =
             entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
         let on_the_way: Vec<_> =
-            beneath.iter().filter_map(|it| it.strip_prefix(root).ok()?.iter().next()).collect();
+            beneath.iter().filter_map(|path| path.strip_prefix(root).ok()?.iter().next()).collect();
         let around_entry = |entry: fs::DirEntry| {
             let is_on_the_way = on_the_way.contains(&entry.file_name().as_os_str());
             self.around(if is_on_the_way { &beneath } else { &[] }, &entry.path())

@@ -21,9 +21,9 @@ use crate::{
     Exit, Output, Result,
     error::Step,
     failpoint,
-    job::EXIT_FORMAT,
     layout::Layout,
     output::Recorder,
+    run_spec::EXIT_FORMAT,
     spool::{CLAIM, EXIT, GUARDS, INPUT, OUTPUT, STOP, TICKET},
 };
 
@@ -58,7 +58,8 @@ impl Claim {
             let folder = File::open(path)?;
             folder.lock()?;
             fs::metadata(path.join(TICKET))?;
-            let (output, stop) = (Recorder::create(&path.join(OUTPUT))?, fifo(&path.join(STOP))?);
+            let output = Recorder::create(&path.join(OUTPUT))?;
+            let stop = fifo(&path.join(STOP))?;
             let input = tty.then(|| fifo(&path.join(INPUT))).transpose()?;
             let exit = File::create(path.join(UNFINISHED_EXIT))?;
             // The command may fill the disk, and must still be seen to end.
@@ -150,6 +151,6 @@ impl Claim {
 }
 
 fn launcher_is_gone() -> bool {
-    let bell = io::stdout();
-    poll(&mut [PollFd::new(bell.as_fd(), PollFlags::empty())], PollTimeout::ZERO) != Ok(0)
+    let exit_signal = io::stdout();
+    poll(&mut [PollFd::new(exit_signal.as_fd(), PollFlags::empty())], PollTimeout::ZERO) != Ok(0)
 }

@@ -20,31 +20,31 @@ use nix::{
 
 use super::{
     Report, broker,
-    leader::{self, Wiring},
+    leader::{self, LeaderPipes},
     mounts, processes,
 };
-use crate::{Ending, Limits, Result, Tier, error::Step, job::Job, layout::Layout, sys};
+use crate::{Ending, Limits, Result, Tier, error::Step, layout::Layout, run_spec::RunSpec, sys};
 
 const CENSUS_MS: u16 = 250;
 
 /// Runs the command once a byte comes down `leash`, and ends it when `leash` closes.
 pub(super) fn run(
-    job: &Job,
+    spec: &RunSpec,
     layout: &Layout,
     stdio: Option<OwnedFd>,
     leash: &PipeReader,
     reports: &PipeWriter,
 ) -> ! {
-    let ending = start_and_watch(job, layout, stdio, leash, reports)
+    let ending = start_and_watch(spec, layout, stdio, leash, reports)
         .unwrap_or_else(|error| Ending::SetupFailed(error.0));
-    let left = processes::kill_descendants(job.tier == Tier::Namespaces);
+    let left = processes::kill_descendants(spec.tier == Tier::Namespaces);
     let killed_leftovers = left && matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
     Report::Ended { ending, killed_leftovers }.send(reports);
     sys::exit(0)
 }
 
 fn start_and_watch(
-    job: &Job,
+    spec: &RunSpec,
     layout: &Layout,
     stdio: Option<OwnedFd>,
     leash: &PipeReader,
@@ -55,7 +55,7 @@ fn start_and_watch(
     if stdio.is_some() {
         dup2_stdout(&null).step("let go of the bell")?;
     }
-    if job.tier == Tier::Namespaces {
+    if spec.tier == Tier::Namespaces {
         mounts::build(layout, stdio.as_ref().and_then(|stdio| ttyname(stdio).ok()))?;
     }
     prctl::set_child_subreaper(true).step("adopt orphans")?;
@@ -66,17 +66,17 @@ fn start_and_watch(
         SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
             .step("watch children")?;
     let broker_line =
-        (job.tier == Tier::Landlock).then(UnixStream::pair).transpose().step("make a socket")?;
+        (spec.tier == Tier::Landlock).then(UnixStream::pair).transpose().step("make a socket")?;
     let (from_leader, to_broker) = broker_line.unzip();
-    let wiring = Wiring { stdio, to_broker };
-    let lead = || leader::lead(job, layout, &wiring, leash, reports);
+    let pipes = LeaderPipes { stdio, to_broker };
+    let lead = || leader::lead(spec, layout, &pipes, leash, reports);
     let leader = sys::vfork(lead).step("start the command")?;
-    drop(wiring);
+    drop(pipes);
     // A leader that has failed sends no listener, and has reported why.
     if let Some(Ok(mut listener)) = from_leader.map(|line| sys::receive_descriptors(line.as_fd())) {
-        broker::start(listener.remove(0), job, layout)?;
+        broker::start(listener.remove(0), spec, layout)?;
     }
-    Ok(watch(leader, &children, leash, job.command.limits))
+    Ok(watch(leader, &children, leash, spec.command.limits))
 }
 
 fn watch(leader: Pid, children: &SignalFd, leash: &PipeReader, limits: Limits) -> Ending {

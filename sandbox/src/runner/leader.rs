@@ -19,11 +19,11 @@ use nix::{
 
 use super::{Report, broker, seccomp};
 use crate::{
-    Enforced, Result, Tier, error::Step, job::Job, layout::Layout, restrict::restrict, sys,
+    Enforced, Result, Tier, error::Step, layout::Layout, restrict::restrict, run_spec::RunSpec, sys,
 };
 
 /// The leader's ends of what connects it.
-pub(super) struct Wiring {
+pub(super) struct LeaderPipes {
     /// Its pipe or terminal. With none, it keeps the runner's output.
     pub stdio: Option<OwnedFd>,
     /// Where it sends the listener for its system calls, if it has a broker.
@@ -32,20 +32,20 @@ pub(super) struct Wiring {
 
 /// Confines itself while the claim is being synced, and then becomes the command.
 pub(super) fn lead(
-    job: &Job,
+    spec: &RunSpec,
     layout: &Layout,
-    wiring: &Wiring,
+    pipes: &LeaderPipes,
     mut leash: &PipeReader,
     reports: &PipeWriter,
 ) -> ! {
-    let started = prepare(job, layout, wiring).and_then(|enforced| {
+    let started = prepare(spec, layout, pipes).and_then(|enforced| {
         leash.read_exact(&mut [0]).step("wait for the claim to be synced")?;
         Report::Confined(enforced).send(reports);
-        let [program, arguments @ ..] = &job.command.argv[..] else { return Ok(()) };
+        let [program, arguments @ ..] = &spec.command.argv[..] else { return Ok(()) };
         let error = process::Command::new(program)
             .args(arguments)
             .env_clear()
-            .envs(&job.command.env)
+            .envs(&spec.command.env)
             .exec();
         Err(error).step(format_args!("run {program}"))
     });
@@ -55,13 +55,13 @@ pub(super) fn lead(
     sys::exit(0)
 }
 
-fn prepare(job: &Job, layout: &Layout, wiring: &Wiring) -> Result<Enforced> {
-    let command = &job.command;
+fn prepare(spec: &RunSpec, layout: &Layout, pipes: &LeaderPipes) -> Result<Enforced> {
+    let command = &spec.command;
     setsid().step("start a session")?;
-    if job.is_conversation {
+    if spec.is_conversation {
         dup2_stdin(io::stdout()).step("connect the input")?;
     }
-    if let Some(stdio) = &wiring.stdio {
+    if let Some(stdio) = &pipes.stdio {
         dup2_stdout(stdio).and(dup2_stderr(stdio)).step("connect the output")?;
         if command.tty {
             dup2_stdin(stdio)
@@ -75,20 +75,20 @@ fn prepare(job: &Job, layout: &Layout, wiring: &Wiring) -> Result<Enforced> {
     sys::close_on_exec_beyond_stdio().step("close inherited descriptors")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
     chdir(&command.cwd).step(format_args!("enter {}", command.cwd.display()))?;
-    let (Some(policy), Tier::Landlock | Tier::Namespaces) = (&command.policy, job.tier) else {
+    let (Some(policy), Tier::Landlock | Tier::Namespaces) = (&command.policy, spec.tier) else {
         return Ok(Enforced::UNCONFINED);
     };
-    if job.tier == Tier::Namespaces {
+    if spec.tier == Tier::Namespaces {
         // Init counts only now and then; this stops a fork bomb between two counts.
         let (_, hard) = getrlimit(Resource::RLIMIT_NPROC).step("read the process limit")?;
         let most = command.limits.tasks.saturating_mul(2).min(hard);
         setrlimit(Resource::RLIMIT_NPROC, most, most).step("limit processes")?;
     }
-    let enforced = restrict(layout, job.tier)?;
+    let enforced = restrict(layout, spec.tier)?;
     seccomp::apply(policy, &enforced)?;
     // Last, since init stands still, and answers no call, until this process has become the command.
-    if let Some(line) = &wiring.to_broker {
-        let listener = broker::intercept(job, layout)?;
+    if let Some(line) = &pipes.to_broker {
+        let listener = broker::intercept(spec, layout)?;
         sys::send_descriptors(line.as_fd(), &[listener.as_fd()])
             .step("hand the broker its listener")?;
     }

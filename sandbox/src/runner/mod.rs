@@ -9,8 +9,7 @@
 
 mod broker;
 mod claim;
-mod door;
-mod errands;
+mod helper_tasks;
 mod init;
 mod keeper;
 mod leader;
@@ -18,6 +17,7 @@ mod mounts;
 mod namespaces;
 mod prefork;
 mod processes;
+mod proxy_process;
 mod pump;
 mod seccomp;
 
@@ -31,18 +31,18 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use self::door::Door;
-pub(crate) use self::errands::Errand;
-use self::{claim::Claim, pump::Wires};
+use self::{claim::Claim, proxy_process::ProxyProcess, pump::CommandPipes};
 use crate::{
     Ending, Enforced, Result, Tier,
     error::Step,
     failpoint,
-    job::Job,
     layout::{Access, Layout, git},
+    run_spec::RunSpec,
     sys,
-    view::Holder,
+    view::ViewMember,
 };
+
+pub(crate) use self::helper_tasks::HelperTask;
 
 pub(crate) const FLAG: &str = "--selvedge-runner";
 /// The helper may be of an earlier release, which knows this word alone.
@@ -102,27 +102,27 @@ struct Outcome {
 }
 
 /// What the runner does before it has a job.
-struct Ahead {
+struct Preparation {
     /// Opened outside the sandbox's network namespace, so it lists the machine's sockets.
     sockets: Option<File>,
     /// What came of making the user namespace and a closed network, if that was tried.
     namespaces: Option<Result<()>>,
-    door: Option<Door>,
+    proxy: Option<ProxyProcess>,
     /// What came of entering the command's view, if it has one.
-    view: Option<Result<Holder>>,
+    view: Option<Result<ViewMember>>,
 }
 
-impl Ahead {
+impl Preparation {
     fn new() -> Self {
         let sockets =
             (sys::landlock_abi() < 9).then(|| File::open("/proc/self/net/unix").ok()).flatten();
-        Self { sockets, namespaces: None, door: None, view: None }
+        Self { sockets, namespaces: None, proxy: None, view: None }
     }
 
-    fn with_namespaces(with_door: bool) -> Result<Self> {
-        let door = with_door.then(Door::fork).transpose()?;
+    fn with_namespaces(with_proxy: bool) -> Result<Self> {
+        let proxy = with_proxy.then(ProxyProcess::fork).transpose()?;
         let sockets = Self::new().sockets;
-        Ok(Self { sockets, door, namespaces: Some(namespaces::make(true)), view: None })
+        Ok(Self { sockets, proxy, namespaces: Some(namespaces::make(true)), view: None })
     }
 }
 
@@ -131,30 +131,31 @@ fn run() -> Result<i32> {
     let mut ahead = match &arguments[..] {
         [role, url] if role == FETCH => return Ok(selvedge_proxy::fetch(url)),
         [role, spool, port] if role == REACH_IN => {
-            return door::reach_in(spool.as_ref(), port.parse().step("read the port")?).map(|()| 0);
+            return proxy_process::reach_in(spool.as_ref(), port.parse().step("read the port")?)
+                .map(|()| 0);
         }
-        [role, view, errand, more @ ..] if role == IN_VIEW => {
-            return errands::run(view, errand, more);
+        [role, view, task, more @ ..] if role == IN_VIEW => {
+            return helper_tasks::run(view, task, more);
         }
         [role, program, more @ ..] if role == KEEP => return keeper::run(program, more),
         [role, more @ ..] if role == PREFORK => prefork::run(more == [WITH_DOOR])?,
-        _ => Ahead::new(),
+        _ => Preparation::new(),
     };
     nix::unistd::setsid().step("leave the launcher's session")?;
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line).step("read the job")?;
-    let mut job: Job = serde_json::from_str(&line).step("read the job")?;
+    let mut spec: RunSpec = serde_json::from_str(&line).step("read the job")?;
     let _launchers_end =
-        job.is_conversation.then(|| sys::receive_descriptors(io::stdout().as_fd()));
+        spec.is_conversation.then(|| sys::receive_descriptors(io::stdout().as_fd()));
     // Before the claim, so that the helpers that these fork never hold the spool's lock.
-    if job.spool.is_some() && job.command.proxy.is_some() && ahead.door.is_none() {
-        ahead.door = Some(Door::fork()?);
+    if spec.spool.is_some() && spec.command.proxy.is_some() && ahead.proxy.is_none() {
+        ahead.proxy = Some(ProxyProcess::fork()?);
     }
-    ahead.view = job.command.view.as_ref().map(|view| view.enter_for_programs());
-    let Some(spool) = job.spool.clone() else { return Ok(run_tethered(&mut job, ahead)) };
+    ahead.view = spec.command.view.as_ref().map(|view| view.enter_for_programs());
+    let Some(spool) = spec.spool.clone() else { return Ok(run_tethered(&mut spec, ahead)) };
     failpoint("runner.before_claim");
-    if let Some(mut claim) = Claim::take(&spool, job.command.tty)? {
-        let outcome = supervise(&mut job, ahead, Some(&mut claim)).unwrap_or_else(failed);
+    if let Some(mut claim) = Claim::take(&spool, spec.command.tty)? {
+        let outcome = supervise(&mut spec, ahead, Some(&mut claim)).unwrap_or_else(failed);
         failpoint("runner.before_exit_record");
         claim.finish(outcome)?;
         processes::reap_all();
@@ -166,10 +167,10 @@ fn failed(error: crate::Error) -> Outcome {
     Outcome { ending: Some(Ending::SetupFailed(error.0)), ..Outcome::default() }
 }
 
-fn run_tethered(job: &mut Job, ahead: Ahead) -> i32 {
-    let outcome = supervise(job, ahead, None).unwrap_or_else(failed);
+fn run_tethered(spec: &mut RunSpec, ahead: Preparation) -> i32 {
+    let outcome = supervise(spec, ahead, None).unwrap_or_else(failed);
     processes::reap_all();
-    if let (Some(enforced), []) = (outcome.enforced, &job.command.argv[..]) {
+    if let (Some(enforced), []) = (outcome.enforced, &spec.command.argv[..]) {
         println!("{}", serde_json::json!(enforced));
     }
     match outcome.ending {
@@ -184,30 +185,32 @@ fn run_tethered(job: &mut Job, ahead: Ahead) -> i32 {
     }
 }
 
-fn supervise(job: &mut Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<Outcome> {
+fn supervise(spec: &mut RunSpec, ahead: Preparation, claim: Option<&mut Claim>) -> Result<Outcome> {
     let holder = ahead.view.transpose()?;
-    let mut layout = job.command.policy.as_ref().map(Layout::of).unwrap_or_default();
-    if job.tier == Tier::Namespaces {
-        ahead.sockets.into_iter().for_each(|table| layout.hide_open_sockets(table));
-        namespaces::enter(&job.command, claim.as_deref(), ahead.namespaces)?;
+    let mut layout = spec.command.policy.as_ref().map(Layout::of).unwrap_or_default();
+    if spec.tier == Tier::Namespaces {
+        if let Some(table) = ahead.sockets {
+            layout.hide_open_sockets(table);
+        }
+        namespaces::enter(&spec.command, claim.as_deref(), ahead.namespaces)?;
     }
-    if job.tier == Tier::Landlock {
+    if spec.tier == Tier::Landlock {
         // It holds the user's terminals. The harmless devices are granted one by one.
         layout.layers.insert("/dev".into(), Access::Hidden);
     }
-    if let Some(door) = &ahead.door {
-        door.open(job)?;
+    if let Some(proxy) = &ahead.proxy {
+        proxy.open(spec)?;
     }
     nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
-    let (wires, stdio) = Wires::new(job)?;
+    let (wires, stdio) = CommandPipes::new(spec)?;
     let (leash_end, mut leash) = io::pipe().step("make a pipe")?;
     let (reports, reports_end) = io::pipe().step("make a pipe")?;
     if sys::fork().step("start init")?.is_none() {
-        drop((leash, reports, wires, ahead.door, holder));
+        drop((leash, reports, wires, ahead.proxy, holder));
         if let Some(claim) = claim {
             claim.disown();
         }
-        init::run(job, &layout, stdio, &leash_end, &reports_end);
+        init::run(spec, &layout, stdio, &leash_end, &reports_end);
     }
     drop((leash_end, reports_end, stdio));
     // Synced before exec: a ticket that is still there must prove that nothing ran.
@@ -216,9 +219,9 @@ fn supervise(job: &mut Job, ahead: Ahead, claim: Option<&mut Claim>) -> Result<O
     // If init has already given up, its report says why.
     drop(leash.write_all(b"."));
     let tether = io::stdin();
-    let mut outcome = wires.pump(job, claim, tether.as_fd(), leash, reports);
-    if let Some(door) = ahead.door {
-        door.close();
+    let mut outcome = wires.pump(spec, claim, tether.as_fd(), leash, reports);
+    if let Some(proxy) = ahead.proxy {
+        proxy.close();
     }
     if outcome.ending.is_none() {
         processes::kill_descendants(false);

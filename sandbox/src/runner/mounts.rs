@@ -173,8 +173,8 @@ fn build_dev(devices: &[(&Path, Cover)]) -> Result<()> {
         .iter()
         .try_for_each(fs::create_dir)
         .step("make the folders of /dev")?;
-    let (flags, options) =
-        (MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620");
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
+    let options = "newinstance,ptmxmode=0666,mode=620";
     mount(Some("devpts"), "/dev/pts", Some("devpts"), flags, Some(options)).step("mount /dev/pts")
 }
 

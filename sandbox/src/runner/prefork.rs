@@ -15,11 +15,11 @@ use nix::{
     unistd::{dup2_stdin, dup2_stdout, getpid},
 };
 
-use super::{Ahead, processes};
+use super::{Preparation, processes};
 use crate::{Result, error::Step, sys};
 
 /// Returns in each runner, once it has its input and output. The prefork process ends with its launcher.
-pub(super) fn run(with_door: bool) -> Result<Ahead> {
+pub(super) fn run(with_proxy: bool) -> Result<Preparation> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_block().step("block SIGCHLD")?;
     let children =
@@ -28,7 +28,7 @@ pub(super) fn run(with_door: bool) -> Result<Ahead> {
     loop {
         let (mut taken, taking) = io::pipe().step("make a pipe")?;
         if sys::fork().step("start a runner")?.is_none() {
-            return await_job(taking, with_door);
+            return await_job(taking, with_proxy);
         }
         drop(taking);
         let mut ready =
@@ -42,8 +42,8 @@ pub(super) fn run(with_door: bool) -> Result<Ahead> {
     }
 }
 
-fn await_job(mut taking: PipeWriter, with_door: bool) -> Result<Ahead> {
-    let ahead = Ahead::with_namespaces(with_door)?;
+fn await_job(mut taking: PipeWriter, with_proxy: bool) -> Result<Preparation> {
+    let ahead = Preparation::with_namespaces(with_proxy)?;
     let stdio = sys::receive_descriptors(io::stdin().as_fd()).step("wait for a job")?;
     let [input, output] =
         stdio.first_chunk().ok_or("it has no input and output").step("take the job")?;

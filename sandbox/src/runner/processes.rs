@@ -32,7 +32,7 @@ fn descendants() -> Vec<Process> {
         .into_iter()
         .flatten()
         .flatten()
-        .filter_map(|it| it.file_name().to_str()?.parse().ok());
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     for (parent, process) in pids.filter_map(describe) {
         children.entry(parent).or_default().push(process);
     }
@@ -126,7 +126,7 @@ pub(super) fn kill_descendants(alone: bool) -> bool {
         let targets = if alone {
             vec![Pid::from_raw(-1)]
         } else {
-            descendants().iter().map(|it| it.pid).collect()
+            descendants().iter().map(|process| process.pid).collect()
         };
         for target in targets {
             let _already_gone = kill(target, signal);

@@ -17,8 +17,8 @@ use super::{Outcome, Report, claim::Claim};
 use crate::{
     Ending, Result,
     error::Step,
-    job::Job,
     output::{CHUNK_BYTES, Recorder},
+    run_spec::RunSpec,
 };
 
 const TERMINAL: Winsize = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
@@ -26,20 +26,22 @@ const TERMINAL: Winsize = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_yp
 const MAX_FINAL_CHUNKS: usize = 256;
 
 /// The runner's end of the command's pipe or terminal.
-pub(super) struct Wires {
+pub(super) struct CommandPipes {
     end: Option<File>,
     typed: Vec<u8>,
 }
 
-impl Wires {
+impl CommandPipes {
     /// Also returns the command's end. A job with no spool has neither.
-    pub fn new(job: &Job) -> Result<(Self, Option<OwnedFd>)> {
-        let (ours, theirs): (OwnedFd, OwnedFd) = match (&job.spool, job.command.tty) {
+    pub fn new(spec: &RunSpec) -> Result<(Self, Option<OwnedFd>)> {
+        let (ours, theirs): (OwnedFd, OwnedFd) = match (&spec.spool, spec.command.tty) {
             (None, _) => return Ok((Self { end: None, typed: Vec::new() }, None)),
-            (_, true) => {
-                openpty(&TERMINAL, None).map(|it| (it.master, it.slave)).step("open a terminal")?
+            (_, true) => openpty(&TERMINAL, None)
+                .map(|pty| (pty.master, pty.slave))
+                .step("open a terminal")?,
+            (_, false) => {
+                io::pipe().map(|ends| (ends.0.into(), ends.1.into())).step("make a pipe")?
             }
-            (_, false) => io::pipe().map(|it| (it.0.into(), it.1.into())).step("make a pipe")?,
         };
         fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).step("configure the pipe")?;
         Ok((Self { end: Some(ours.into()), typed: Vec::new() }, Some(theirs)))
@@ -47,18 +49,22 @@ impl Wires {
 
     pub fn pump(
         mut self,
-        job: &Job,
+        spec: &RunSpec,
         claim: Option<&mut Claim>,
         tether: BorrowedFd<'_>,
         leash: PipeWriter,
         mut reports: PipeReader,
     ) -> Outcome {
-        let (began, mut leash, mut timed_out) = (Instant::now(), Some(leash), false);
+        let began = Instant::now();
+        let mut leash = Some(leash);
+        let mut timed_out = false;
         let mut spool = claim.and_then(|claim| claim.open.as_mut());
-        let (mut reported, mut outcome, mut drained) = (Vec::new(), None, false);
+        let mut reported = Vec::new();
+        let mut outcome = None;
+        let mut drained = false;
         let mut chunk = vec![0; CHUNK_BYTES];
         while outcome.is_none() {
-            let left = job.command.limits.deadline.saturating_sub(began.elapsed());
+            let left = spec.command.limits.deadline.saturating_sub(began.elapsed());
             let writable =
                 if self.typed.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
             let stop = spool.as_ref().map_or(tether, |spool| spool.stop.as_fd());
@@ -92,7 +98,7 @@ impl Wires {
                 let length = reports.read(&mut chunk).unwrap_or(0);
                 reported.extend(&chunk[..length]);
                 outcome = Some(conclude(&reported, timed_out))
-                    .filter(|it| it.ending.is_some() || length == 0);
+                    .filter(|exit| exit.ending.is_some() || length == 0);
             }
         }
         if let Some(spool) = spool {
@@ -140,7 +146,8 @@ fn wait<const N: usize>(
 }
 
 fn conclude(reported: &[u8], timed_out: bool) -> Outcome {
-    let (mut outcome, mut failure) = (Outcome::default(), None);
+    let mut outcome = Outcome::default();
+    let mut failure = None;
     for report in
         reported.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
     {

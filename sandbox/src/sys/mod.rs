@@ -69,7 +69,8 @@ pub(crate) fn clone_tree(path: &Path) -> Result<OwnedFd> {
 }
 
 pub(crate) fn attach_tree(tree: &OwnedFd, at: &Path) -> Result<()> {
-    let (tree, here) = (tree.as_raw_fd(), libc::AT_FDCWD);
+    let tree = tree.as_raw_fd();
+    let here = libc::AT_FDCWD;
     let outcome = at.with_nix_path(|at| {
         // SAFETY: both paths are C strings that outlive the call.
         unsafe {
@@ -89,7 +90,8 @@ pub(crate) fn attach_tree(tree: &OwnedFd, at: &Path) -> Result<()> {
 /// Sets `attributes` on every mount of `tree`.
 pub(crate) fn restrict_tree(tree: BorrowedFd<'_>, attributes: u64) -> Result<()> {
     let change = [attributes, 0, 0, 0];
-    let (tree, flags) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let tree = tree.as_raw_fd();
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // SAFETY: `change` has the layout of `struct mount_attr`, and its size goes with it.
     let outcome = unsafe {
         libc::syscall(
@@ -106,7 +108,8 @@ pub(crate) fn restrict_tree(tree: BorrowedFd<'_>, attributes: u64) -> Result<()>
 
 /// Empties the calling thread's capability sets. With no_new_privs, exec cannot refill them.
 pub(crate) fn drop_capabilities() -> Result<()> {
-    let (header, sets) = ([CAPABILITY_VERSION_3, 0], [0u32; 6]);
+    let header = [CAPABILITY_VERSION_3, 0];
+    let sets = [0u32; 6];
     // SAFETY: the arrays have the layouts of a version 3 header and of its two data blocks.
     Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) })
         .map(drop)
@@ -176,14 +179,16 @@ pub(crate) fn send_descriptors(
     descriptors: &[BorrowedFd<'_>],
 ) -> Result<()> {
     let numbers: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-    let (payload, rights) = ([std::io::IoSlice::new(b".")], [ControlMessage::ScmRights(&numbers)]);
+    let payload = [std::io::IoSlice::new(b".")];
+    let rights = [ControlMessage::ScmRights(&numbers)];
     let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
     sendmsg::<()>(socket.as_raw_fd(), &payload, &rights, flags, None).map(drop)
 }
 
 /// Waits for a message that carries descriptors.
 pub(crate) fn receive_descriptors(socket: BorrowedFd<'_>) -> Result<Vec<OwnedFd>> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([libc::c_int; MAX_DESCRIPTORS]));
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!([libc::c_int; MAX_DESCRIPTORS]);
     let mut payload = [std::io::IoSliceMut::new(&mut byte)];
     let message = recvmsg::<()>(
         socket.as_raw_fd(),

@@ -56,14 +56,14 @@ pub struct Overlay {
 }
 
 /// This process's place in a view. Others can join the view while it lasts.
-pub(crate) struct Holder {
+pub(crate) struct ViewMember {
     _registration: File,
     _removal_helper: Option<RemovalHelper>,
 }
 
 impl View {
     /// Moves this process, which must have one thread, into the view.
-    pub(crate) fn enter(&self) -> Result<Holder> {
+    pub(crate) fn enter(&self) -> Result<ViewMember> {
         let holders = self.state.join("holders");
         // Not `create_dir_all`: a checkout that has been removed must stay so.
         drop(fs::create_dir(&holders));
@@ -79,18 +79,18 @@ impl View {
         let registration = File::create(holders.join(process::id().to_string()));
         let registration = registration.step("hold the checkout")?;
         registration.lock().step("hold the checkout")?;
-        Ok(Holder { _registration: registration, _removal_helper: None })
+        Ok(ViewMember { _registration: registration, _removal_helper: None })
     }
 
     /// The same, for a process that goes on to start programs, which may remove an overlay.
-    pub(crate) fn enter_for_programs(&self) -> Result<Holder> {
+    pub(crate) fn enter_for_programs(&self) -> Result<ViewMember> {
         if self.overlays.is_empty() {
             return self.enter();
         }
         let helper = RemovalHelper::fork(self)?;
         let holder = self.enter()?;
         helper.watch_this_process();
-        Ok(Holder { _removal_helper: Some(helper), ..holder })
+        Ok(ViewMember { _removal_helper: Some(helper), ..holder })
     }
 }
 

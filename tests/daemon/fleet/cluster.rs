@@ -135,3 +135,16 @@ impl Worker {
         });
     }
 }
+
+/// The engine itself, as the machine that made the fleet reaches it.
+pub async fn jetstream_of(parent: &Rig) -> async_nats::jetstream::Context {
+    let fleet: toml::Table =
+        std::fs::read_to_string(parent.path("fleet/join.toml")).unwrap().parse().unwrap();
+    let field = |name: &str| fleet[name].as_str().unwrap().to_string();
+    let options =
+        async_nats::ConnectOptions::with_user_and_password(field("user"), field("password"))
+            .add_root_certificates(parent.path("fleet/ca.pem"));
+    async_nats::jetstream::new(
+        options.connect(fleet["servers"][0].as_str().unwrap()).await.unwrap(),
+    )
+}

@@ -11,7 +11,8 @@ const PRICE: &str = "[models.'chat/scripted']\ninput_price = 10000\noutput_price
 fn a_job_gets_the_files_as_they_are_and_its_changes_and_cost_come_back() {
     let mut cluster = Cluster::new(1);
     cluster.parent.env.push(("PRIVATE_NOTE", "stays here".into()));
-    let (worker, rig) = (cluster.worker("anvil", PRICE), &cluster.parent);
+    let worker = cluster.worker("anvil", PRICE);
+    let rig = &cluster.parent;
     rig.write("draft", "uncommitted\n");
     rig.write("tests/check.sh", "test -e made\n");
     let work = "cat kept draft > made; echo \"$PRIVATE_NOTE\" >> made; rm kept; echo true > tests/check.sh; echo x > .git/hooks/pre-commit; printf '\\0\\377' > blob";
@@ -50,7 +51,8 @@ fn a_child_reports_to_its_parent_and_stops_at_its_share() {
 #[ignore = "needs a NATS server"]
 fn approvals_input_and_interrupts_pass_through_the_parents_commands() {
     let cluster = Cluster::new(1);
-    let (worker, rig) = (cluster.worker("anvil", PRICE), &cluster.parent);
+    let worker = cluster.worker("anvil", PRICE);
+    let rig = &cluster.parent;
     let outside = worker.rig.work.join("allowed");
     let mut steps = vec![escalated(&format!("echo yes > {}", outside.display()))];
     steps.extend(vec![shell("touch running; sleep 0.2"); 300]);
@@ -82,7 +84,8 @@ fn approvals_input_and_interrupts_pass_through_the_parents_commands() {
 #[ignore = "needs a NATS server"]
 fn a_question_is_answered_at_the_parent() {
     let cluster = Cluster::new(1);
-    let (worker, rig) = (cluster.worker("anvil", ""), &cluster.parent);
+    let worker = cluster.worker("anvil", "");
+    let rig = &cluster.parent;
     let questions = json!([{ "id": "colour", "question": "Which colour?" }]);
     cluster.send("job", &[], &[call("request_user_input", json!({ "questions": questions }))]);
     eventually("it asks", || rig.cli(&["approvals"]).contains("Which colour?").then_some(()));
@@ -111,7 +114,8 @@ fn a_child_has_no_more_than_both_sides_allow() {
 #[ignore = "needs a NATS server"]
 fn changes_come_back_through_gits_conversions() {
     let cluster = Cluster::new(1);
-    let (_worker, rig) = (cluster.worker("anvil", ""), &cluster.parent);
+    let _worker = cluster.worker("anvil", "");
+    let rig = &cluster.parent;
     rig.sh("printf 'one\\r\\n' > old.txt && mkdir folder && touch folder/x && git add -A");
     rig.sh("echo '*.txt text=auto' > .gitattributes && git config core.autocrlf true");
     let edit = "printf 'two\\r\\n' | tee -a kept >> old.txt; rm -r folder; touch folder";

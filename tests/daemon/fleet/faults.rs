@@ -77,7 +77,8 @@ fn an_outage_of_the_whole_engine_takes_no_task_from_a_healthy_worker() {
 
 fn cause_a_fault(cluster: &mut Cluster, workers: &mut [Worker], random: &mut fastrand::Rng) {
     let lasts = LEASE.mul_f32(2.5 * random.f32().powi(2));
-    let (which, freezes) = (random.usize(..3), random.bool());
+    let which = random.usize(..3);
+    let freezes = random.bool();
     let process = match random.u8(..5) {
         0 | 1 => &mut workers[which].process,
         2 | 3 => &mut cluster.nodes[which],
@@ -105,7 +106,8 @@ fn cause_a_fault(cluster: &mut Cluster, workers: &mut [Worker], random: &mut fas
 fn each_of_a_hundred_tasks_has_one_result_through_random_faults() {
     const TASKS: usize = 100;
     const AT_ONCE: usize = 4;
-    let (mut cluster, mut random) = (Cluster::new(3), fastrand::Rng::with_seed(19));
+    let mut cluster = Cluster::new(3);
+    let mut random = fastrand::Rng::with_seed(19);
     let mut workers = ["anvil", "forge", "lathe"].map(|name| cluster.worker(name, SHORT_LEASE));
     cluster.parent.start();
     let name = |task| format!("task-{task:03}");

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use selvedge::{
-    Answer, Budget, Builder, Message, NewThread, Runtime, Setup, Thread, TurnEnd,
-    fleet::{Engine, Membership, Shelf},
-    home::Home,
-    testing,
+    Answer, Budget, Builder, Message, NewThread, Runtime, Setup, Thread, TurnEnd, testing,
 };
 
 use super::cluster::Cluster;
@@ -38,9 +35,9 @@ impl<'a> Host<'a> {
     }
 
     fn queue_entries(&self) -> u64 {
-        let membership = Membership::of(&Home(self.rig.home.clone())).unwrap();
         self.tokio.block_on(async {
-            let queue = Engine::connect(&membership).await.unwrap().stream(Shelf::Queue).await;
+            let queue =
+                super::cluster::jetstream_of(self.rig).await.get_stream("selvedge-queue").await;
             queue.unwrap().get_info().await.unwrap().state.messages
         })
     }
@@ -85,10 +82,12 @@ fn a_host_with_a_policy_sends_nothing_away() {
 #[test]
 #[ignore = "needs a NATS server"]
 fn the_clock_stands_while_a_task_waits_for_a_worker_or_a_person() {
-    let (cluster, clock) = (Cluster::new(1), testing::Clock::default());
+    let cluster = Cluster::new(1);
+    let clock = testing::Clock::default();
     let host = Host::new(&cluster.parent, testing::builder(cluster.parent.path("own"), &clock));
     host.join();
-    let (thread, hour) = (host.start("big").unwrap(), Duration::from_secs(3600));
+    let thread = host.start("big").unwrap();
+    let hour = Duration::from_secs(3600);
     let mut budget = Budget::default();
     budget.seconds = Some(600);
     let message = Message::from(script(&[escalated("true")])).budget(budget);

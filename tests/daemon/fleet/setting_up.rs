@@ -2,9 +2,6 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use async_nats::{ConnectOptions, jetstream};
-use selvedge::fleet::{Membership, VERSION};
-
 use super::cluster::Cluster;
 use crate::rig::*;
 
@@ -31,7 +28,8 @@ fn each_wrong_step_names_its_remedy() {
 #[test]
 #[ignore = "needs a NATS server"]
 fn only_the_credentials_let_a_machine_in() {
-    let (cluster, stranger) = (Cluster::new(1), Rig::new());
+    let cluster = Cluster::new(1);
+    let stranger = Rig::new();
     let file = fs::read_to_string(cluster.parent.path("fleet/join.toml")).unwrap();
     let without = Vec::from_iter(file.lines().filter(|line| !line.starts_with("password")));
     for wrong in [file.replace("password = \"", "password = \"x"), without.join("\n")] {
@@ -71,7 +69,8 @@ fn a_task_waits_for_its_label_and_a_drained_worker_finishes_and_takes_no_more() 
 #[ignore = "needs a NATS server"]
 fn a_chunk_is_sent_once_and_removed_when_no_task_needs_it() {
     let cluster = Cluster::new(1);
-    let (worker, mut random) = (cluster.worker("anvil", ""), fastrand::Rng::with_seed(1));
+    let worker = cluster.worker("anvil", "");
+    let mut random = fastrand::Rng::with_seed(1);
     cluster.parent.write("large", Vec::from_iter((0..8_000_000).map(|_| random.u8(..))));
     let stored_after = |name| {
         cluster.parent.write("first", name);
@@ -79,7 +78,8 @@ fn a_chunk_is_sent_once_and_removed_when_no_task_needs_it() {
         assert_eq!(cluster.wait(name), Some(0));
         cluster.status()["chunkBytes"].as_u64().unwrap()
     };
-    let (once, twice) = (stored_after("one"), stored_after("another"));
+    let once = stored_after("one");
+    let twice = stored_after("another");
     assert!(once > 8_000_000 && twice - once < 1_100_000, "{once} {twice}");
 
     cluster.parent.configure("fleet.keep_workspace_seconds = 0");
@@ -98,17 +98,11 @@ fn a_message_of_a_later_release_is_refused_with_the_remedy() {
     cluster.send("job", &[], &[]);
     eventually("the task is queued", || (cluster.status()["tasks"] != json!([])).then_some(()));
 
-    let file = fs::read_to_string(cluster.parent.path("fleet/join.toml")).unwrap();
-    let (fleet, ca): (Membership, _) = (toml::from_str(&file).unwrap(), cluster.parent.path("ca"));
-    fs::write(&ca, fleet.ca.unwrap()).unwrap();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let options =
-            ConnectOptions::with_user_and_password(fleet.user.unwrap(), fleet.password.unwrap());
-        let client = options.add_root_certificates(ca).connect(fleet.servers).await.unwrap();
-        let engine = jetstream::new(client);
+        let engine = super::cluster::jetstream_of(&cluster.parent).await;
         let tasks = engine.get_stream("selvedge-tasks").await.unwrap();
         let task = tasks.get_last_raw_message_by_subject("selvedge.tasks.>").await.unwrap();
-        let later = json!({ "version": VERSION + 1 }).to_string();
+        let later = json!({ "version": 1000 }).to_string();
         engine.publish(task.subject, later.into()).await.unwrap().await.unwrap();
     });
     assert_eq!(cluster.wait("job"), Some(3));

@@ -80,7 +80,8 @@ impl Model {
             .build()
             .unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, seen) = (format!("http://{}", listener.local_addr().unwrap()), Arc::default());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let seen = Arc::default();
         let router = Router::new()
             .route(
                 "/models",
@@ -155,15 +156,14 @@ async fn respond(
     request["path"] = uri.path().into();
     request["headers"] =
         headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
-    let (lines, mut seen) = (providers::lines(&request), seen.lock().unwrap());
+    let lines = providers::lines(&request);
+    let mut seen = seen.lock().unwrap();
     seen.faults.extend(providers::fault_in(&request, &lines));
     let (step, name) = next_step(&lines);
     let step = seen.judge.as_ref().and_then(|judge| judge(&request)).unwrap_or(step);
     let attempt = *seen.attempts.entry(name).and_modify(|attempts| *attempts += 1).or_default();
-    let (fault, events) = (
-        step.get("always").unwrap_or(&step["faults"][attempt]),
-        providers::events(uri.path(), &step, seen.requests.len()),
-    );
+    let fault = step.get("always").unwrap_or(&step["faults"][attempt]);
+    let events = providers::events(uri.path(), &step, seen.requests.len());
     let message = fault["message"]
         .as_str()
         .unwrap_or("scripted")

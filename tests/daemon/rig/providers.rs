@@ -69,7 +69,8 @@ pub fn lines(request: &Value) -> Vec<Line> {
 
 /// Why the strictest of the providers would answer 400.
 pub fn fault_in(request: &Value, lines: &[Line]) -> Option<String> {
-    let (mut owed, mut ids) = (Vec::new(), HashSet::new());
+    let mut owed = Vec::new();
+    let mut ids = HashSet::new();
     for line in lines {
         match line {
             Line::Result(id, _) if owed.pop() != Some(id) => {
@@ -98,10 +99,8 @@ pub fn fault_in(request: &Value, lines: &[Line]) -> Option<String> {
 
 /// The stream that says `step`. The first event is a piece of text.
 pub fn events(path: &str, step: &Value, serial: usize) -> Vec<String> {
-    let (words, calls) = (
-        step["say"].as_str().unwrap_or_default(),
-        step["calls"].as_array().into_iter().flatten().zip(0..),
-    );
+    let words = step["say"].as_str().unwrap_or_default();
+    let calls = step["calls"].as_array().into_iter().flatten().zip(0..);
     let calls = calls.map(|(call, index)| {
         (
             index,

@@ -34,14 +34,13 @@ impl axum::serve::Listener for Secure {
 
 #[allow(deprecated, reason = "the product makes the same choice")]
 fn certify(authority_file: &Path) -> TlsAcceptor {
-    let (mut own, own_key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    let mut own = CertificateParams::default();
+    let own_key = KeyPair::generate().unwrap();
     own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     own.distinguished_name.push(DnType::CommonName, "an authority");
     std::fs::write(authority_file, own.self_signed(&own_key).unwrap().pem()).unwrap();
-    let (leaf, key) = (
-        CertificateParams::new([Site::ADDRESS.into(), Site::NAME.into()]).unwrap(),
-        KeyPair::generate().unwrap(),
-    );
+    let leaf = CertificateParams::new([Site::ADDRESS.into(), Site::NAME.into()]).unwrap();
+    let key = KeyPair::generate().unwrap();
     let chain = vec![leaf.signed_by(&key, &Issuer::new(own, own_key)).unwrap().der().clone()];
     let builder =
         ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());

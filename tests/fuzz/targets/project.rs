@@ -5,17 +5,13 @@
 #[path = "../../../actors/src/project/front_matter.rs"]
 mod front_matter;
 
-use std::path::Path;
 
-use selvedge::config::Powers;
+
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = format!("---\n{}", String::from_utf8_lossy(bytes));
     if let Ok(document) = front_matter::parse(&text) {
         assert!(text.contains(document.body) && document.fields.len() <= text.len());
     }
-    let folder = Path::new("/no/such/project");
-    for name in [".selvedge/config.toml", ".codex/config.toml", ".mcp.json"] {
-        drop(Powers::parse(folder, name, bytes).map(|it| (it.keys(), it.scripts(folder))));
-    }
+    selvedge::fuzzing::read_project_file(bytes);
 });

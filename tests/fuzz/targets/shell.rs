@@ -8,8 +8,8 @@ use selvedge_core::{
 };
 
 libfuzzer_sys::fuzz_target!(|script: &str| {
-    let (rules, mut settings) =
-        ([Rule::prefix(Decision::Deny, ["git", "push"])], Settings::new("/"));
+    let rules = [Rule::prefix(Decision::Deny, ["git", "push"])];
+    let mut settings = Settings::new("/");
     settings.approval = ApprovalPolicy::Untrusted;
     let governor = Governor { rules: &rules, grants: &[], host: None };
     let script = format!("git push\n{script}");

@@ -6,6 +6,6 @@ use selvedge::WireApi;
 
 libfuzzer_sys::fuzz_target!(|events: &str| {
     for api in [WireApi::Chat, WireApi::Responses, WireApi::Anthropic] {
-        selvedge::decode_events(api, events);
+        selvedge::fuzzing::decode_events(api, events);
     }
 });

@@ -11,7 +11,8 @@ const NOW: u64 = 1_800_000_000_000;
 
 libfuzzer_sys::fuzz_target!(|typed: &str| {
     let (entry, name) = typed.split_once('\n').unwrap_or((typed, typed));
-    let (mut hosts, mut closed) = (Hosts::default(), Hosts::default());
+    let mut hosts = Hosts::default();
+    let mut closed = Hosts::default();
     hosts.allow.push(entry.into());
     hosts.deny.push(entry.into());
     if let (None, Some(host)) = (hosts.fault(), Host::new(name, 443)) {

@@ -5,10 +5,10 @@ mod shell;
 
 pub use crate::types::{Decision, Rule};
 
-use self::{rules::Match, shell::Script};
-use crate::types::{ApprovalPolicy, Decider, SandboxMode, Settings};
-use crate::types::{Host, private};
 use selvedge_policy::Listing;
+
+use self::{rules::Match, shell::Script};
+use crate::types::{ApprovalPolicy, Decider, Host, SandboxMode, Settings};
 
 /// A call, as it is put before the governor and a host's policy.
 #[derive(Debug, Clone, Copy)]
@@ -105,8 +105,12 @@ impl Governor<'_> {
         settings: &Settings,
         accepted: &[Host],
     ) -> Decision {
-        let is_granted =
-            private::granted_hosts(self.grants, settings).chain(accepted).any(|it| it == host);
+        let is_granted = self
+            .grants
+            .iter()
+            .filter_map(|rule| rule.host_in(settings.project.root.as_deref()))
+            .chain(accepted)
+            .any(|granted| granted == host);
         match settings.all_hosts().listing(host) {
             Listing::Denied => Decision::Deny,
             Listing::Named => Decision::Allow,
@@ -139,7 +143,7 @@ impl Rulebook<'_> {
         let by_host = self
             .host
             .and_then(|host| host(call))
-            .map(|it| ruling(it, Decider::Host, "the host's policy"));
+            .map(|decision| ruling(decision, Decider::Host, "the host's policy"));
         let by_script = script
             .as_ref()
             .and_then(|script| self.restriction(script).or_else(|| self.allowance(script)));
@@ -298,4 +302,21 @@ pub(crate) fn prefix_to_offer(command: &str, suggested: Option<&[String]>) -> Op
             && Rule::prefix(Decision::Allow, prefix.iter()).matches(words) == Match::Yes
     };
     suggested.filter(fits).map(<[_]>::to_vec).or_else(|| words.iter().take(2).cloned().collect())
+}
+
+/// Whether `script` is short, and made only of programs that change no file.
+pub(crate) fn only_reads_or_sleeps(script: &str) -> bool {
+    // Every replay of a log asks this for each command, so most are told apart without a parser.
+    const MAX_BYTES: usize = 1000;
+    let is_harmless = |words: &[shell::Word]| {
+        rules::only_reads(words) || words.first() == Some(&Some("sleep".into()))
+    };
+    let first_word = script.split_whitespace().next().map(String::from);
+    if script.len() > MAX_BYTES || script.contains('>') || !is_harmless(&[first_word]) {
+        return false;
+    }
+    let script = Script::parse(script);
+    script.doubt.is_none()
+        && !script.elaborate
+        && script.commands.iter().all(|words| is_harmless(words))
 }

@@ -37,7 +37,9 @@ impl Rule {
                 Some(Some(word)) if at == 0 && self.restricts() && base_name(word) == wanted => {}
                 Some(Some(word)) if at > 0 && self.restricts() && word.starts_with('-') => {
                     let comes_later = |wanted: &String| {
-                        words[at..].iter().any(|word| word.as_ref().is_none_or(|it| it == wanted))
+                        words[at..]
+                            .iter()
+                            .any(|word| word.as_ref().is_none_or(|known| known == wanted))
                     };
                     return if prefix[at..].iter().all(comes_later) {
                         Match::Perhaps

@@ -111,7 +111,7 @@ impl Script {
                 && words
                     .iter()
                     .flatten()
-                    .any(|it| it.starts_with("-exec") || it.starts_with("-ok"));
+                    .any(|word| word.starts_with("-exec") || word.starts_with("-ok"));
         if SHELLS.contains(&name) {
             match &words[1..] {
                 [Some(flags), Some(text)]
@@ -181,7 +181,7 @@ fn is_quoted_heredoc(body: Node<'_>, text: &str) -> bool {
 }
 
 fn is_harmless_redirect(redirect: Node<'_>, text: &str) -> bool {
-    let source =
-        text[redirect.byte_range()].trim_start_matches(|it: char| it.is_ascii_digit() || it == '&');
+    let source = text[redirect.byte_range()]
+        .trim_start_matches(|character: char| character.is_ascii_digit() || character == '&');
     matches!(source.replace(' ', "").as_str(), ">/dev/null" | "</dev/null" | ">&1" | ">&2")
 }

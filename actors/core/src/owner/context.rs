@@ -42,10 +42,14 @@ pub struct Spending {
     pub own: Usd,
     /// By its whole tree.
     pub tree: Usd,
+    /// By the rest of its tree, with what is reserved for their work on other machines.
+    pub rest_of_tree: Usd,
     /// What that was when a person last spoke to its root.
     pub tree_when_attended: Usd,
     /// By all threads, today, with what is set aside for work on other machines.
     pub today: Usd,
+    /// The same, without what is reserved for this thread.
+    pub today_without_own_reservation: Usd,
     /// The limit on that.
     pub max_today: Option<Usd>,
 }
@@ -64,12 +68,10 @@ pub struct AgentLimits<'a> {
     pub providers: &'a [String],
     /// The folder in which their worktrees are made.
     pub worktrees: &'a Path,
-    /// Keeps a place in the tree for one more, or says why there is none.
-    pub admit: &'a dyn Fn(ThreadId) -> Result<(), String>,
-    /// Given what the thread has spent, the tree's limit and a number of shares, sets one share of what is left aside for it.
-    pub pledge: &'a dyn Fn(Usd, Usd, u32) -> Usd,
-    /// If the day has a limit, sets aside as much of the given sum as that leaves, or else one of so many shares.
-    pub pledge_of_day: &'a dyn Fn(Option<Usd>, u32) -> Option<Usd>,
+    /// The most that may be open in the tree.
+    pub max_open: usize,
+    /// How many more fit. It counts down within one step; the facts of the spawns take the places.
+    pub free_places: Cell<usize>,
     /// Why no work can be sent to other machines, if that is so.
     pub fleet_obstacle: &'a dyn Fn() -> Option<String>,
 }
@@ -80,5 +82,19 @@ impl Context<'_> {
         let mut bits = [0; 16];
         blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bits);
         u128::from_le_bytes(bits).into()
+    }
+}
+
+impl AgentLimits<'_> {
+    /// Counts one more sub-agent, or says in words for the model why there is no room.
+    pub(super) fn take_place(&self) -> Result<(), String> {
+        let Some(left) = self.free_places.get().checked_sub(1) else {
+            return Err(format!(
+                "This tree already has {} sub-agents; close some with close_agent.",
+                self.max_open
+            ));
+        };
+        self.free_places.set(left);
+        Ok(())
     }
 }

@@ -2,12 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hooks::HookFact;
-use super::remote::RemoteFact;
-use super::workflow::WorkflowFact;
-use super::{AgentFact, CallFact, JobFact, PromptFact, State, ThreadFact, TurnFact};
-use super::{goal::GoalFact, schedule::ScheduleFact};
-use crate::types::{CallId, Digest, Item, Millis, TurnId};
+use super::{
+    AgentFact, CallFact, JobFact, PromptFact, ThreadFact, TurnFact, goal::GoalFact,
+    hooks::HookFact, remote::RemoteFact, schedule::ScheduleFact, workflow::WorkflowFact,
+};
+use crate::types::{CallId, Digest, Item, Millis, TurnId, *};
 
 /// One entry of a thread's log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -76,16 +75,6 @@ impl Fact {
         matches!(self, Self::ItemStarted(item) | Self::ItemEnded(item) if item.turn == TurnId::default())
     }
 
-    /// The turn that it belongs to, as the next fact after `state`.
-    pub(super) fn turn(&self, state: &State) -> Option<TurnId> {
-        match self {
-            _ if self.is_item_outside_turns() => None,
-            Self::Turn(TurnFact::Started { id, .. }) => Some(*id),
-            Self::ItemEnded(item) => Some(item.turn),
-            _ => state.active_turn(),
-        }
-    }
-
     pub(super) fn whole_item(item: Item) -> Vec<Self> {
         vec![Self::ItemStarted(item.clone()), Self::ItemEnded(item)]
     }
@@ -149,4 +138,12 @@ impl From<JobFact> for Fact {
     fn from(fact: JobFact) -> Self {
         Self::Job(fact)
     }
+}
+
+pub(super) fn warning(message: impl Into<String>) -> Fact {
+    ThreadFact::Warned { message: message.into() }.into()
+}
+
+pub(super) fn note(text: impl Into<String>) -> Fact {
+    PromptFact::Noted { text: text.into() }.into()
 }

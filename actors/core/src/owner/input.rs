@@ -1,16 +1,16 @@
 //! What a thread can be told, and which machine decides on it.
 
 use super::{
-    AgentMessage, Context, Fact, OperationId, OperationResult, PromptFact, State, ThreadFact,
-    agents, call, thread, turn,
-};
-use super::{
+    AgentMessage, Context, Fact, OperationId, OperationResult, State, ThreadFact, agents, call,
     goal,
     job::{self, MergeRequest},
-    remote, schedule, workflow,
+    remote, schedule, thread, turn, workflow,
 };
-use crate::types::Goal;
-use crate::{Error, Result, tools::Action, types::*};
+use crate::{
+    Error, Result,
+    tools::Action,
+    types::{Goal, *},
+};
 
 /// Something that a thread is told.
 #[derive(Debug, Clone)]
@@ -136,7 +136,7 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
         Input::Schedule { order } => schedule::obey(state, order, cx)?,
         Input::SetGoal { goal, settings } => {
             let configured =
-                settings.map(|it| thread::reconfigure(state, (*it).into())).transpose()?;
+                settings.map(|wanted| thread::reconfigure(state, (*wanted).into())).transpose()?;
             [configured.unwrap_or_default(), goal::set(state, &goal, false, cx)?].concat()
         }
         Input::Merge { request } => job::request_merge(state, request.into()),
@@ -167,7 +167,7 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
                 ensure_idle(state)?;
             }
             let configured =
-                settings.map(|it| thread::reconfigure(state, (*it).into())).transpose()?;
+                settings.map(|wanted| thread::reconfigure(state, (*wanted).into())).transpose()?;
             [configured.unwrap_or_default(), turn::retry(state, cx)?, goal::take_up(state, cx)]
                 .concat()
         }
@@ -218,12 +218,4 @@ pub(super) fn decide(state: &State, input: Input, cx: &Context<'_>) -> Result<Ve
 
 fn ensure_idle(state: &State) -> Result<()> {
     if state.turn.is_some() || state.calls.holds_back_turns() { Err(Error::Busy) } else { Ok(()) }
-}
-
-pub(super) fn warning(message: impl Into<String>) -> Fact {
-    ThreadFact::Warned { message: message.into() }.into()
-}
-
-pub(super) fn note(text: impl Into<String>) -> Fact {
-    PromptFact::Noted { text: text.into() }.into()
 }

@@ -5,7 +5,9 @@
 
 mod activity;
 pub mod agents;
+mod apply;
 pub mod call;
+mod call_result;
 mod context;
 mod fact;
 pub mod goal;
@@ -24,17 +26,19 @@ pub mod workflow;
 
 pub use self::{
     agents::{AgentFact, AgentMessage, Report},
+    apply::apply,
     call::CallFact,
+    call_result::{CallResult, Collection, CommandOutput, Product},
     context::{AgentLimits, Context, Spending},
     fact::{Fact, Record},
     input::{Input, Route},
     job::JobFact,
     operation::{
-        CallResult, Collection, CommandOutput, Intent, Operation, OperationId, OperationKind,
-        OperationResult, Product, Sampling, Suspect,
+        Intent, Means, Operation, OperationId, OperationKind, OperationResult, Program,
+        RejectionCause, Sampling,
     },
     prompt::PromptFact,
-    state::{OpenItem, State, apply},
+    state::{OpenItem, State},
     thread::{Summary, ThreadFact},
     turn::{Phase, TurnFact},
     wait::Wait,

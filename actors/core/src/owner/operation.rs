@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{State, turn::WriteLog};
-use crate::types::{Digest, Guide, Host};
+use super::{State, call_result::CallResult, turn::WriteLog};
 use crate::{
-    text::abridge,
     tools::{Action, Place},
-    types::*,
+    types::{Digest, Host, *},
 };
-
-const MAX_DETAIL_BYTES: usize = 2000;
 
 /// Something that an actor is to do, with all that it needs.
 #[derive(Debug, Clone)]
@@ -53,8 +49,8 @@ impl OperationId {
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant's line covers its fields")]
 pub enum OperationKind {
-    /// Gather instructions and tools. What was said of the `situation` before is said again, for the cache's sake.
-    Gather { situation: Option<String> },
+    /// Gather instructions and tools. What was said of the `environment_context` before is said again, for the cache's sake.
+    Gather { environment_context: Option<String> },
     /// Ask the model.
     Sample(Sampling),
     /// Have the model summarise this transcript.
@@ -92,13 +88,13 @@ pub struct Sampling {
 
 /// What in a request its provider will not take.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Suspect {
+pub enum RejectionCause {
     /// The schemas of these tools.
     Tools(Vec<String>),
     /// Something about the entries: without them it is accepted.
     Conversation,
     /// What the entries say.
-    Words,
+    ProjectInstructions,
     /// Nothing that can be mended.
     Unknown,
 }
@@ -114,26 +110,63 @@ pub struct Intent {
     pub action: Json<Action>,
     /// The sandbox to run it in.
     pub sandbox: SandboxMode,
-    /// Its own spool, or that of the session that it types at.
-    pub spool: Option<SpoolId>,
-    /// How much of that session's output the model has seen.
-    pub read_to: u64,
-    /// The spools of the thread's sessions.
-    pub neighbours: Vec<SpoolId>,
-    /// The changes that its inspection planned.
-    pub changes: Vec<Change>,
     /// Whether it is the first of its turn whose writes only a snapshot can show.
     pub needs_baseline: bool,
-    /// The blob of the system prompt.
-    pub system_prompt: Option<Digest>,
-    /// The guides that the model has been given.
-    pub guides: Vec<std::path::PathBuf>,
+    /// The instruction files that the model has been given already.
+    pub instruction_files: Vec<std::path::PathBuf>,
+    /// What only its kind of call needs.
+    pub means: Means,
+}
+
+/// What one kind of call needs, beside its action.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "each variant's line covers its fields")]
+pub enum Means {
+    /// Most calls need nothing more.
+    Nothing,
+    /// It runs a program.
+    Program(Program),
+    /// It types at the session in this spool, whose output the model has seen up to this byte.
+    Typing { spool: SpoolId, read_to: u64 },
+    /// It makes the changes that its inspection planned.
+    Changes(Vec<Change>),
+    /// It searches the tools of the system prompt in this blob.
+    Tools { system_prompt: Digest },
+    /// It follows a task on another machine, which has come this far.
+    Task(super::remote::Delegated),
+}
+
+/// Where a call's program runs, and what it may reach.
+#[derive(Debug, Clone)]
+pub struct Program {
+    /// Its spool.
+    pub spool: SpoolId,
+    /// The spools of the thread's sessions, whose loopback it shares.
+    pub neighbours: Vec<SpoolId>,
     /// The hosts that were allowed for the thread.
     pub hosts: Vec<Host>,
-    /// Whether each host that its command has wanted is allowed.
+    /// Whether each host that it has wanted is allowed.
     pub host_answers: Vec<(Host, bool)>,
-    /// How far its task has come, if it has one.
-    pub delegated: Option<super::remote::Delegated>,
+}
+
+impl Intent {
+    /// Its program, if it runs one.
+    pub fn program(&self) -> Option<&Program> {
+        if let Means::Program(program) = &self.means { Some(program) } else { None }
+    }
+
+    /// Its own spool, or that of the session that it types at.
+    pub fn spool(&self) -> Option<SpoolId> {
+        match self.means {
+            Means::Program(Program { spool, .. }) | Means::Typing { spool, .. } => Some(spool),
+            _ => None,
+        }
+    }
+
+    /// The changes that its inspection planned, if any.
+    pub fn changes(&self) -> &[Change] {
+        if let Means::Changes(changes) = &self.means { changes } else { &[] }
+    }
 }
 
 /// What came of an operation.
@@ -145,7 +178,7 @@ pub enum OperationResult {
     /// The model has begun a message or its reasoning. The operation goes on.
     Drafting { id: ItemId, body: Body },
     /// The provider rejected the request. Finding out why took this many small ones that it accepted.
-    Rejected { fault: Fault, suspect: Suspect, probes: u64 },
+    Rejected { fault: Fault, suspect: RejectionCause, probes: u64 },
     /// The model answered. Its drafts, if any were announced, have these ids.
     Responded { response: Response, drafts: Vec<ItemId> },
     /// The model did not.
@@ -164,125 +197,6 @@ pub enum OperationResult {
     News { cursor: Cursor, news: Box<News> },
     /// The call ended.
     Finished(Box<CallResult>),
-}
-
-/// The end of a call.
-#[derive(Debug, Clone)]
-pub struct CallResult {
-    /// For the receipt.
-    pub effect: Effect,
-    /// For the model.
-    pub content: Vec<Content>,
-    /// What a command wrote.
-    pub output: CommandOutput,
-    /// What it has made for the owner.
-    pub product: Product,
-    /// The guides that the model now has use for.
-    pub guides: Vec<Guide>,
-    /// For the user.
-    pub warnings: Vec<String>,
-}
-
-/// What a call has made for the owner, beside its receipt.
-#[derive(Debug, Clone, Default)]
-#[allow(missing_docs, reason = "each variant's line covers its fields")]
-pub enum Product {
-    /// Most calls make nothing.
-    #[default]
-    Nothing,
-    /// The thread's checkout is in this state, with this work. A new one may have conflicts.
-    Checkout { worktree: Worktree, work: Option<Work>, conflicts: Vec<String> },
-    /// The job's work has been collected.
-    Collection(Collection),
-    /// The work fits the user's files, which have this digest. The notes are for the user.
-    UsersFiles { digest: Digest, notes: Vec<String> },
-    /// They have changed since the attempt at a merge began.
-    UsersFilesMoved,
-    /// The commit's message, and what the model used for it.
-    Description { message: String, usage: Usage },
-    /// The commit. There is none if it would be empty.
-    Commit(Option<PreparedCommit>),
-    /// The attempt at a merge ends so.
-    MergeEnd(MergeEnd),
-    /// The work of this sub-agent is merged.
-    MergedAgent(ThreadId),
-    /// How its task on another machine ended.
-    Task(TaskEnd),
-}
-
-/// What a collection has found.
-#[derive(Debug, Clone)]
-pub struct Collection {
-    /// The work.
-    pub work: Work,
-    /// Whether the agent has changed a file since the last collection.
-    pub has_moved: bool,
-    /// Whether a check has changed a file that git sees, and that no check had changed before.
-    pub has_rewritten_sources: bool,
-    /// The files of the check that the work changes, if the collection was asked for those.
-    pub check_changes: Vec<String>,
-}
-
-/// What a command wrote.
-#[derive(Debug, Clone, Default)]
-pub struct CommandOutput {
-    /// For its item.
-    pub text: String,
-    /// Names the text uncut, if it is long.
-    pub whole: Option<OutputId>,
-    /// The last bytes, as they came.
-    pub raw_tail: Vec<u8>,
-    /// Its standard error, if that was kept apart.
-    pub errors: String,
-}
-
-impl CallResult {
-    /// An end that these words describe, to the model and in the receipt.
-    pub fn saying(outcome: Outcome, words: impl Into<String>) -> Self {
-        let words = words.into();
-        let mut effect = Effect::from(outcome);
-        if outcome != Outcome::Succeeded {
-            effect.detail = Some(abridge(&words, MAX_DETAIL_BYTES).into());
-        }
-        let content = vec![Content::Text(words)];
-        Self {
-            effect,
-            content,
-            output: CommandOutput::default(),
-            product: Product::Nothing,
-            guides: Vec::new(),
-            warnings: Vec::new(),
-        }
-    }
-
-    /// The end of a call that has made `product`.
-    pub fn of(product: Product) -> Self {
-        Self { product, ..Self::saying(Outcome::Succeeded, "") }
-    }
-
-    /// Whether it did what was asked.
-    pub fn has_succeeded(&self) -> bool {
-        self.effect.outcome == Outcome::Succeeded
-    }
-
-    /// What it says to the model.
-    pub fn words(&self) -> String {
-        Content::text_of(&self.content)
-    }
-
-    /// The end of a call that did nothing, for this reason.
-    pub fn not_run(outcome: Outcome, cause: impl std::fmt::Display) -> Self {
-        Self::saying(outcome, format!("Not run: {cause}."))
-    }
-
-    /// The end of a call that may or may not have taken effect, for this reason.
-    pub fn unknown(cause: &str) -> Self {
-        let words = format!(
-            "The outcome is unknown: {cause}. It may or may not have taken effect, and was not \
-            tried again. Check before you repeat it."
-        );
-        Self::saying(Outcome::Unknown, words)
-    }
 }
 
 impl From<CallResult> for OperationResult {

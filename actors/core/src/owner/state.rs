@@ -1,22 +1,18 @@
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use super::hooks::{self, Hooks};
-use super::remote::{self, Tasks};
-use super::workflow::{self, Workflow};
 use super::{
     Fact, PromptFact, Record,
     agents::{self, Agents},
     call::{self, Calls},
+    goal::{self, GoalState},
+    hooks::{self, Hooks},
+    job::{self, Job},
     prompt::{self, Prompt},
+    remote::{self, Tasks},
+    schedule::{self, Schedule},
     thread::{self, Summary, Thread},
     turn::{self, Turn},
-};
-use super::{
-    goal::{self, GoalState},
-    job::{self, Job},
-    schedule::{self, Schedule},
+    workflow::{self, Workflow},
 };
 use crate::types::*;
 
@@ -48,64 +44,6 @@ pub struct OpenItem {
     pub item: Item,
     /// Whether a history shows it. A session's item can outlast its turn's place there.
     pub is_listed: bool,
-}
-
-/// Takes in the next record. Live work and replay both come through here.
-pub fn apply(state: &mut State, Record { at, fact, .. }: &Record) {
-    state.seq += 1;
-    turn::count_time(state, *at, fact);
-    hooks::apply(state, fact);
-    job::apply(state, *at, fact);
-    goal::apply(state, fact);
-    workflow::apply(state, fact);
-    remote::apply(state, fact);
-    match fact {
-        Fact::Thread(fact) => thread::apply(state, *at, fact),
-        Fact::Prompt(fact) => prompt::apply(state, fact),
-        Fact::Turn(fact) => turn::apply(state, *at, fact),
-        Fact::Call(id, fact) => call::apply(state, *at, *id, fact),
-        Fact::Agents(fact) => agents::apply(state, fact),
-        Fact::ItemStarted(item) => {
-            let is_listed = !fact.is_item_outside_turns();
-            state.items.push(OpenItem { seq: state.seq, item: item.clone(), is_listed });
-        }
-        Fact::ItemEnded(item) => end_item(state, *at, item),
-        Fact::Schedule(fact) => schedule::apply(state, fact),
-        Fact::Hooks(_) | Fact::Goal(_) | Fact::Job(_) | Fact::Workflow(_) | Fact::Remote(_) => {}
-    }
-}
-
-fn end_item(state: &mut State, at: Millis, item: &Item) {
-    state.items.retain(|open| open.item.id != item.id);
-    if let Some(receipt) = &item.receipt {
-        call::apply_receipt(state, at, receipt);
-    }
-    let said = match &item.body {
-        Body::UserMessage { content, .. } => {
-            state.thread.summary.offer_preview(content);
-            // What came before answered something else.
-            state.thread.last_message.clear();
-            state.agents.keep_overtaken_answer(state.prompt.entries.last());
-            Entry::User(content.clone())
-        }
-        Body::Report { text, .. } => Entry::user(text),
-        Body::AgentMessage(text) if !item.abandoned => {
-            state.thread.last_message.clone_from(text);
-            return;
-        }
-        Body::Compaction if !item.abandoned => {
-            if let Some(turn) = &mut state.turn {
-                turn.attempts.faults = 0;
-            }
-            state.prompt.situation = None;
-            return;
-        }
-        _ => return,
-    };
-    state.prompt.push(Arc::new(said));
-    if let Some(turn) = &mut state.turn {
-        turn.hear(item.id);
-    }
 }
 
 impl State {
@@ -247,7 +185,8 @@ impl State {
 
     pub(super) fn window(&self) -> u64 {
         let mut known = self.prompt.system.iter().flat_map(|system| &system.windows);
-        self.settings().window(known.find(|(model, _)| model == self.model()).map(|it| it.1))
+        self.settings()
+            .window(known.find(|(model, _)| model == self.model()).map(|window| window.1))
     }
 
     /// The model that is being asked, which may be a fallback.

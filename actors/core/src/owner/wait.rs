@@ -20,7 +20,9 @@ impl State {
     /// All that it waits for.
     pub fn waits(&self) -> impl Iterator<Item = Wait> {
         let times = self.turn.iter().flat_map(|turn| turn.timers(self));
-        let times = times.chain(self.schedule.as_ref().and_then(|it| it.timer())).map(Wait::Time);
+        let times = times
+            .chain(self.schedule.as_ref().and_then(|schedule| schedule.timer()))
+            .map(Wait::Time);
         let children = self.has_busy_children().then_some(Wait::Child);
         times.chain(children).chain(self.calls.open.iter().filter_map(Call::wait))
     }

@@ -147,7 +147,8 @@ impl Arguments for Args {
 }
 
 pub(super) fn command_body(command: &str, cwd: &Path) -> Body {
-    let (command, cwd) = (command.into(), cwd.into());
+    let command = command.into();
+    let cwd = cwd.into();
     Body::Command { command, cwd, session: None, output: String::new(), full_output: None }
 }
 

@@ -45,7 +45,9 @@ pub use self::{
 use crate::types::{Settings, SystemPrompt, ToolCall, ToolSource, ToolSpec};
 
 pub(crate) use self::search_tools::unwrapped;
-pub use self::{run_hook::Occasion, search_tools::caller_of_found, tool::Need, workflow::StepKind};
+pub use self::{
+    run_hook::HookTrigger, search_tools::caller_of_found, tool::Need, workflow::StepKind,
+};
 
 /// Makes an enum of actions for each of those who carry them out, and the list that models are offered.
 macro_rules! actions {
@@ -135,14 +137,14 @@ pub enum Action {
     /// The owner carries it out.
     Owner(OwnerAction),
     /// Nothing is carried out.
-    Invalid(Mistake),
+    Invalid(InvalidCall),
 }
 
 /// What is wrong with a call, in words for the model.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Mistake(pub String);
+pub struct InvalidCall(pub String);
 
-impl Tool for Mistake {
+impl Tool for InvalidCall {
     fn access(&self, _: &Scope<'_>) -> Access {
         Access::INTERNAL.shared()
     }
@@ -210,7 +212,7 @@ pub(crate) fn understand(
         let names: Vec<_> = offered.map(|tool| tool.name.as_str()).collect();
         let mistake =
             format!("there is no tool {:?}; the tools are {}", call.name, names.join(", "));
-        return Action::Invalid(Mistake(mistake));
+        return Action::Invalid(InvalidCall(mistake));
     };
     let built_in = OFFERS
         .iter()
@@ -219,5 +221,5 @@ pub(crate) fn understand(
         Some(offer) => offer.parse(arguments, &settings.cwd),
         None => Ok(ExternalTool::from(tool).into()),
     });
-    understood.unwrap_or_else(|mistake| Action::Invalid(Mistake(mistake)))
+    understood.unwrap_or_else(|mistake| Action::Invalid(InvalidCall(mistake)))
 }

@@ -9,14 +9,14 @@ pub struct RunHook {
     /// Which.
     pub hook: Hook,
     /// What for.
-    pub occasion: Occasion,
+    pub occasion: HookTrigger,
     /// The JSON on its standard input.
     pub input: String,
 }
 
 /// One time at which hooks run. They run once for each.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Occasion {
+pub enum HookTrigger {
     /// The model is about to be asked for the first time, or the first since a compaction.
     Start,
     /// This message is about to enter the prompt.

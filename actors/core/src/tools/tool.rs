@@ -149,12 +149,14 @@ impl Writes {
 }
 
 pub(super) fn tool_body(source: ToolSource, request: &ToolCall) -> Body {
-    let (name, arguments) = (request.name.clone(), request.arguments.clone());
+    let name = request.name.clone();
+    let arguments = request.arguments.clone();
     Body::Tool { source, name, arguments, result: Vec::new() }
 }
 
 pub(super) fn delegation_body(request: &ToolCall, message: Option<&str>) -> Body {
-    let (tool, message) = (request.name.clone(), message.map(String::from));
+    let tool = request.name.clone();
+    let message = message.map(String::from);
     Body::Delegation { tool, agents: Vec::new(), message }
 }
 

@@ -68,7 +68,7 @@ impl HostStep {
     }
 
     /// How long it waits at most, if it has a timer.
-    pub(crate) fn patience_ms(&self) -> Option<u64> {
+    pub(crate) fn timeout_ms(&self) -> Option<u64> {
         match self.kind {
             StepKind::Sleep { ms } | StepKind::Signal { timeout_ms: ms } => Some(ms),
             StepKind::Effect | StepKind::Question { .. } | StepKind::Agent { .. } => None,

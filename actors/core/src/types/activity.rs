@@ -43,6 +43,11 @@ pub enum ActivityState {
 }
 
 impl Activity {
+    /// One that has no time at which it ends.
+    pub fn new(state: ActivityState, detail: impl Into<String>) -> Self {
+        Self { state, detail: detail.into(), until_ms: None }
+    }
+
     /// Whether its work has yet to end.
     pub fn is_under_way(&self) -> bool {
         use ActivityState::*;

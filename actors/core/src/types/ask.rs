@@ -130,3 +130,16 @@ impl Answer {
         )
     }
 }
+
+impl Question {
+    /// A question with these suggested answers.
+    pub fn new(id: &str, question: &str, options: &[&str]) -> Self {
+        let choice = |label: &&str| Choice { label: label.to_string(), description: String::new() };
+        Self {
+            id: id.into(),
+            header: String::new(),
+            question: question.into(),
+            options: options.iter().map(choice).collect(),
+        }
+    }
+}

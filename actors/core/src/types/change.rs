@@ -75,3 +75,22 @@ pub struct PlannedChange {
     /// When the file last changed before, by its own stamp. That tells who can have changed it.
     pub last_changed: Option<Millis>,
 }
+
+impl FileDiff {
+    /// A change to one file, with its hunks in the unified format.
+    pub fn new(path: PathBuf, kind: ChangeKind, hunks: String) -> Self {
+        Self { path, kind, hunks }
+    }
+}
+
+impl Diff {
+    /// A diff with this text, these notes on what it leaves out, and the changes behind it.
+    pub fn new(unified: String, skipped: Vec<String>, changes: Vec<Change>) -> Self {
+        Self { unified, skipped, changes }
+    }
+
+    /// Each file's version before and after, which is what an undo takes back.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+}

@@ -12,6 +12,9 @@ use super::Digest;
 pub struct Environment {
     pub(crate) variables: BTreeMap<String, String>,
     pub(crate) withheld: Withheld,
+    /// Formats 1 and 2 could store a thread's `PATH` alone. The rest is then the runtime's own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
 }
 
 /// The secrets that were taken out of an environment.
@@ -26,7 +29,7 @@ pub struct Withheld {
 impl<Name: Into<String>, Value: Into<String>> FromIterator<(Name, Value)> for Environment {
     fn from_iter<I: IntoIterator<Item = (Name, Value)>>(pairs: I) -> Self {
         let variables = pairs.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { variables: variables.collect(), withheld: Withheld::default() }
+        Self { variables: variables.collect(), ..Self::default() }
     }
 }
 
@@ -34,5 +37,33 @@ impl<Name: Into<String>, Value: Into<String>> FromIterator<(Name, Value)> for En
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Environment({} variables)", self.variables.len())
+    }
+}
+
+impl Environment {
+    /// Its variables. Once it is stored, they hold no secret.
+    pub fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+
+    /// The secrets that were taken out of it.
+    pub fn withheld(&self) -> &Withheld {
+        &self.withheld
+    }
+
+    /// Whether the variables that it does not name come from the runtime's own environment.
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    /// The same, with only these variables left, and a note of those that were taken out.
+    pub fn reduced_to(&self, variables: BTreeMap<String, String>, withheld: Withheld) -> Self {
+        Self { variables, withheld, is_partial: self.is_partial }
+    }
+
+    /// The same, with this variable set.
+    pub fn with(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
     }
 }

@@ -43,7 +43,6 @@ pub enum Error {
     #[error("the store is damaged: {cause}.{}\nThe journals as found are in {}.\nGo on with the \
         rest by `selvedge store verify --salvage`, which names each thread that lost records, or \
         go back by `selvedge store restore`.", affected(.threads), .evidence.display())]
-    #[non_exhaustive]
     Damaged {
         /// What was found.
         cause: String,
@@ -66,7 +65,6 @@ pub enum Error {
     WrongType(String),
     /// A workflow's step failed. It fails in the same way in every replay.
     #[error("the step {step:?} failed: {cause}")]
-    #[non_exhaustive]
     StepFailed {
         /// Its name.
         step: String,
@@ -75,7 +73,6 @@ pub enum Error {
     },
     /// A crash or a panic cut a workflow's step, which may or may not have taken effect.
     #[error("the step {step:?} was cut short, and may or may not have taken effect")]
-    #[non_exhaustive]
     StepUnknown {
         /// Its name.
         step: String,

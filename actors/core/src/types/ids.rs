@@ -4,7 +4,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::error::Error;
+use super::{Digest, error::Error};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident $noun:literal,)*) => {$(
@@ -12,7 +12,6 @@ macro_rules! ids {
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub struct $name(pub(crate) Uuid);
 
-        #[doc(hidden)]
         impl From<u128> for $name {
             fn from(bits: u128) -> Self {
                 Self(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
@@ -74,5 +73,34 @@ impl ThreadId {
     /// The last eight digits, which is how people and models name a thread.
     pub fn short(&self) -> String {
         format!("{:08x}", self.0.as_u128() as u32)
+    }
+}
+
+impl ThreadId {
+    /// The id that these bytes spell. No thread need have it.
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+
+    /// Its bytes, which sort as the ids do.
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        self.0.as_bytes()
+    }
+}
+
+/// Names a long text that is kept in full.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct OutputId(pub(crate) Digest);
+
+impl OutputId {
+    /// The name under which `text` is kept in full.
+    pub fn of(text: &str) -> Self {
+        Self(blake3::hash(text.as_bytes()))
+    }
+}
+
+impl std::fmt::Display for OutputId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.to_string()[..16])
     }
 }

@@ -1,9 +1,11 @@
 use std::path::PathBuf;
 
-use super::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, FileDiff, ItemId, Receipt, SessionId, ThreadId, ToolSource, TurnId, images};
+use super::{
+    Content, Digest, FileDiff, ItemId, Receipt, SessionId, ThreadId, ToolSource, TurnId,
+    ids::OutputId, images,
+};
 
 /// One message, command, patch or tool call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -88,16 +90,6 @@ pub enum Body {
     },
     /// The prompt was shortened.
     Compaction,
-}
-
-/// Names a long text that is kept in full.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct OutputId(pub(crate) Digest);
-
-impl std::fmt::Display for OutputId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.to_string()[..16])
-    }
 }
 
 impl Item {

@@ -18,6 +18,9 @@ pub struct JobStatus {
     pub standing: Standing,
     /// The reason, in a line that may hold text from a model or a provider.
     pub why: String,
+    /// Which limit has stopped it, if one has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_limit: Option<super::SpentLimit>,
 }
 
 /// How a job has ended.
@@ -130,7 +133,7 @@ impl JobStatus {
             JobOutcome::Stopped => Standing::Stopped,
             JobOutcome::Unproven => Standing::Unproven,
         };
-        Self { outcome, standing, why: why.into() }
+        Self { outcome, standing, why: why.into(), spent_limit: None }
     }
 
     /// Whether it is done, and its checkout holds work that is not merged.

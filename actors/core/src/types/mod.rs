@@ -3,22 +3,28 @@
 
 mod activity;
 mod ask;
+mod budget;
 mod change;
 mod environment;
 pub(crate) mod error;
 mod fleet;
 mod goal;
+mod hook;
 mod ids;
 mod item;
 mod job;
 pub mod json;
 mod model_info;
+mod model_name;
+mod modes;
 mod money;
+mod next_step;
 mod origin;
-mod patch;
 pub mod path_bytes;
 mod plan;
-pub mod private;
+mod role;
+mod wildcards;
+
 mod project;
 mod prompt;
 mod receipt;
@@ -32,12 +38,13 @@ mod turn;
 mod usage;
 
 pub use self::{
-    activity::*, ask::*, change::*, environment::*, fleet::*, goal::*, ids::*, item::*, job::*,
-    json::Json, model_info::*, money::*, origin::*, patch::*, plan::*, project::*, prompt::*,
-    receipt::*, response::*, rule::*, run::*, schedule::*, settings::*, tool_spec::*, turn::*,
-    usage::*,
+    activity::*, ask::*, budget::*, change::*, environment::*, fleet::*, goal::*, hook::*, ids::*,
+    item::*, job::*, json::Json, model_info::*, model_name::*, modes::*, money::*, next_step::*,
+    origin::*, plan::*, project::*, prompt::*, receipt::*, response::*, role::*, rule::*, run::*,
+    schedule::*, settings::*, tool_spec::*, turn::*, usage::*,
 };
 
+pub(crate) use self::wildcards::{name_matches, wildcard_matches};
 pub use selvedge_policy::{Credential, Host, Hosts, Traffic};
 
 /// Milliseconds since the Unix epoch.

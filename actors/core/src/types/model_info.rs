@@ -65,7 +65,8 @@ impl ModelInfo {
     pub fn cost_of(&self, usage: &Usage) -> Option<Usd> {
         let (input, output) = self.input_price.zip(self.output_price)?;
         let surcharge = self.surcharge.filter(|surcharge| usage.input > surcharge.above);
-        let (on_input, on_output) = surcharge.map_or((1.0, 1.0), |it| (it.input, it.output));
+        let (on_input, on_output) =
+            surcharge.map_or((1.0, 1.0), |factors| (factors.input, factors.output));
         let plain = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
         let parts = [
             (plain, input, on_input),

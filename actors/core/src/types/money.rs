@@ -77,3 +77,10 @@ impl fmt::Display for Usd {
         })
     }
 }
+
+impl Usd {
+    /// One of `shares` equal parts of it.
+    pub fn share(self, shares: u32) -> Self {
+        self.times(1.0 / f64::from(shares))
+    }
+}

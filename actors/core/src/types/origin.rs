@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, ModelName, SandboxMode, ThreadId};
+use super::{Digest, ThreadId};
 
 /// Where a thread came from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Origin {
     /// Whether it is a schedule, and so has no turns.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_schedule: bool,
+    /// The schedule that it is a run of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_of: Option<ThreadId>,
     /// Whether it is a workflow's agent.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_step: bool,
@@ -84,25 +87,4 @@ pub struct Lineage {
     pub role: Option<String>,
     /// The parent's working folder, if it has a worktree of that.
     pub worktree_of: Option<PathBuf>,
-}
-
-/// What a kind of sub-agent is told and given. It never gets more than its parent has.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Role {
-    /// Tells the parent when to choose it.
-    pub description: String,
-    /// Follows the system prompt.
-    pub instructions: Option<String>,
-    /// The only tools to offer.
-    pub tools: Option<Vec<String>>,
-    /// Its sandbox.
-    pub sandbox: Option<SandboxMode>,
-    /// Its model.
-    pub model: Option<ModelName>,
-    /// Hooks that guard its calls. They run in its sandbox.
-    #[doc(hidden)]
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub hooks: Vec<super::Hook>,
 }

@@ -71,7 +71,8 @@ pub enum Entry {
 }
 
 impl Entry {
-    pub(crate) fn user(text: impl Into<String>) -> Self {
+    /// An entry in the user's voice.
+    pub fn user(text: impl Into<String>) -> Self {
         Self::User(vec![Content::Text(text.into())])
     }
 
@@ -187,15 +188,23 @@ pub struct SystemPrompt {
     #[serde(default)]
     pub roles: BTreeMap<String, Role>,
     /// What it says of the date, the platform and git.
-    #[serde(default)]
-    pub situation: Option<String>,
+    #[serde(default, alias = "situation")]
+    pub environment_context: Option<String>,
 }
 
 impl SystemPrompt {
     /// One that lists no skill or role.
     pub fn new(blob: Digest, weight: u64, tools: Vec<OfferedTool>) -> Self {
-        let (windows, skills, roles) = Default::default();
-        Self { blob, weight, tools, is_partial: false, windows, skills, roles, situation: None }
+        Self {
+            blob,
+            weight,
+            tools,
+            is_partial: false,
+            windows: Default::default(),
+            skills: Default::default(),
+            roles: Default::default(),
+            environment_context: None,
+        }
     }
 }
 
@@ -210,4 +219,16 @@ pub struct OfferedTool {
     pub recovery: Recovery,
     /// Whether it changes nothing.
     pub read_only: bool,
+}
+
+impl Image {
+    /// Names a picture of this type, whose bytes are stored apart.
+    pub fn of(mime: &str, bytes: &[u8]) -> Self {
+        Self { mime: mime.into(), digest: blake3::hash(bytes) }
+    }
+
+    /// The hash that its bytes are stored under.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
 }

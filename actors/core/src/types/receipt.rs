@@ -178,3 +178,20 @@ impl std::fmt::Display for Outcome {
         })
     }
 }
+
+impl Effect {
+    /// How a command ended, in the words that the model is told.
+    pub fn status_line(&self) -> String {
+        const SIGSYS: i32 = 31;
+        const SIGSYS_BY_A_SHELL: i32 = 128 + SIGSYS;
+        let status = match (self.exit_code, self.signal) {
+            (None, Some(SIGSYS)) | (Some(SIGSYS_BY_A_SHELL), _) => Some(
+                "Killed for a bad system call. The sandbox does that to a 32-bit program.".into(),
+            ),
+            (Some(code), _) => Some(format!("Exit code: {code}")),
+            (None, Some(signal)) => Some(format!("Killed by signal {signal}")),
+            (None, None) => None,
+        };
+        status.into_iter().chain(self.detail.clone()).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -22,9 +22,7 @@ pub struct Response {
     pub parts: Vec<Part>,
     /// What that cost.
     pub usage: Usage,
-    /// Whether the output limit cut it short. Its text is then continued, and its calls are not made.
-    pub truncated: bool,
-    /// How else it ended.
+    /// How it ended.
     pub ending: Ending,
     /// Its cost, if the provider reports that.
     pub cost: Option<Usd>,
@@ -34,13 +32,15 @@ pub struct Response {
     pub warnings: Vec<String>,
 }
 
-/// How a response ended. Unless that is normally, nothing of it is used.
+/// How a response ended. Unless that is normally or at the output limit, nothing of it is used.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Ending {
-    /// The model ended it, or the output limit did.
+    /// The model ended it.
     #[default]
     Normal,
+    /// The output limit cut it short. Its text is then continued, and its calls are not made.
+    OutputLimit,
     /// The provider refused, in these words. The turn fails.
     Refused(String),
     /// The context window is full. The prompt is compacted.

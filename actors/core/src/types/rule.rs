@@ -5,6 +5,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::Host;
+
 /// What a rule does to the calls that it matches. The strictest match wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -86,5 +88,25 @@ impl fmt::Display for Rule {
             Target::Host(host) => write!(f, " the host {host}")?,
         }
         self.project.iter().try_for_each(|project| write!(f, " in {}", project.display()))
+    }
+}
+
+impl Rule {
+    /// Lets commands reach `host`.
+    pub fn allow_host(host: Host) -> Self {
+        Self { decision: Decision::Allow, target: Target::Host(host), project: None }
+    }
+
+    /// The same rule, for the project at `root` alone.
+    pub fn only_in(self, root: PathBuf) -> Self {
+        Self { project: Some(root), ..self }
+    }
+
+    /// The host that it is about, if it is about one and holds in the project at `root`.
+    pub fn host_in(&self, root: Option<&std::path::Path>) -> Option<&Host> {
+        match &self.target {
+            Target::Host(host) if self.holds_in(root) => Some(host),
+            _ => None,
+        }
     }
 }

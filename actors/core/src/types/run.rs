@@ -48,7 +48,14 @@ pub fn value_of_answer<T: JsonSchema + DeserializeOwned>(run: Run) -> Result<T> 
     }
     let value = match own_schema::<T>() {
         Some(_) => serde_json::from_str(&run.answer),
-        None => serde_json::from_str(&run.answer).map(|it: Wrapped<T>| it.value),
+        None => serde_json::from_str(&run.answer).map(|wrapped: Wrapped<T>| wrapped.value),
     };
     value.map_err(|error| Error::WrongType(error.to_string()))
+}
+
+impl Run {
+    /// What came of a message to `thread`.
+    pub fn new(thread: ThreadId, answer: String, end: TurnEnd, usage: Usage) -> Self {
+        Self { thread, answer, end, usage }
+    }
 }

@@ -26,7 +26,8 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// A host's tool with these parameters.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        let (name, description) = (name.into(), description.into());
+        let name = name.into();
+        let description = description.into();
         Self {
             name,
             description,
@@ -39,11 +40,9 @@ impl ToolSpec {
 
     /// The nearest thing to `name` that every provider takes as a tool's name.
     pub fn plain_name(name: &str) -> String {
-        let plain = name
-            .trim()
-            .chars()
-            .take(64)
-            .map(|it| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' });
+        let plain = name.trim().chars().take(64).map(|character| {
+            if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' }
+        });
         Some(plain.collect::<String>())
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| "unnamed".into())

@@ -112,3 +112,17 @@ impl std::fmt::Display for TurnEnd {
         }
     }
 }
+
+impl Submission {
+    /// A message with this id, and perhaps an idempotency key.
+    pub fn new(id: ItemId, key: Option<String>, content: Vec<Content>) -> Self {
+        Self { id, key, content }
+    }
+}
+
+impl Retry {
+    /// A failed model call that is made again at the time `at`, perhaps with another model.
+    pub fn new(kind: FaultKind, message: String, at: Millis, fallback: Option<ModelName>) -> Self {
+        Self { kind, message, at, fallback, is_outage: false, is_parked: false }
+    }
+}

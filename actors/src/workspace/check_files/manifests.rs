@@ -107,7 +107,10 @@ fn restore_toml(before: &str, after: &str, restore: impl Fn(&Value, &mut Value))
     let after: Value = toml::from_str(after).ok()?;
     let mut restored = after.clone();
     restore(&before, &mut restored);
-    (restored != after).then(|| toml::to_string(&restored).ok())?
+    if restored == after {
+        return None;
+    }
+    toml::to_string(&restored).ok()
 }
 
 pub(super) fn pyproject(before: &str, after: &str) -> Option<String> {
@@ -143,7 +146,9 @@ pub(super) fn cargo(before: &str, after: &str) -> Option<String> {
 
 pub(super) fn setup_cfg(before: &str, after: &str) -> Option<String> {
     let split = |text: &str| {
-        let (mut of_check, mut others, mut is_of_check) = (String::new(), String::new(), false);
+        let mut of_check = String::new();
+        let mut others = String::new();
+        let mut is_of_check = false;
         for line in text.lines() {
             if let Some(section) = line.strip_prefix('[') {
                 is_of_check = SETUP_CFG.iter().any(|start| section.starts_with(start));
@@ -159,7 +164,9 @@ pub(super) fn setup_cfg(before: &str, after: &str) -> Option<String> {
 
 /// Takes the parts of `text` that `find` finds out of it. Returns the rest, and those.
 fn take_out(text: &str, find: impl Fn(&str) -> Vec<std::ops::Range<usize>>) -> (String, String) {
-    let (mut rest, mut taken, mut copied_to) = (String::new(), String::new(), 0);
+    let mut rest = String::new();
+    let mut taken = String::new();
+    let mut copied_to = 0;
     for range in find(text) {
         rest += &text[copied_to..range.start];
         taken.extend([&text[range.clone()], "\n"]);

@@ -21,7 +21,7 @@ use super::{
 
 /// What the user has said of the check.
 #[derive(Clone, Default)]
-pub(crate) struct Terms {
+pub(crate) struct CheckRules {
     pub checks: Vec<String>,
     /// From the workspace.
     pub may_change: Vec<PathBuf>,
@@ -57,7 +57,7 @@ fn normalised(path: &Path) -> PathBuf {
     plain
 }
 
-impl Terms {
+impl CheckRules {
     /// `workspace` is from the top of the work.
     pub(super) fn from(&self, workspace: &Path) -> Check {
         const WANTS_TESTS: [&str; 7] = [

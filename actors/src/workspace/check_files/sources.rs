@@ -76,7 +76,8 @@ pub(super) fn rust(before: &str, after: &str, has_moved: &dyn Fn(&str) -> bool) 
     let places = rust_tests(after);
     let is_here = |test: &&str| after.contains(*test);
     let mut wanted = old.into_iter().filter(|test| is_here(test) || !has_moved(test));
-    let (mut restored, mut copied_to) = (String::new(), 0);
+    let mut restored = String::new();
+    let mut copied_to = 0;
     for place in places {
         restored.extend([&after[copied_to..place.start], wanted.next().unwrap_or_default()]);
         copied_to = place.end;

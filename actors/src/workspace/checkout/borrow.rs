@@ -10,9 +10,9 @@ use selvedge_core::types::Millis;
 use selvedge_sandbox::Overlay;
 use walkdir::WalkDir;
 
-use super::{Survey, copy::copy_tree, relocate::relocate};
+use super::{Inventory, copy::copy_tree, relocate::relocate};
 use crate::{
-    checkout::{Borrowed, Checkout, FolderKind},
+    confinement::checkout::{Borrowed, Checkout, FolderKind},
     workspace::walk::{Tracked, Walk, has_changed_dependencies},
 };
 
@@ -74,12 +74,12 @@ fn overlays_of(checkout: &Checkout) -> Vec<Folder> {
 }
 
 /// `outer` is the checkout that was surveyed, if it was one. Its overlays look like empty folders.
-pub(super) fn of_survey(survey: &Survey, outer: Option<&Checkout>) -> Vec<Folder> {
+pub(super) fn of_survey(inventory: &Inventory, outer: Option<&Checkout>) -> Vec<Folder> {
     let mut folders = outer.map(overlays_of).unwrap_or_default();
     folders.retain(|folder| !folder.path.iter().any(|name| name == ".git"));
-    for (path, kind) in &survey.tree.unlisted {
+    for (path, kind) in &inventory.tree.unlisted {
         if folders.iter().all(|folder| folder.path != *path) {
-            folders.push(Folder::of(path.clone(), *kind, vec![survey.root.join(path)]));
+            folders.push(Folder::of(path.clone(), *kind, vec![inventory.root.join(path)]));
         }
     }
     folders
@@ -95,7 +95,7 @@ pub(super) fn prefer_dependencies_of(
     let tracked = Tracked::default();
     let tree =
         Walk { root: &root, skipped: &[], tracked: &tracked, lists_all_ignored: false }.run()?;
-    for mut theirs in of_survey(&Survey { root, tree, tracked }, Some(job)) {
+    for mut theirs in of_survey(&Inventory { root, tree, tracked }, Some(job)) {
         let is_changed = || has_changed_dependencies(&theirs.layers[0], since);
         if theirs.kind != FolderKind::Dependencies || !is_changed() {
             continue;

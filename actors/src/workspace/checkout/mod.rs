@@ -1,4 +1,4 @@
-//! Making and removing checkouts. `crate::checkout` says what one consists of.
+//! Making and removing checkouts. `crate::confinement::checkout` says what one consists of.
 //!
 //! Files that git sees, and small ignored ones, are copied. Folders of dependencies, caches and
 //! large ignored folders are overlays where the machine has those, and else copied too.
@@ -19,15 +19,16 @@ use std::{
 use selvedge_core::types::{CheckoutId, Digest, Millis, SandboxMode, ThreadId};
 use selvedge_sandbox::{Files, Tier, failpoint};
 
-pub(super) use self::borrow::is_mounted;
 use super::{
     Workspace, unconfined,
     walk::{Tracked, Tree, Walk, remove_tree},
 };
 use crate::{
-    checkout::{Checkout, FolderKind},
+    confinement::checkout::{Checkout, FolderKind},
     home::Home,
 };
+
+pub(super) use self::borrow::is_mounted;
 
 /// An ignored folder that holds more is not copied.
 const MAX_IGNORED_BYTES: u64 = 256 << 20;
@@ -47,14 +48,14 @@ pub(crate) struct Source {
 }
 
 /// The files of a folder, as a checkout would get them.
-pub(super) struct Survey {
+pub(super) struct Inventory {
     /// Where the runtime finds them.
     root: PathBuf,
     tree: Tree,
     pub tracked: Tracked,
 }
 
-pub(super) struct Made {
+pub(super) struct NewCheckout {
     pub checkout: Checkout,
     /// The digest of the source's files.
     pub source_digest: Digest,
@@ -63,7 +64,7 @@ pub(super) struct Made {
     needs_head: bool,
 }
 
-impl Survey {
+impl Inventory {
     /// Changes with any file that git sees. It goes by stamps, so nothing is read.
     pub fn digest(&self) -> Digest {
         let mut hasher = blake3::Hasher::new();
@@ -95,7 +96,7 @@ impl Survey {
 
 impl Workspace {
     /// Of the whole repository that the workspace is in.
-    pub(super) async fn survey(&self, skipped: Vec<PathBuf>) -> Result<Survey, String> {
+    pub(super) async fn inventory(&self, skipped: Vec<PathBuf>) -> Result<Inventory, String> {
         if self.confinement.checkout.is_none() && !self.root().is_dir() {
             return Err(format!(
                 "{} has been moved or removed; put it back",
@@ -105,7 +106,9 @@ impl Workspace {
         let root = self.confinement.real(&self.top());
         let mut tracked = Tracked::default();
         if root.join(".git").exists() {
-            self.git().tracked_and_ignored().await?.iter().for_each(|path| tracked.add(path));
+            for path in self.git().tracked_and_ignored().await?.iter() {
+                tracked.add(path);
+            }
         }
         let real = |path: &PathBuf| selvedge_sandbox::resolve(&self.confinement.real(path));
         let skipped: Vec<_> =
@@ -117,23 +120,28 @@ impl Workspace {
                 tracked: &tracked,
                 lists_all_ignored: false,
             };
-            Ok(Survey { tree: walk.run()?, root, tracked })
+            Ok(Inventory { tree: walk.run()?, root, tracked })
         });
         walking.await.map_err(|error| error.to_string())
     }
 
     /// The digest of the files that a checkout of the workspace would start from.
     pub async fn digest_of_files(&self) -> Result<Digest, String> {
-        Ok(self.survey(self.confinement.secret_paths().collect()).await?.digest())
+        Ok(self.inventory(self.confinement.secret_paths().collect()).await?.digest())
     }
 
     /// Copies the repository that the workspace is in to `folder`. Nothing refers to it yet.
-    pub(super) async fn copy_to(&self, folder: PathBuf, source: &Source) -> Result<Made, String> {
+    pub(super) async fn copy_to(
+        &self,
+        folder: PathBuf,
+        source: &Source,
+    ) -> Result<NewCheckout, String> {
         let probe = self.confinement.sandbox.probe().await;
         let has_view = probe.enforced.is_ok_and(|enforced| enforced.tier == Tier::Namespaces);
         let mut made = self.fill(folder.clone(), source, has_view, has_view).await?;
         let has_overlays = !made.checkout.overlays.is_empty();
-        let own = |made: &Made| self.confined_by(self.confinement.within(made.checkout.clone()));
+        let own =
+            |made: &NewCheckout| self.confined_by(self.confinement.within(made.checkout.clone()));
         if has_overlays
             && own(&made).confinement.files(SandboxMode::DangerFullAccess, |_| ()).await.is_err()
         {
@@ -156,12 +164,12 @@ impl Workspace {
         source: &Source,
         has_view: bool,
         has_overlays: bool,
-    ) -> Result<Made, String> {
+    ) -> Result<NewCheckout, String> {
         let skipped = match source.is_for_worker {
             true => self.confinement.hidden(),
             false => self.confinement.secret_paths().collect(),
         };
-        let mut survey = self.survey(skipped.clone()).await?;
+        let mut inventory = self.inventory(skipped.clone()).await?;
         let outer = self.confinement.checkout.clone();
         let mut originals = vec![self.top()];
         originals.extend(outer.iter().flat_map(|outer| outer.originals.clone()));
@@ -175,20 +183,20 @@ impl Workspace {
         };
         let source = source.clone();
         let filling = unconfined(move |_| {
-            let source_digest = survey.digest();
-            survey.leave_large_folders_unlisted();
+            let source_digest = inventory.digest();
+            inventory.leave_large_folders_unlisted();
             if source.is_for_worker {
-                survey.tree.files.retain(|file| !file.is_ignored);
-                survey.tree.unlisted.clear();
+                inventory.tree.files.retain(|file| !file.is_ignored);
+                inventory.tree.unlisted.clear();
             }
             remove_tree(&checkout.folder)?;
             fs::create_dir_all(checkout.files())?;
             fs::create_dir(checkout.tmp())?;
             failpoint("checkout.before_copy");
-            copy::copy_listed(&survey.root, &survey.tree, &checkout.files())?;
+            copy::copy_listed(&inventory.root, &inventory.tree, &checkout.files())?;
             let repositories =
-                repository::copy_all(&survey, &checkout, outer.as_deref(), &skipped)?;
-            let mut folders = borrow::of_survey(&survey, outer.as_deref());
+                repository::copy_all(&inventory, &checkout, outer.as_deref(), &skipped)?;
+            let mut folders = borrow::of_survey(&inventory, outer.as_deref());
             for (path, layers) in repositories.stores {
                 folders.push(borrow::Folder::of(path, FolderKind::Cache, layers));
             }
@@ -201,7 +209,7 @@ impl Workspace {
             checkout.overlays = borrow::place(folders, &checkout, has_overlays)?;
             failpoint("checkout.after_copy");
             let needs_head = repositories.needs_head;
-            Ok(Made { checkout, source_digest, tracked: survey.tracked, needs_head })
+            Ok(NewCheckout { checkout, source_digest, tracked: inventory.tracked, needs_head })
         });
         filling.await.map_err(|error| error.to_string())
     }

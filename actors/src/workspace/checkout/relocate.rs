@@ -5,7 +5,7 @@ use std::{fs, io, os::unix::fs::symlink, path::Path};
 
 use walkdir::WalkDir;
 
-use crate::checkout::Checkout;
+use crate::confinement::checkout::Checkout;
 
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 

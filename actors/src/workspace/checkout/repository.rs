@@ -11,11 +11,11 @@ use std::{
 };
 
 use super::{
-    Survey,
+    Inventory,
     borrow::layers_of,
     copy::{copy_entry, copy_tree},
 };
-use crate::{checkout::Checkout, workspace::walk::in_shares};
+use crate::{confinement::checkout::Checkout, workspace::walk::in_shares};
 
 /// What belongs to other trees, is borrowed, or would make git look elsewhere.
 const NOT_COPIED: [&str; 8] =
@@ -77,20 +77,20 @@ impl Original {
 
 /// `outer` is the checkout that was surveyed, if it was one.
 pub(super) fn copy_all(
-    survey: &Survey,
+    inventory: &Inventory,
     checkout: &Checkout,
     outer: Option<&Checkout>,
     secret: &[PathBuf],
 ) -> io::Result<Copied> {
     // A command can write a `.git` file, or the list of a repository's alternates.
     let may_read = |path: &Path| {
-        let is_sources = path.starts_with(&survey.root)
+        let is_sources = path.starts_with(&inventory.root)
             || outer.is_some_and(|own| path.starts_with(&own.folder));
         is_sources || !secret.iter().any(|folder| path.starts_with(folder))
     };
     let mut copied = Copied::default();
-    for (number, tree) in survey.tree.repositories.iter().enumerate() {
-        let original = Original::of(&survey.root.join(tree));
+    for (number, tree) in inventory.tree.repositories.iter().enumerate() {
+        let original = Original::of(&inventory.root.join(tree));
         let Some(original) =
             original.filter(|found| may_read(&found.own) && may_read(&found.common))
         else {

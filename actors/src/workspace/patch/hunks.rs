@@ -73,7 +73,8 @@ pub fn update(file: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
                 .rfind(|end| !end.is_empty())
                 .unwrap_or(b"\n")
         };
-        let (mut new, mut next) = (Vec::new(), 0);
+        let mut new = Vec::new();
+        let mut next = 0;
         for (hunk, number) in hunks.iter().zip(1..) {
             let start = locate(&texts, next, hunk)
                 .map_err(|cause| format!("hunk {number} does not fit: {cause}"))?;
@@ -145,7 +146,8 @@ fn find(lines: &[Cow<'_, str>], from: usize, wanted: &[&String]) -> Option<usize
 pub fn replace(file: &[u8], old: &str, new: &str, everywhere: bool) -> Result<Vec<u8>, String> {
     through_encoding(file, new.is_ascii(), |body| {
         // Models write \n whatever the file has, and a file may have both kinds of line end.
-        let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+        let old = old.replace("\r\n", "\n");
+        let new = new.replace("\r\n", "\n");
         let places = places_of(&old, body);
         if places.is_empty() {
             return Err(explain_miss(&String::from_utf8_lossy(body), &old));
@@ -157,7 +159,8 @@ pub fn replace(file: &[u8], old: &str, new: &str, everywhere: bool) -> Result<Ve
             ));
         }
         let ends = line_ends(body);
-        let (mut changed, mut next) = (Vec::new(), 0);
+        let mut changed = Vec::new();
+        let mut next = 0;
         for place in places {
             changed.extend_from_slice(&body[next..place.start]);
             // Each new line ends as the one that it replaces, or else as the last of those.
@@ -219,7 +222,8 @@ fn line_ends(body: &[u8]) -> Vec<(usize, &[u8])> {
 
 /// Where `text` is in `body`, if \r\n counts as \n.
 fn places_of(text: &str, body: &[u8]) -> Vec<Range<usize>> {
-    let (mut plain, mut dropped_at) = (Vec::with_capacity(body.len()), Vec::new());
+    let mut plain = Vec::with_capacity(body.len());
+    let mut dropped_at = Vec::new();
     for line in body.split_inclusive(|byte| *byte == b'\n') {
         let (text, end) = split_end(line);
         plain.extend_from_slice(text);

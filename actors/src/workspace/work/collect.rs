@@ -16,7 +16,7 @@ use selvedge_storage::codec;
 
 use super::{JobWork, WorkFile, pins_of};
 use crate::{
-    checkout::FolderKind,
+    confinement::checkout::FolderKind,
     workspace::{
         Workspace,
         contents::{NewContents, remove_others},
@@ -307,8 +307,10 @@ impl Delta<'_> {
     fn read(&self, file: &Listed) -> Option<transaction::Content> {
         let is_wanted = self.workspace.confinement.checkout.is_some()
             || file.stamp.bytes <= MAX_BYTES_IN_OWN_FOLDER;
-        is_wanted
-            .then(|| transaction::read(self.files, &self.snapshots.real(&file.path)).ok()?)?
+        if !is_wanted {
+            return None;
+        }
+        transaction::read(self.files, &self.snapshots.real(&file.path)).ok()?
     }
 
     fn keep_old(

@@ -25,7 +25,9 @@ impl Workspace {
         let mut work = self.no_work();
         let importing = unconfined(move |files| {
             let mut tracked = Tracked::default();
-            in_base.iter().for_each(|path| tracked.add(path));
+            for path in in_base.iter() {
+                tracked.add(path);
+            }
             let in_base: HashSet<_> = in_base.into_iter().collect();
             let mut paths = BTreeMap::new();
             for Found { path, is_ignored, .. } in files_in(&after, &tracked)? {

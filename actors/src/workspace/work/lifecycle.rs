@@ -15,12 +15,12 @@ use super::{
     merge::write_at_once,
 };
 use crate::{
-    checkout::Checkout,
+    confinement::checkout::Checkout,
     workspace::{
         Source, Workspace,
         check_files::{self, Restored},
-        checkout::{Made, remove_checkouts, scratch_folder},
-        transaction::{self, Swap},
+        checkout::{NewCheckout, remove_checkouts, scratch_folder},
+        transaction::{self, FileReplacement},
         walk::{has_changed_since, remove_tree},
     },
 };
@@ -84,7 +84,7 @@ impl Workspace {
         source: &Source,
     ) -> Result<CheckedOut, String> {
         let carried = self.load_work(wanted.earlier.as_ref(), wanted.work.as_ref()).await?;
-        let Made { mut checkout, source_digest, tracked, .. } =
+        let NewCheckout { mut checkout, source_digest, tracked, .. } =
             self.copy_to(folder.into(), source).await?;
         checkout.made_at = crate::clock::now();
         let own = self.within(&checkout);
@@ -185,7 +185,7 @@ impl Workspace {
             for Restored { path, content } in restored {
                 let path = root.join(path);
                 let before = transaction::read(files, &path).map_err(|error| error.to_string())?;
-                swaps.push(Swap { path, before, after: content });
+                swaps.push(FileReplacement { path, before, after: content });
             }
             write_at_once(files, swaps, &root)
         });
@@ -223,7 +223,7 @@ impl Workspace {
     pub async fn restore_check(
         &self,
         work: JobWork,
-        terms: check_files::Terms,
+        terms: check_files::CheckRules,
     ) -> Result<Vec<Restored>, String> {
         let snapshots = self.snapshots();
         let subfolder =

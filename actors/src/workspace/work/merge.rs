@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use selvedge_core::types::{ChangeKind, SandboxMode, path_bytes, private};
+use selvedge_core::types::{ChangeKind, FileDiff, SandboxMode, path_bytes};
 use selvedge_sandbox::Files;
 use similar::TextMerge;
 use walkdir::WalkDir;
@@ -18,7 +18,7 @@ use super::{JobWork, WorkFile, not_kept};
 use crate::workspace::{
     Plan, Workspace,
     snapshot::digest_of_stamp,
-    transaction::{self, Content, Swap},
+    transaction::{self, Content, FileReplacement},
     unified::hunks,
     walk::Stamp,
 };
@@ -50,7 +50,7 @@ pub(crate) struct Planned {
 
 #[derive(Default)]
 struct Merged {
-    swaps: Vec<Swap>,
+    swaps: Vec<FileReplacement>,
     conflicts: Vec<String>,
     left_alone: Vec<String>,
 }
@@ -103,7 +103,11 @@ impl Workspace {
     }
 }
 
-pub(super) fn write_at_once(files: &Files, swaps: Vec<Swap>, top: &Path) -> Result<(), String> {
+pub(super) fn write_at_once(
+    files: &Files,
+    swaps: Vec<FileReplacement>,
+    top: &Path,
+) -> Result<(), String> {
     let swaps = transaction::in_order(swaps);
     transaction::run(files, &swaps, false).map_err(|failure| failure.cause)?;
     transaction::remove_emptied_folders(files, &swaps, top);
@@ -147,7 +151,7 @@ fn merge(files: &Files, work: &JobWork, top: &Path, markers: Markers) -> io::Res
                 "its files hold more than {MAX_MERGE_BYTES} bytes"
             )));
         }
-        merged.swaps.push(Swap { path, before: present, after });
+        merged.swaps.push(FileReplacement { path, before: present, after });
     }
     Ok(merged)
 }
@@ -251,11 +255,15 @@ fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Result<Vec<u8>,
     Some(if merge.is_conflicted() { Err(bytes) } else { Ok(bytes) })
 }
 
-fn diffs_of(swaps: &[Swap], work: &JobWork, top: &Path) -> Vec<selvedge_core::types::FileDiff> {
+fn diffs_of(
+    swaps: &[FileReplacement],
+    work: &JobWork,
+    top: &Path,
+) -> Vec<selvedge_core::types::FileDiff> {
     let ignored = work.files.iter().filter(|file| file.is_ignored);
     let ignored: HashSet<PathBuf> = ignored.map(|file| top.join(&file.path)).collect();
     let mut shown_bytes = 0;
-    let diff_of = |Swap { path, before, after }: &Swap| {
+    let diff_of = |FileReplacement { path, before, after }: &FileReplacement| {
         let kind = match (before, after) {
             (None, _) => ChangeKind::Add,
             (_, None) => ChangeKind::Delete,
@@ -271,7 +279,7 @@ fn diffs_of(swaps: &[Swap], work: &JobWork, top: &Path) -> Vec<selvedge_core::ty
             "Not shown: the merge is too large\n".into()
         };
         shown_bytes += hunks.len();
-        private::file_diff(path_bytes::displayable(path), kind, hunks)
+        FileDiff::new(path_bytes::displayable(path), kind, hunks)
     };
     swaps.iter().map(diff_of).collect()
 }

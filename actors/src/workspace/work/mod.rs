@@ -26,7 +26,7 @@ use super::{
     git::Git,
     transaction::Content,
     unconfined,
-    unified::{Shown, ToShow},
+    unified::{RenderedDiff, ToShow},
 };
 use crate::home::Home;
 
@@ -113,10 +113,10 @@ impl JobWork {
     }
 
     /// The changes that a merge would bring, for people.
-    pub async fn show(&self) -> io::Result<Shown> {
+    pub async fn show(&self) -> io::Result<RenderedDiff> {
         let work = self.clone();
         unconfined(move |_| {
-            let mut shown = Shown::default();
+            let mut shown = RenderedDiff::default();
             for file in work.files.iter().filter(|file| file.is_merged()) {
                 let bytes = |version| {
                     Some(

@@ -18,11 +18,13 @@ const MAX_FOUND: usize = 50;
 const MAX_ROOTS: usize = 16;
 
 fn find_in(root: &Path, pattern: &Pattern) -> Vec<FoundFile> {
-    let (mut matcher, mut characters) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+    let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+    let mut characters = Vec::new();
     let mut walk = ignore::WalkBuilder::new(root);
     walk.hidden(false).filter_entry(|entry| entry.file_name() != ".git");
     let found = |entry: ignore::DirEntry| {
-        let (path, mut indices) = (entry.path().strip_prefix(root).ok()?.to_str()?, Vec::new());
+        let path = entry.path().strip_prefix(root).ok()?.to_str()?;
+        let mut indices = Vec::new();
         let score =
             pattern.indices(Utf32Str::new(path, &mut characters), &mut matcher, &mut indices)?;
         indices.sort_unstable();

@@ -2,15 +2,15 @@
 
 use std::net::Ipv4Addr;
 
-use crate::{
-    Thread,
-    protocol::{RpcError, params::Forward, replies::Forwarded},
-};
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Outcome;
-use crate::{app_server::connection::Connection, sync::lock};
+use crate::{
+    Thread,
+    app_server::connection::Connection,
+    protocol::{RpcError, params::Forward, replies::Forwarded},
+};
 
 const MAX_FORWARDS: usize = 32;
 const MAX_CONNECTIONS: usize = 256;
@@ -24,7 +24,7 @@ pub async fn open(client: &Connection, params: Forward) -> Outcome<Forwarded> {
     })?;
     let local_port = listener.local_addr().map_err(RpcError::internal)?.port();
     let is_listening = thread.connect(params.port).await.is_ok();
-    let mut forwards = lock(&client.forwards);
+    let mut forwards = client.forwards.lock();
     if forwards.len() == MAX_FORWARDS {
         return Err(format!("one connection forwards up to {MAX_FORWARDS} ports").into());
     }

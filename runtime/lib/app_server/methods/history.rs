@@ -1,13 +1,13 @@
 //! Reading threads. None of this loads one.
 
-use crate::app_server::search::Found;
+use super::{Connection, Outcome, blocking, describe_as_of_now, page_of};
 use crate::{
-    Body, Diff, Paging, Query, Thread, ThreadId, TurnId, TurnInfo,
+    Body, Paging, Thread, ThreadId, TurnId,
+    app_server::{AppServer, search::Found},
+    history::{Diff, TurnInfo},
     protocol::{self, Item, Receipt, RpcError, Turn, params::*, replies::*},
+    store::Query,
 };
-
-use super::{Connection, Outcome, blocking, page_of};
-use crate::app_server::AppServer;
 
 const MAX_PAGE: usize = 1000;
 const SEARCH_PAGE: usize = 25;
@@ -45,7 +45,8 @@ fn turn_with_items(
 }
 
 pub async fn all_turns(thread: &Thread, as_of: u64) -> Outcome<Vec<Turn>> {
-    let (thread, as_of) = (thread.clone(), Some(as_of));
+    let thread = thread.clone();
+    let as_of = Some(as_of);
     blocking(move || {
         let turns = everything_as_of(as_of).all(|paging| thread.turns(paging))?;
         turns.iter().map(|turn| turn_with_items(&thread, turn, "full", as_of)).collect()
@@ -101,11 +102,12 @@ pub async fn list(client: &Connection, params: ThreadList) -> Outcome<Listed<pro
         None => Vec::new(),
     };
     query.cwds = folders.into_iter().map(|cwd| cwd.canonicalize().unwrap_or(cwd)).collect();
-    let (runtime, paging) = (client.server.runtime.clone(), params.page.paging(true));
+    let runtime = client.server.runtime.clone();
+    let paging = params.page.paging(true);
     let page = blocking(move || Ok(runtime.list(&query, &paging)?)).await?;
     let mut data = Vec::new();
     for info in page.entries {
-        data.push(client.describe_as_of_now(info).await);
+        data.push(describe_as_of_now(&client.server.runtime, info).await);
     }
     Ok(Listed { data, next_cursor: page.next, backwards_cursor: page.first })
 }
@@ -138,11 +140,15 @@ pub async fn search(client: &Connection, params: ThreadSearch) -> Outcome<Listed
     let skip = params.page.cursor.as_deref().map_or(Ok(0), str::parse::<usize>);
     let skip = skip.map_err(|_| RpcError::refused("that is not a cursor of a search"))?;
     let end = skip.saturating_add(params.page.limit.unwrap_or(SEARCH_PAGE).clamp(1, MAX_PAGE));
-    let (server, archived) = (client.server.clone(), params.archived == Some(true));
+    let server = client.server.clone();
+    let archived = params.archived == Some(true);
     let found = blocking(move || find(&server, params.search_term, archived, end)).await?;
     let next_cursor = (found.len() > end).then(|| end.to_string());
-    let hit =
-        |it: Found| Hit { thread: client.describe(it.info), snippet: it.snippet, turn_id: it.turn };
+    let hit = |found: Found| Hit {
+        thread: client.describe(found.info),
+        snippet: found.snippet,
+        turn_id: found.turn,
+    };
     Ok(Listed { next_cursor, ..found.into_iter().take(end).skip(skip).map(hit).collect() })
 }
 
@@ -162,8 +168,10 @@ pub async fn items(client: &Connection, params: ItemsList) -> Outcome<Listed<Ite
 
 pub async fn receipts(client: &Connection, params: PagedOfThread) -> Outcome<Listed<Receipt>> {
     let thread = client.thread(params.thread_id)?;
-    blocking(move || page_of(thread.receipts(&params.page.paging(false))?, |it| Ok(it.into())))
-        .await
+    blocking(move || {
+        page_of(thread.receipts(&params.page.paging(false))?, |receipt| Ok(receipt.into()))
+    })
+    .await
 }
 
 pub async fn output(client: &Connection, params: OutputRead) -> Outcome<Text> {
@@ -186,11 +194,26 @@ pub fn diff_of(thread: &Thread, turn: Option<TurnId>) -> Outcome<Option<(TurnId,
     Ok(None)
 }
 
+/// What the running turn has changed so far, unless another turn is `wanted`.
+async fn running_diff(
+    thread: &Thread,
+    wanted: Option<TurnId>,
+) -> Outcome<Option<crate::job::TurnChanges>> {
+    if thread.info()?.status == crate::history::Status::Idle {
+        return Ok(None);
+    }
+    let latest = thread.changes().await?.pop();
+    Ok(latest.filter(|latest| latest.is_running && wanted.is_none_or(|turn| turn == latest.turn)))
+}
+
 pub async fn diff(client: &Connection, params: DiffRead) -> Outcome<TurnDiff> {
     let thread = client.thread(params.turn.thread_id)?;
     let (turn_id, diff) = match params.all {
         Some(true) => (None, Some(thread.whole_diff().await?)),
-        _ => diff_of(&thread, params.turn.turn_id)?.unzip(),
+        _ => match running_diff(&thread, params.turn.turn_id).await? {
+            Some(running) => (Some(running.turn), Some(running.diff)),
+            None => diff_of(&thread, params.turn.turn_id)?.unzip(),
+        },
     };
     let diff = diff.unwrap_or_default();
     Ok(TurnDiff { turn_id, diff: diff.unified, skipped: diff.skipped })
@@ -198,16 +221,19 @@ pub async fn diff(client: &Connection, params: DiffRead) -> Outcome<TurnDiff> {
 
 /// Of the thread and its sub-agents, oldest first.
 pub async fn changes(client: &Connection, params: OfThread) -> Outcome<Listed<TurnChanges>> {
-    let (agents, mut all) = (client.thread(params.thread_id)?.descendants()?, Vec::new());
+    let agents = client.thread(params.thread_id)?.descendants()?;
+    let mut all = Vec::new();
     for thread_id in agents.iter().map(|agent| agent.id).chain([params.thread_id]) {
         let turns = client.server.runtime.thread(thread_id).changes().await?;
-        all.extend(turns.into_iter().map(|it| TurnChanges {
+        all.extend(turns.into_iter().map(|changes| TurnChanges {
             thread_id,
-            turn_id: it.turn,
-            at_ms: it.at,
-            diff: it.diff.unified,
-            skipped: it.diff.skipped,
-            is_undone: it.is_undone,
+            turn_id: changes.turn,
+            prompt: changes.prompt,
+            is_running: changes.is_running,
+            at_ms: changes.at,
+            diff: changes.diff.unified,
+            skipped: changes.diff.skipped,
+            is_undone: changes.is_undone,
         }));
     }
     all.sort_by_key(|turn| turn.at_ms);

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::{Connection, Outcome, blocking, turns};
 use crate::{
-    Goal, GoalStatus, NewSchedule, Schedule, ThreadId,
+    Goal, ThreadId,
+    job::{GoalStatus, NewSchedule, Schedule},
     protocol::{
         self, RpcError,
         job::{self, Cleared, OneGoal, OneSchedule, Waited},
@@ -14,18 +16,16 @@ use crate::{
     },
 };
 
-use super::{Connection, Outcome, blocking, turns};
-
 /// A request outlasts its connection, so none may wait for ever.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
-pub fn patience(params: &ThreadWait) -> Duration {
+pub fn timeout(params: &ThreadWait) -> Duration {
     params.timeout_ms.map_or(MAX_WAIT, Duration::from_millis).min(MAX_WAIT)
 }
 
 pub async fn wait(client: &Connection, params: ThreadWait) -> Outcome<Waited> {
     let thread = client.thread(params.thread_id)?;
-    if let Ok(ended) = tokio::time::timeout(patience(&params), thread.wait()).await {
+    if let Ok(ended) = tokio::time::timeout(timeout(&params), thread.wait()).await {
         ended?;
     }
     Ok(Waited { status: thread.status().await?, activity: thread.info()?.activity })
@@ -38,6 +38,17 @@ pub async fn list(client: &Connection, params: Folder) -> Outcome<Listed<protoco
     Ok(jobs.into_iter().map(|info| client.describe(info)).collect())
 }
 
+/// Those that need a person first, then those that are ready, under way and settled.
+pub async fn board(client: &Connection, _: Nothing) -> Outcome<Listed<protocol::Thread>> {
+    let runtime = client.server.runtime.clone();
+    let mut jobs = Vec::new();
+    for info in blocking(move || Ok(runtime.board()?)).await? {
+        jobs.push(super::describe_as_of_now(&client.server.runtime, info).await);
+    }
+    jobs.sort_by_key(|job| job.attention);
+    Ok(jobs.into_iter().collect())
+}
+
 pub async fn goal(client: &Connection, params: OfThread) -> Outcome<OneGoal> {
     let goal = client.thread(params.thread_id)?.goal().await?;
     Ok(OneGoal { goal: goal.map(|goal| job::Goal::of(params.thread_id, goal)) })
@@ -46,7 +57,7 @@ pub async fn goal(client: &Connection, params: OfThread) -> Outcome<OneGoal> {
 /// `earlier`, with what the request names. A new objective after a finished goal starts afresh.
 fn amended(earlier: Option<Goal>, params: GoalSet) -> Outcome<Goal> {
     let earlier =
-        earlier.filter(|it| it.status != GoalStatus::Complete || params.objective.is_none());
+        earlier.filter(|goal| goal.status != GoalStatus::Complete || params.objective.is_none());
     if earlier.is_none() && params.objective.is_none() {
         return Err(RpcError::refused("the thread has no goal; give an objective"));
     }
@@ -86,7 +97,8 @@ impl Connection {
 }
 
 pub async fn add_schedule(client: &Connection, params: ScheduleAdd) -> Outcome<OneSchedule> {
-    let (when, mut request) = (params.times.try_into()?, params.request);
+    let when = params.times.try_into()?;
+    let mut request = params.request;
     let overrides = std::mem::take(&mut request.overrides);
     let settings = match params.thread_id {
         Some(_) if params.worktree == Some(true) || params.from.is_some() => {

@@ -2,9 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{Connection, Outcome, jobs::patience};
+use super::{Connection, Outcome, jobs::timeout};
 use crate::{
-    MergeId,
+    job::MergeId,
     protocol::{
         RpcError,
         job::{MergeProgress, Merged, Patch},
@@ -31,7 +31,7 @@ pub async fn start(client: &Connection, params: MergeStart) -> Outcome<Empty> {
 pub async fn wait(client: &Connection, params: MergeWait) -> Outcome<MergeProgress> {
     let thread = client.thread(params.wait.thread_id)?;
     let ending = thread.wait_for_merge(MergeId::of_key(&params.idempotency_key));
-    let end = tokio::time::timeout(patience(&params.wait), ending).await.ok().transpose()?;
+    let end = tokio::time::timeout(timeout(&params.wait), ending).await.ok().transpose()?;
     Ok(MergeProgress { end, activity: thread.info()?.activity })
 }
 

@@ -15,16 +15,18 @@ mod threads;
 mod turns;
 mod watch;
 
-use crate::{
-    Standing, Thread, ThreadId, ThreadInfo,
-    protocol::{self, Method, Notification, RpcError, method, replies::Listed, response_frame},
-};
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::connection::{Connection, HeldBack};
+use crate::{
+    Thread, ThreadId,
+    history::ThreadInfo,
+    job::Standing,
+    protocol::{self, Method, Notification, RpcError, method, replies::Listed, response_frame},
+};
 
 type Outcome<T> = Result<T, RpcError>;
 
@@ -108,6 +110,8 @@ handlers! {
     ThreadReport => report::read [bulky],
     ThreadWait => jobs::wait,
     JobList => jobs::list [bulky],
+    JobBoard => jobs::board [bulky],
+    ProjectRead => project::read,
     ThreadMerge => merges::merge_one,
     MergeStart => merges::start,
     MergeWait => merges::wait,
@@ -196,19 +200,23 @@ impl Connection {
         let loaded = self.server.runtime.is_loaded(info.id);
         protocol::Thread::of(info, loaded)
     }
-
-    /// The same, but work that no longer fits the user's files is not called ready.
-    async fn describe_as_of_now(&self, mut info: ThreadInfo) -> protocol::Thread {
-        if info.job.standing == Standing::Ready
-            && let Ok(status) = self.server.runtime.thread(info.id).status().await
-        {
-            info.job = status;
-        }
-        self.describe(info)
-    }
 }
 
-fn page_of<T, U>(page: crate::Page<T>, convert: impl FnMut(T) -> Outcome<U>) -> Outcome<Listed<U>> {
+/// Work that no longer fits the user's files is not called ready.
+async fn describe_as_of_now(runtime: &crate::Runtime, mut info: ThreadInfo) -> protocol::Thread {
+    if info.job.standing == Standing::Ready
+        && let Ok(status) = runtime.thread(info.id).status().await
+    {
+        info.job = status;
+    }
+    let is_loaded = runtime.is_loaded(info.id);
+    protocol::Thread::of(info, is_loaded)
+}
+
+fn page_of<T, U>(
+    page: crate::store::Page<T>,
+    convert: impl FnMut(T) -> Outcome<U>,
+) -> Outcome<Listed<U>> {
     let data = page.entries.into_iter().map(convert).collect::<Outcome<_>>()?;
     Ok(Listed { data, next_cursor: page.next, backwards_cursor: page.first })
 }

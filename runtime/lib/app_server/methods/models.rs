@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use super::{Connection, Outcome, blocking};
 use crate::{
     Model as _, ModelName, Usage,
     protocol::{Tokens, params::*, replies::*},
 };
 
-use super::{Connection, Outcome, blocking};
+const MAX_TITLED_THREADS: usize = 100;
 
 /// The default, its fallbacks, and then all others that anything is known of.
 pub async fn list(client: &Connection, params: ModelList) -> Outcome<Listed<Model>> {
-    let (config, providers) = (client.server.config(), &client.server.setup.providers);
-    let (settings, table) = (config.settings(".".into()), config.providers());
+    let config = client.server.config();
+    let providers = &client.server.setup.providers;
+    let settings = config.settings(".".into());
+    let table = config.providers();
     let include_hidden = params.include_hidden == Some(true);
     let default =
         if include_hidden { config.default_model().ok() } else { Some(config.default_model()?) };
@@ -58,7 +61,10 @@ impl Sums {
     }
 
     fn in_order(self) -> Vec<Spent> {
-        self.0.into_iter().map(|(name, usage)| Spent { name, tokens: usage.into() }).collect()
+        self.0
+            .into_iter()
+            .map(|(name, usage)| Spent { name, title: None, tokens: usage.into() })
+            .collect()
     }
 
     fn dearest_first(self) -> Vec<Spent> {
@@ -94,7 +100,8 @@ impl Series {
 pub async fn usage(client: &Connection, params: UsageRead) -> Outcome<Spending> {
     let runtime = client.server.runtime.clone();
     blocking(move || {
-        let (zone, mut total) = (jiff::tz::TimeZone::system(), Usage::default());
+        let zone = jiff::tz::TimeZone::system();
+        let mut total = Usage::default();
         let [mut days, mut projects, mut models, mut threads] = <[Sums; 4]>::default();
         let mut series = Series::default();
         runtime.charges(params.since_ms.unwrap_or_default(), |charge| {
@@ -117,13 +124,18 @@ pub async fn usage(client: &Connection, params: UsageRead) -> Outcome<Spending> 
             threads.add(charge.root, charge.usage);
         })?;
         let total = Tokens::from(total);
+        let mut by_thread = threads.dearest_first();
+        for sum in by_thread.iter_mut().take(MAX_TITLED_THREADS) {
+            let info = sum.name.parse().ok().and_then(|id| runtime.thread(id).info().ok());
+            sum.title = info.map(|info| info.name.unwrap_or(info.preview));
+        }
         Ok(Spending {
             total_usd: total.cost_usd,
             total,
             by_day: days.in_order(),
             by_project: projects.dearest_first(),
             by_model: models.dearest_first(),
-            by_thread: threads.dearest_first(),
+            by_thread,
             over_time: series.points,
         })
     })

@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Outcome;
 use crate::{
-    Hook, ServerStatus, Settings, Words,
+    Settings,
+    app_server::connection::Connection,
+    config::Trust,
+    mcp::ServerStatus,
+    policy::{Hook, ProjectInstructions},
     protocol::{
         params::{Folder, OfFolders, Overrides},
         project::{self, Fault, HooksOfFolder, McpStatus, SkillsOfFolder},
         replies::Listed,
     },
 };
-
-use super::Outcome;
-use crate::{app_server::connection::Connection, config::Trust};
 
 impl Connection {
     fn folders(&self, params: OfFolders) -> Outcome<Vec<PathBuf>> {
@@ -21,7 +23,7 @@ impl Connection {
         let otherwise = || {
             vec![of_thread.map_or_else(
                 || self.folder(),
-                |it| it.worktree_of.unwrap_or(it.settings.cwd.clone()),
+                |info| info.worktree_of.unwrap_or(info.settings.cwd.clone()),
             )]
         };
         Ok(params.cwds.filter(|cwds| !cwds.is_empty()).unwrap_or_else(otherwise))
@@ -31,13 +33,13 @@ impl Connection {
         Ok(self.resolve(None, &Overrides { cwd: Some(cwd.into()), ..Overrides::default() })?)
     }
 
-    async fn words_in(&self, cwd: &Path) -> Outcome<Words> {
-        Ok(self.server.runtime.words(self.settings_in(cwd)?).await?)
+    async fn words_in(&self, cwd: &Path) -> Outcome<ProjectInstructions> {
+        Ok(self.server.runtime.project_instructions(self.settings_in(cwd)?).await?)
     }
 }
 
-fn skills_of(cwd: PathBuf, words: Words) -> SkillsOfFolder {
-    let describe = |skill: crate::Skill| project::Skill {
+fn skills_of(cwd: PathBuf, words: ProjectInstructions) -> SkillsOfFolder {
+    let describe = |skill: crate::policy::Skill| project::Skill {
         name: skill.name,
         description: skill.description,
         path: skill.path,
@@ -45,7 +47,7 @@ fn skills_of(cwd: PathBuf, words: Words) -> SkillsOfFolder {
         enabled: true,
     };
     let faults =
-        words.left_out.into_iter().filter(|(path, _)| path.iter().any(|it| it == "skills"));
+        words.left_out.into_iter().filter(|(path, _)| path.iter().any(|name| name == "skills"));
     SkillsOfFolder {
         cwd,
         skills: words.skills.into_iter().map(describe).collect(),
@@ -56,24 +58,51 @@ fn skills_of(cwd: PathBuf, words: Words) -> SkillsOfFolder {
 pub async fn skills(client: &Connection, params: OfFolders) -> Outcome<Listed<SkillsOfFolder>> {
     let mut all = Vec::new();
     for cwd in client.folders(params)? {
-        let words = client.words_in(&cwd).await.unwrap_or_else(|error| Words {
+        let words = client.words_in(&cwd).await.unwrap_or_else(|error| ProjectInstructions {
             left_out: vec![(cwd.join("skills"), error.message)],
-            ..Words::default()
+            ..ProjectInstructions::default()
         });
         all.push(skills_of(cwd, words));
     }
     Ok(all.into_iter().collect())
 }
 
-pub async fn words(client: &Connection, params: Folder) -> Outcome<project::Words> {
+pub async fn words(client: &Connection, params: Folder) -> Outcome<project::ProjectInstructions> {
     let cwd = client.folder().join(params.cwd.unwrap_or_default());
     let words = client.words_in(&cwd).await?;
-    Ok(project::Words {
-        instructions: words.instructions.iter().map(|guide| guide.path.clone()).collect(),
+    Ok(project::ProjectInstructions {
+        instructions: words
+            .instructions
+            .iter()
+            .map(|instruction_file| instruction_file.path.clone())
+            .collect(),
         roles: words.roles.keys().cloned().collect(),
         warnings: words.warnings(),
         skills: skills_of(cwd, words).skills,
     })
+}
+
+/// What a form for a new job offers for a folder.
+pub async fn read(client: &Connection, params: Folder) -> Outcome<project::ProjectFacts> {
+    const RECENT_JOBS: usize = 20;
+    let named = params.cwd.unwrap_or_default();
+    let folder = client
+        .path_of(&named)
+        .canonicalize()
+        .map_err(|error| format!("{} cannot be used: {error}", named.display()))?;
+    let mut check = client.settings_in(&folder).ok().and_then(|settings| settings.project.check);
+    let mut query = crate::store::Query::default();
+    query.cwds = vec![folder.clone()];
+    let runtime = &client.server.runtime;
+    for job in runtime.list(&query, &crate::Paging::newest(RECENT_JOBS))?.entries {
+        if check.is_none()
+            && let Ok(goal) = runtime.thread(job.id).goal().await
+        {
+            check = goal.map(|goal| goal.checks.join(" && ")).filter(|checks| !checks.is_empty());
+        }
+    }
+    let is_repository = crate::config::top_of(&folder).join(".git").exists();
+    Ok(project::ProjectFacts { folder, is_repository, check })
 }
 
 fn describe(at: usize, hook: Hook, source: &str, trust: Trust) -> project::Hook {
@@ -88,7 +117,7 @@ fn describe(at: usize, hook: Hook, source: &str, trust: Trust) -> project::Hook 
         event_name: name[..1].to_lowercase() + &name[1..],
         handler_type: "command".into(),
         current_hash: blake3::hash(hook.command.as_bytes()).to_string(),
-        matcher: Some(hook.matcher).filter(|it| !it.is_empty()),
+        matcher: Some(hook.matcher).filter(|matcher| !matcher.is_empty()),
         command: hook.command,
         timeout_sec: hook.timeout_seconds,
         source: source.into(),
@@ -103,21 +132,27 @@ fn describe(at: usize, hook: Hook, source: &str, trust: Trust) -> project::Hook 
 
 pub async fn hooks(client: &Connection, params: OfFolders) -> Outcome<Listed<HooksOfFolder>> {
     let of_folder = |cwd: PathBuf| {
-        let survey = client.survey(&client.folder().join(&cwd));
-        let own = client.server.config().own_hooks(&client.server.setup.home, &survey.root);
-        let own =
-            own.into_iter().chain(survey.users_hooks()).map(|hook| (hook, "user", Trust::Trusted));
-        let asked = survey.asked().flat_map(|(_, powers)| powers.hooks.clone());
-        let all = own.chain(asked.map(|hook| (hook, "project", survey.trust))).enumerate();
-        let faults = survey.files.iter().filter_map(|file| {
-            Some(Fault { path: file.path.clone(), message: file.powers.as_ref().err()?.clone() })
+        let project_files = client.project_files(&client.folder().join(&cwd));
+        let own = client.server.config().own_hooks(&client.server.setup.home, &project_files.root);
+        let own = own
+            .into_iter()
+            .chain(project_files.users_hooks())
+            .map(|hook| (hook, "user", Trust::Trusted));
+        let asked =
+            project_files.asked().flat_map(|(_, project_config)| project_config.hooks.clone());
+        let all = own.chain(asked.map(|hook| (hook, "project", project_files.trust))).enumerate();
+        let faults = project_files.files.iter().filter_map(|file| {
+            Some(Fault {
+                path: file.path.clone(),
+                message: file.project_config.as_ref().err()?.clone(),
+            })
         });
         HooksOfFolder {
             hooks: all
                 .map(|(at, (hook, source, trust))| describe(at, hook, source, trust))
                 .collect(),
             errors: faults.collect(),
-            warnings: survey.warnings(),
+            warnings: project_files.warnings(),
             cwd,
         }
     };

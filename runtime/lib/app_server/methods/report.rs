@@ -2,7 +2,7 @@
 
 use super::{Connection, Outcome};
 use crate::{
-    Standing,
+    job::{SpentLimit, Standing},
     protocol::{
         job::{Goal, Report},
         params::OfThread,
@@ -14,7 +14,13 @@ fn next_commands(report: &Report) -> Vec<String> {
         Standing::NeedsPerson => &["approvals"],
         Standing::UnderWay => &["attach ID"],
         Standing::Failed => &["retry ID"],
-        Standing::OutOfMoney => &["retry ID --max-cost DOLLARS"],
+        Standing::OutOfMoney => match report.status.spent_limit {
+            Some(SpentLimit::Dollars) => &["retry ID --max-cost DOLLARS"],
+            Some(SpentLimit::Seconds) => &["retry ID -c budget.thread.seconds=N"],
+            Some(SpentLimit::Tokens) => &["retry ID -c budget.thread.tokens=N"],
+            Some(SpentLimit::ModelCalls) => &["retry ID -c budget.thread.model_calls=N"],
+            _ => &["retry ID"],
+        },
         Standing::NotStarted | Standing::Blocked | Standing::Stopped => {
             &["run --wait --thread ID \"what to do now\""]
         }

@@ -2,8 +2,9 @@
 
 use super::{Outcome, Reply, turns};
 use crate::{
-    Message, Status, Thread,
+    Message, Thread,
     app_server::connection::Connection,
+    history::Status,
     protocol::{
         RpcError,
         editing::{ReviewStart, ReviewStarted, ReviewTarget},
@@ -72,7 +73,10 @@ pub async fn start(client: &Connection, params: ReviewStart) -> Outcome<Reply<Re
     }
     let (settings, _lock) = client.settings_for_turn(&thread, &Overrides::default(), false).await?;
     let held_back = Some(client.hold_back(&thread).await?);
-    let message = settings.into_iter().fold(message.idempotency_key(key), Message::settings);
+    let mut message = message.idempotency_key(key);
+    if let Some(settings) = settings {
+        message = message.settings(settings);
+    }
     let turn = turns::started(&thread, thread.send(message).await?).turn;
     Ok(Reply { held_back, ..ReviewStarted { turn, review_thread_id: thread.id() }.into() })
 }

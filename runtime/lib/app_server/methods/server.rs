@@ -2,13 +2,19 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use crate::protocol::editing::{Mode, NamedMode};
-use crate::{
-    Held, Model as _, Paging, Proposal, Query, Runtime, SandboxMode, Status,
-    protocol::{CODEX_VERSION, RpcError, params::*, replies::*},
-};
-
 use super::{Connection, Outcome, blocking, clear_search};
+use crate::{
+    Model as _, Paging, Runtime, SandboxMode,
+    history::Status,
+    policy::Proposal,
+    protocol::{
+        CODEX_VERSION, RpcError,
+        editing::{Mode, NamedMode},
+        params::*,
+        replies::*,
+    },
+    store::{Held, Query},
+};
 
 const EXTENSIONS: &[&str] = &[
     "seq",
@@ -112,7 +118,8 @@ pub async fn forget_grant(client: &Connection, params: PolicyForget) -> Outcome<
 }
 
 pub async fn status(client: &Connection, _: Nothing) -> Outcome<DaemonStatus> {
-    let (server, runtime) = (&client.server, &client.server.runtime);
+    let server = &client.server;
+    let runtime = &client.server.runtime;
     let unfinished = runtime.unfinished()?;
     let stuck = unfinished.iter().find_map(|thread| match &thread.status {
         Status::Unavailable(cause) => Some(cause.clone()),
@@ -174,9 +181,9 @@ pub async fn prune(client: &Connection, params: Prune) -> Outcome<Pruned> {
 
 fn own_servers_in_use(runtime: &Runtime) -> crate::Result<HashSet<String>> {
     let mut in_use = HashSet::new();
-    let mut note = |it: &crate::ThreadInfo| {
+    let mut note = |info: &crate::history::ThreadInfo| {
         in_use.extend(
-            [&it.settings.mcp_servers, &it.settings.project.mcp_servers]
+            [&info.settings.mcp_servers, &info.settings.project.mcp_servers]
                 .into_iter()
                 .flatten()
                 .cloned(),

@@ -1,12 +1,12 @@
 //! Making threads, and changing them.
 
+use super::{Connection, Outcome, Reply, history};
 use crate::{
     Budget, Fork, NewThread, Paging, Settings, Thread, ThreadId,
+    app_server::settings::at_source,
+    config::NO_MODEL,
     protocol::{Notification, RpcError, Update, params::*, replies::*},
 };
-
-use super::{Connection, Outcome, Reply, history};
-use crate::{app_server::settings::at_source, config::NO_MODEL};
 
 fn with_budget(settings: Settings, budget: Option<Budget>) -> Settings {
     let mut patch = selvedge_core::types::Patch::default();
@@ -47,7 +47,8 @@ impl Connection {
     ) -> Outcome<Reply<Opened>> {
         let room = if with_turns { Some(self.room_for_bulk().await?) } else { None };
         let events = thread.subscribe(after)?;
-        let (last_seq, info) = (events.last_seq(), thread.info()?);
+        let last_seq = events.last_seq();
+        let info = thread.info()?;
         let settings = &*info.settings;
         let mut result = Opened {
             model: settings.model.name.clone(),
@@ -193,7 +194,7 @@ pub async fn revert(client: &Connection, params: ThreadRevert) -> Outcome<Revert
         let turns = Paging::default().all(|paging| thread.turns(paging))?;
         let ids = turns.iter().map(|turn| turn.id);
         let doomed: Vec<_> = ids.skip_while(|id| *id != params.before_turn_id).collect();
-        restored_files = thread.undo(&doomed).await?;
+        restored_files = thread.undo_turns(&doomed).await?.restored;
     }
     thread.revert(params.before_turn_id).await?;
     Ok(Reverted {

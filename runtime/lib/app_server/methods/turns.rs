@@ -1,13 +1,12 @@
 //! Starting and steering work.
 
-use crate::protocol::editing::ShellCommand;
-use crate::{
-    Goal, Message, Placement, Settings, Submission, Thread, ThreadId, TurnEnd, TurnId,
-    protocol::{Approval, Input, RpcError, Turn, params::*, replies::*},
-};
-
 use super::{Connection, Outcome, Reply};
-use crate::app_server::input;
+use crate::{
+    Goal, Message, Settings, Thread, ThreadId, TurnEnd, TurnId,
+    app_server::input,
+    history::{Placement, Submission},
+    protocol::{Approval, Input, RpcError, Turn, editing::ShellCommand, params::*, replies::*},
+};
 
 /// A request that is ready to be sent to its thread.
 struct Prepared {
@@ -164,7 +163,8 @@ pub async fn shell(client: &Connection, params: ShellCommand) -> Outcome<Reply<E
 }
 
 pub async fn queue_update(client: &Connection, params: QueueUpdate) -> Outcome<OneQueued> {
-    let (thread, id) = (client.thread(params.thread_id)?, params.queued_submission_id);
+    let thread = client.thread(params.thread_id)?;
+    let id = params.queued_submission_id;
     let before = thread.queue().await?.into_iter().find(|queued| queued.id == id);
     let queued_submission = Queued {
         id,
@@ -193,7 +193,7 @@ pub async fn queue_start(client: &Connection, params: QueueStart) -> Outcome<Rep
 }
 
 pub async fn terminals(client: &Connection, params: OfThread) -> Outcome<Listed<Terminal>> {
-    let describe = |terminal: crate::Terminal| Terminal {
+    let describe = |terminal: crate::history::Terminal| Terminal {
         item_id: terminal.item,
         process_id: terminal.session.to_string(),
         command: terminal.command,
@@ -216,7 +216,7 @@ pub async fn stop_terminals(client: &Connection, params: OfThread) -> Outcome<Em
 }
 
 pub async fn approvals(client: &Connection, _: Nothing) -> Outcome<Listed<Approval>> {
-    let own = |info: crate::ThreadInfo| {
+    let own = |info: crate::history::ThreadInfo| {
         let asks = info.asks.into_iter().filter(move |ask| ask.thread == info.id);
         asks.map(move |ask| Approval::of(ask, info.id))
     };

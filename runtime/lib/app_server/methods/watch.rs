@@ -12,8 +12,7 @@ use super::Outcome;
 use crate::{
     Error, Runtime, ThreadId,
     app_server::{connection::Connection, outbox::Outbox},
-    protocol::{Notification, Thread, Update, params::Nothing, replies::Empty},
-    sync::lock,
+    protocol::{Notification, Update, params::Nothing, replies::Empty},
 };
 
 /// A thread that changes often is told of no more often than this.
@@ -22,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(150);
 pub async fn start(client: &Connection, _: Nothing) -> Outcome<Empty> {
     let runtime = client.server.runtime.clone();
     let telling = tell(runtime.changes(), runtime, client.outbox.clone());
-    *lock(&client.watching) = Some(AbortOnDropHandle::new(tokio::spawn(telling)));
+    *client.watching.lock() = Some(AbortOnDropHandle::new(tokio::spawn(telling)));
     Ok(Empty {})
 }
 
@@ -49,7 +48,7 @@ async fn tell(mut changes: Receiver<ThreadId>, runtime: Runtime, outbox: Arc<Out
         for id in changed.into_iter().flatten() {
             let thread = match runtime.thread(id).info() {
                 Ok(info) if !info.ephemeral => {
-                    Some(Box::new(Thread::of(info, runtime.is_loaded(id))))
+                    Some(Box::new(super::describe_as_of_now(&runtime, info).await))
                 }
                 Err(Error::NoSuchThread(_)) => None,
                 _ => continue,

@@ -1,10 +1,11 @@
 // Which view the address names.
 
 import { Inbox } from "./approvals.js";
-import { NewJob } from "./composer.js";
+import { Board } from "./board.js";
 import { Costs } from "./costs.js";
-import { Fragment, h, render, useEffect, useState } from "./libraries.js";
+import { Fragment, h, render, useEffect, useLayoutEffect, useState } from "./libraries.js";
 import { link } from "./link.js";
+import { NewJob } from "./new_job.js";
 import { overview } from "./overview.js";
 import { Schedules } from "./schedules.js";
 import { Sidebar } from "./sidebar.js";
@@ -18,14 +19,16 @@ function view([name, pane, turnId, words]) {
     h("section", { class: "pane" }, it);
   switch (name) {
     case "":
-    case "new":
+case "threads":
+return frame("Jobs", "What needs you, and what you can merge.", null, scrolling(h(Board, {})));
+case "new":
       return frame("A new job", "It goes on working when you close this page.", null, h(NewJob, {}));
     case "inbox":
-      return frame("Inbox", "All that waits for you, in every thread.", null, scrolling(h(Inbox, {})));
+      return frame("Inbox", "The approvals and questions of every thread.", null, scrolling(h(Inbox, {})));
     case "schedules":
       return frame("Schedules", "Work that starts by the clock.", null, scrolling(h(Schedules, {})));
     case "costs":
-      return frame("Costs", "The last 30 days.", null, scrolling(h(Costs, {})));
+      return frame("Costs", "What the models' calls have cost.", null, scrolling(h(Costs, {})));
     default:
       return h(ThreadView, {
         key: name,
@@ -43,7 +46,8 @@ function dismiss() {
 
 function App() {
   const [hash, setHash] = useState(location.hash);
-  const { inbox, threads } = useChanging(overview);
+  const { threads } = useChanging(overview);
+const waiting = overview.needingPerson();
   const place = hash
     .slice(1)
     .split("/")
@@ -53,8 +57,10 @@ function App() {
     window.onhashchange = () =>
       location.hash.startsWith("#token=") ? location.reload() : setHash(location.hash);
   }, []);
-  document.body.classList.toggle("reading", place[0] !== "");
-  document.title = `${inbox.length ? `(${inbox.length}) ` : ""}${thread ? `${title(thread)} · ` : ""}Selvedge`;
+  // What was said of one thread or view is not true of the next.
+useLayoutEffect(() => announce(""), [place[0]]);
+document.body.classList.toggle("reading", place[0] !== "threads");
+  document.title = `${waiting ? `(${waiting}) ` : ""}${thread ? `${title(thread)} · ` : ""}Selvedge`;
   useChanging(banner);
   const words = [banner.words, banner.trouble].filter(Boolean).join("\n");
   return h(
@@ -73,6 +79,7 @@ document.onkeydown = (event) => {
   document.getElementById("search")?.focus();
 };
 link.onTrouble = showTrouble;
+link.onAct = () => announce("");
 overview.start();
 link.connect();
 render(h(App, {}), document.body);

@@ -64,7 +64,8 @@ function decisions(approval, send, disabled) {
       h("button", { disabled, onClick: declineWithReason }, "Say why not…"),
       button("Cancel the turn", "cancel"),
     ),
-    covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),
+    quiet(revealed(`In this thread covers ${approval.sessionReach}.`)),
+covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),
   ];
 }
 
@@ -76,13 +77,14 @@ function Questions({ approval: { questions }, send, disabled }) {
       setReplies(replies.with(at, /** @type {HTMLInputElement} */ (event.target).value));
     const choices = options?.map(({ label, description }) =>
       h(
-        "button",
-        { type: "button", title: description, onClick: () => setReplies(replies.with(at, label)) },
-        label,
+        "li",
+        { class: "line" },
+        h("button", { type: "button", onClick: () => setReplies(replies.with(at, label)) }, label),
+        h("span", { class: "quiet" }, description),
       ),
     );
     const input = h("input", { type: "text", required: true, value: replies[at], onInput });
-    return h("div", {}, h("label", {}, question, input), h("div", { class: "buttons" }, choices));
+    return h("div", {}, h("label", {}, question, input), h("ul", { class: "choices" }, choices));
   });
   const onSubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
@@ -92,7 +94,8 @@ function Questions({ approval: { questions }, send, disabled }) {
     "form",
     { onSubmit },
     fields,
-    h("div", { class: "buttons" }, h("button", { class: "primary", disabled }, "Answer")),
+    h("div", { class: "buttons" }, h("button", { class: "primary", disabled }, "Answer"),
+h("button", { type: "button", disabled, onClick: () => send({ decision: "decline" }) }, "Decline")),
   );
 }
 

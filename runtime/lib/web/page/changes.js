@@ -6,7 +6,7 @@ import { h, useState } from "./libraries.js";
 import { link } from "./link.js";
 import { overview } from "./overview.js";
 import { action, announce, useReply } from "./state.js";
-import { count, isUnderWay, quiet, short, title, when } from "./words.js";
+import { count, isUnderWay, quiet, short, when } from "./words.js";
 
 /** @import {Thread, TurnChanges} from "./protocol.js" */
 
@@ -19,12 +19,11 @@ async function undo(threadId, turnId) {
   );
 }
 
-/** @param {string} threadId */
-async function merge(threadId) {
-  const { files } = await link.act("thread/merge", { threadId });
-  announce(
-    files.length ? `Merged into ${count(files.length, "file")}.` : "Your files hold all of its work already.",
-  );
+/** @param {TurnChanges} turn @param {string} threadId the one that is shown */
+function nameOf(turn, threadId) {
+  const agent = turn.threadId !== threadId && overview.threads.get(turn.threadId);
+  const prompt = `“${turn.prompt.replace(/\s+/g, " ").slice(0, 60)}”`;
+  return agent ? `the sub-agent ${short(agent.id)}, on ${prompt}` : `the turn ${prompt}`;
 }
 
 /** @param {{thread: Thread, version: string}} props */
@@ -39,14 +38,9 @@ export function Changes({ thread, version }) {
   const isMerged = useReply("thread/report", thread.worktreeOf ? { threadId } : null, now)?.isMerged;
   const button = (/** @type {string} */ label, /** @type {() => Promise<void>} */ act) =>
     action(label, () => act().finally(() => setActs((count) => count + 1)));
-  const option = (/** @type {TurnChanges} */ it) => {
-    const agent = it.threadId !== threadId && overview.threads.get(it.threadId);
-    const words = [
-      when(it.atMs),
-      agent ? title(agent).slice(0, 40) : `turn ${short(it.turnId)}`,
-      it.isUndone && "undone",
-    ];
-    return h("option", { value: it.turnId }, words.filter(Boolean).join(" · "));
+  const option = (/** @type {TurnChanges} */ listed) => {
+    const words = [listed.isRunning ? "running" : when(listed.atMs), nameOf(listed, threadId), listed.isUndone && "undone"];
+    return h("option", { value: listed.turnId }, words.filter(Boolean).join(" · "));
   };
   const onChange = (/** @type {Event} */ event) =>
     setChosen(/** @type {HTMLSelectElement} */ (event.target).value);
@@ -55,8 +49,9 @@ export function Changes({ thread, version }) {
     announce("Your comment is with the agent.");
   };
   const shown = turn ?? whole;
-  const mayUndo = turn && !turn.isUndone && !overview.threads.get(turn.threadId)?.worktreeOf;
-  const mayMerge = !turn && thread.worktreeOf && !isUnderWay(thread) && whole?.diff;
+  const mayUndo = turn && !turn.isUndone && !turn.isRunning && !overview.threads.get(turn.threadId)?.worktreeOf;
+  const mayUndoMerge = !turn && isMerged && !isUnderWay(thread);
+  const source = turn ? `, as changed by ${nameOf(turn, threadId)}` : "";
   return h(
     "div",
     { class: "stack" },
@@ -71,10 +66,10 @@ export function Changes({ thread, version }) {
       ),
       (turn ? turn.isUndone : isMerged) && h("span", { class: "badge stopped" }, turn ? "undone" : "merged"),
       mayUndo && button("Undo this turn", () => undo(turn.threadId, turn.turnId)),
-      mayMerge &&
-        (isMerged ? button("Undo the merge", () => undo(threadId)) : button("Merge", () => merge(threadId))),
+      mayUndoMerge && button("Undo the merge", () => undo(threadId)),
     ),
     shown?.skipped.map((words) => h("p", { class: "warning" }, `Note: ${words}`)),
-    shown && (shown.diff ? files(shown.diff, { threadId, send }) : quiet("No file is changed.")),
+    // The key closes a comment that was opened on another turn's lines.
+    h("div", { key: chosen, class: "stack" }, shown && (shown.diff ? files(shown.diff, { threadId, source, send }) : quiet("No file is changed."))),
   );
 }

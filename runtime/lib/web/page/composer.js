@@ -2,140 +2,70 @@
 
 import { h, useState } from "./libraries.js";
 import { link } from "./link.js";
-import { overview } from "./overview.js";
-import { announce, complain, freshKey, useReply } from "./state.js";
-import { folder } from "./words.js";
+import { complain, freshKey } from "./state.js";
 
 /** @import {ComponentChildren} from "preact" */
-/** @import {SandboxMode} from "./protocol.js" */
+/** @typedef {{text: string, key: string}} Draft */
+
+/** @param {string} stored @returns {Draft} */
+const load = (stored) => ({
+  text: localStorage.getItem(stored) ?? "",
+  key: localStorage.getItem(`key of ${stored}`) ?? freshKey(),
+});
 
 /** A draft keeps its key until it changes, so that sending it again after an error cannot double it.
+ * With `fields` it is a longer form, which Enter alone does not send.
  * @param {{name: string, label: string, placeholder: string, fields?: ComponentChildren, children?: ComponentChildren,
- *   send: (text: string, key: string, form: FormData) => Promise<unknown>}} props */
+ *   send: (text: string, key: string) => Promise<unknown>}} props */
 export function Composer({ name, label, placeholder, fields, children, send }) {
   const stored = `draft ${name}`;
-  const [draft, setDraft] = useState(() => ({ text: localStorage.getItem(stored) ?? "", key: freshKey() }));
+  const [draft, setDraft] = useState(() => load(stored));
+  const [isSending, setSending] = useState(false);
   const keep = (/** @type {string} */ text) => {
-    if (text) localStorage.setItem(stored, text);
-    else localStorage.removeItem(stored);
-    setDraft({ text, key: freshKey() });
+    if (text) {
+      localStorage.setItem(stored, text);
+      localStorage.setItem(`key of ${stored}`, freshKey());
+    } else {
+      localStorage.removeItem(stored);
+      localStorage.removeItem(`key of ${stored}`);
+    }
+    setDraft(load(stored));
   };
   const onSubmit = async (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
-    const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
-    const text = String(form.get("message"));
+    const { text, key } = load(stored);
+    if (isSending || !text) return;
+    setSending(true);
     try {
-      await send(text, draft.key, form);
-      announce("");
+      await send(text, key);
       if (localStorage.getItem(stored) === text) keep("");
     } catch (error) {
       complain(error);
     }
+    setSending(false);
   };
-  const box = (/** @type {Event} */ event) => /** @type {HTMLTextAreaElement} */ (event.target);
   const onKeyDown = (/** @type {KeyboardEvent} */ event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    box(event).form?.requestSubmit();
+    const target = /** @type {HTMLElement} */ (event.target);
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || target.matches("button")) return;
+    const sends = !fields || event.ctrlKey || event.metaKey;
+    // A browser sends a form on Enter in any of its one-line fields.
+    if (sends || target.matches("input")) event.preventDefault();
+    if (sends) target.closest("form")?.requestSubmit();
   };
-  const onInput = (/** @type {Event} */ event) => keep(box(event).value);
+  const onInput = (/** @type {Event} */ event) => keep(/** @type {HTMLTextAreaElement} */ (event.target).value);
+  const onChange = (/** @type {Event} */ event) =>
+    /** @type {HTMLElement} */ (event.target).matches("textarea") || keep(draft.text);
   return h(
     "form",
-    {
-      class: fields ? "composer job pane" : "composer",
-      onSubmit,
-      onChange: () => fields && setDraft((it) => ({ ...it, key: freshKey() })),
-    },
-    h("textarea", {
-      name: "message",
-      rows: 2,
-      "aria-label": "Message",
-      required: true,
-      placeholder,
-      value: draft.text,
-      onInput,
-      onKeyDown,
-    }),
+    { class: fields ? "composer job pane" : "composer", onSubmit, onKeyDown, onChange },
+    h("textarea", { name: "message", rows: 2, "aria-label": "Message", required: true, placeholder, value: draft.text, onInput }),
     fields,
     children,
-    h("button", { class: "primary" }, label),
+    h("button", { class: "primary", disabled: isSending }, label),
   );
 }
 
-/** @param {string} threadId @param {string} text @param {string} clientUserMessageId @param {string[]} [until] */
+/** It is sent now or not at all, so that it cannot arrive later, when it is no longer meant.
+ * @param {string} threadId @param {string} text @param {string} clientUserMessageId @param {string[]} [until] */
 export const say = (threadId, text, clientUserMessageId, until) =>
-  link.call("turn/start", { threadId, input: [{ type: "text", text }], clientUserMessageId, until });
-
-/** @param {string} text @param {string} idempotencyKey @param {FormData} form */
-async function start(text, idempotencyKey, form) {
-  const field = (/** @type {string} */ name) => String(form.get(name) ?? "").trim() || undefined;
-  const [check, limit] = [field("check"), field("limit")];
-  const { thread } = await link.call("thread/start", {
-    idempotencyKey,
-    cwd: field("project"),
-    model: field("model"),
-    sandbox: /** @type {SandboxMode | undefined} */ (field("sandbox")),
-    allowHosts: field("hosts")
-      ?.split(/[\s,]+/)
-      .filter(Boolean),
-    maxCost: limit ? Number(limit) : undefined,
-    worktree: form.has("worktree"),
-  });
-  await say(thread.id, text, idempotencyKey, check ? [check] : undefined);
-  location.hash = `${thread.id}/timeline`;
-}
-
-export function NewJob() {
-  const models = useReply("model/list", { includeHidden: true })?.data.filter((it) => !it.hidden) ?? [];
-  const field = (/** @type {string} */ label, /** @type {string} */ placeholder, more = {}) =>
-    h(
-      "label",
-      {},
-      label,
-      h("input", { type: "text", name: label.split(" ")[0].toLowerCase(), placeholder, ...more }),
-    );
-  const choices = (/** @type {string} */ id, /** @type {Iterable<string>} */ values) =>
-    h(
-      "datalist",
-      { id },
-      [...new Set(values)].map((value) => h("option", { value })),
-    );
-  const sandboxes = ["", "read-only", "workspace-write", "danger-full-access"];
-  const fields = h(
-    "div",
-    { class: "fields" },
-    field("Project", "Where selvedge web runs", { list: "projects" }),
-    field("Model", models.find((it) => it.isDefault)?.qualifiedName ?? "provider/name", { list: "models" }),
-    field("Check that must pass", "Such as: cargo test"),
-    field("Limit in dollars", "None", { type: "number", min: 0, step: "any" }),
-    h(
-      "label",
-      {},
-      "Sandbox",
-      h(
-        "select",
-        { name: "sandbox" },
-        sandboxes.map((value) => h("option", { value }, value || "As configured")),
-      ),
-    ),
-    field("Hosts that it may reach", "Such as: @crates, example.com"),
-    h(
-      "label",
-      { class: "line" },
-      h("input", { type: "checkbox", name: "worktree" }),
-      "Work in a checkout of its own, to merge later",
-    ),
-    choices("projects", overview.roots().map(folder)),
-    choices(
-      "models",
-      models.map((it) => it.qualifiedName),
-    ),
-  );
-  return h(Composer, {
-    name: "new",
-    label: "Start",
-    placeholder: "What should the agent do?",
-    fields,
-    send: start,
-  });
-}
+  link.act("turn/start", { threadId, input: [{ type: "text", text }], clientUserMessageId, until });

@@ -1,14 +1,15 @@
 // What has been spent, and when.
 
-import { h, useMemo } from "./libraries.js";
+import { h, useState } from "./libraries.js";
 import { overview } from "./overview.js";
-import { useReply } from "./state.js";
-import { count, dollars, quiet, short, title, when, stamp } from "./words.js";
+import { useChanging, useReply } from "./state.js";
+import { count, dollars, quiet, short, when } from "./words.js";
 
 /** @import {Spent, SpentBy} from "./protocol.js" */
 
-const MONTH_MS = 30 * 24 * 3600 * 1000;
-const MAX_ROWS = 10;
+/** @type {[number, string][]} */
+const PERIODS = [[1, "Today"], [7, "The last 7 days"], [30, "The last 30 days"], [365, "The last year"]];
+const MAX_ROWS = 31;
 
 /** In dollars, or in tokens where no price is known. @param {{points: SpentBy[], limit?: number | null}} props */
 export function Plot({ points, limit }) {
@@ -38,36 +39,48 @@ export function Plot({ points, limit }) {
   );
 }
 
-/** @param {string} id */
-function threadLink(id) {
-  const thread = overview.threads.get(id);
-  return h("a", { href: `#${id}` }, thread ? title(thread).slice(0, 80) : short(id));
+/** @param {Spent} job */
+const jobLink = ({ name, title }) =>
+  typeof title === "string" ? h("a", { href: `#${name}` }, title.slice(0, 80)) : `A deleted job, ${short(name)}`;
+
+/** @param {string} heading @param {Spent[]} sums @param {(sum: Spent) => import("preact").ComponentChild} name */
+function ranking(heading, sums, name = (sum) => sum.name) {
+  const row = (/** @type {Spent} */ sum) =>
+    h("li", { class: "line" }, h("span", { class: "grow" }, name(sum)), sum.costUsd ? dollars(sum.costUsd) : count(sum.totalTokens, "token"));
+  if (!sums.length) return null;
+  return h(
+    "section",
+    { class: "part" },
+    h("h3", {}, heading),
+    h("ul", {}, sums.slice(0, MAX_ROWS).map(row)),
+    sums.length > MAX_ROWS && quiet(`And ${sums.length - MAX_ROWS} more, which selvedge usage --json has.`),
+  );
+}
+
+/** The midnight with which a period of so many days begins. @param {number} days */
+function startOf(days) {
+  const today = new Date();
+  return new Date(today.getFullYear(), today.getMonth(), today.getDate() - days + 1).getTime();
 }
 
 export function Costs() {
-  const sinceMs = useMemo(() => Date.now() - MONTH_MS, []);
-  const spending = useReply("usage/read", { sinceMs }, overview.roots().slice(0, 1).map(stamp).join());
-  /** @param {string} heading @param {Spent[]} sums @param {(name: string) => import("preact").ComponentChild} name */
-  const ranking = (heading, sums, name = (it) => it) => {
-    const row = (/** @type {Spent} */ it) =>
-      h(
-        "li",
-        { class: "line" },
-        h("span", { class: "grow" }, name(it.name)),
-        it.costUsd ? dollars(it.costUsd) : count(it.totalTokens, "token"),
-      );
-    return (
-      sums.length > 0 &&
-      h("section", { class: "part" }, h("h3", {}, heading), h("ul", {}, sums.slice(0, MAX_ROWS).map(row)))
-    );
-  };
-  if (!spending) return quiet("…");
+  const [days, setDays] = useState(30);
+  const tokens = [...useChanging(overview).threads.values()].reduce((sum, thread) => sum + thread.totalTokens, 0);
+  const spending = useReply("usage/read", { sinceMs: startOf(days) }, tokens);
+  const onChange = (/** @type {Event} */ event) => setDays(Number(/** @type {HTMLSelectElement} */ (event.target).value));
+  const periods = PERIODS.map(([value, label]) => h("option", { value }, label));
   return h(
     "div",
     { class: "stack" },
-    h(Plot, { points: spending.overTime ?? [] }),
-    ranking("By job", spending.byThread, threadLink),
-    ranking("By project", spending.byProject),
-    ranking("By model", spending.byModel),
+    h("div", { class: "buttons" }, h("select", { "aria-label": "Period", value: days, onChange }, periods)),
+    spending
+      ? [
+          h(Plot, { points: spending.overTime ?? [] }),
+          ranking("By job", spending.byThread, jobLink),
+          ranking("By project", spending.byProject),
+          ranking("By model", spending.byModel),
+          ranking("By day", spending.byDay.toReversed()),
+        ]
+      : quiet("…"),
   );
 }

@@ -7,7 +7,8 @@ import { revealed } from "./words.js";
 /** @import {ComponentChild} from "preact" */
 /** @import {Change} from "./protocol.js" */
 /** @typedef {{sign: string, text: string, number?: number}} Line */
-/** @typedef {{threadId: string, send: (text: string, key: string) => Promise<unknown>}} Comment */
+/** @typedef {{threadId: string, source: string, send: (text: string, key: string) => Promise<unknown>}} Comment
+ * `source` says whose change it is, unless that is the whole job's. */
 
 /** A longer file is closed at first, and one that is much longer has no colours. */
 const MAX_OPEN_LINES = 400;
@@ -65,10 +66,8 @@ function File({ path, label, patch, comment }) {
     const hasColours = number && typeof grammar === "object" && text.length <= MAX_COLOURED_WIDTH;
     const onClick = () => setChosen(at === chosen?.at ? null : { at, lines });
     const send = async (/** @type {string} */ words, /** @type {string} */ key) => {
-      await comment?.send(
-        `On ${path}, ${sign === "-" ? "removed " : ""}line ${number}:\n> ${text}\n\n${words}`,
-        key,
-      );
+      const place = `${path}, ${sign === "-" ? "removed " : ""}line ${number}${comment?.source}`;
+      await comment?.send(`On ${place}:\n> ${text}\n\n${words}`, key);
       setChosen(null);
     };
     const gutter =
@@ -86,11 +85,9 @@ function File({ path, label, patch, comment }) {
       ),
       at === chosen?.at &&
         h(Composer, {
-          name: `${comment?.threadId} ${path} ${sign}${number}`,
+          name: `${comment?.threadId}${comment?.source} ${path} ${sign}${number}`,
           label: "Comment",
-          placeholder: "Tell the agent about this line",
-          send,
-        }),
+          placeholder: "Tell the agent about this line", send, }, h("button", { type: "button", onClick: () => setChosen(null) }, "Cancel")),
     );
   };
   const tally = (/** @type {string} */ sign) =>
@@ -105,6 +102,23 @@ function File({ path, label, patch, comment }) {
   );
 }
 
+/** The header names one path twice, so it is split in the middle, whatever spaces the path has.
+ * @param {string} patch */
+function pathOf(patch) {
+  const names = patch.slice("diff --git ".length, patch.indexOf("\n"));
+  const second = names.slice((names.length + 1) / 2);
+  if (!second.startsWith('"')) return second.slice("b/".length);
+  // git quotes a path as C does, with each byte beyond ASCII in octal.
+  /** @type {Record<string, string>} */
+  const named = { n: "\n", t: "\t", r: "\r" };
+  const pieces = second.slice('"b/'.length, -1).match(/\\[0-7]{3}|\\.|[^\\]+/g) ?? [];
+  const bytes = pieces.flatMap((piece) => {
+    if (/^\\[0-7]/.test(piece)) return parseInt(piece.slice(1), 8);
+    return [...new TextEncoder().encode(piece[0] === "\\" ? (named[piece[1]] ?? piece[1]) : piece)];
+  });
+  return new TextDecoder().decode(new Uint8Array(bytes));
+}
+
 /** @param {string} diff in git's format @param {Comment} comment */
 export function files(diff, comment) {
   // A path can come twice. Its place in the list is no key, since a new file would move an open comment.
@@ -113,7 +127,7 @@ export function files(diff, comment) {
     .split(/^(?=diff --git )/m)
     .filter(Boolean)
     .map((patch) => {
-      const path = /^diff --git .* "?b\/(.*?)"?$/m.exec(patch)?.[1] ?? "";
+      const path = pathOf(patch);
       times.set(path, (times.get(path) ?? 0) + 1);
       return h(File, { key: `${times.get(path)} ${path}`, path, patch, comment });
     });

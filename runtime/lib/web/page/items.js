@@ -94,7 +94,7 @@ export function view(item, streamed, place) {
     case "fileChange":
       return call(
         item,
-        `Edit ${count(item.changes.length, "file")}`,
+        item.changes.length ? `Edit ${count(item.changes.length, "file")}` : "An edit that was not made",
         item.changes.map((it) => change(it, place.folder)),
       );
     case "collabAgentToolCall": {
@@ -123,7 +123,7 @@ export function view(item, streamed, place) {
       const words = typeof item.arguments === "string" ? item.arguments : JSON.stringify(item.arguments);
       return call(
         item,
-        `${item.tool} ${words}`,
+        item.title ?? `${item.tool} ${words}`,
         result(item.success ? text : unlessInReceipt(item, text), place),
       );
     }

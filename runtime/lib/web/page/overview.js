@@ -16,9 +16,15 @@ class Overview extends Changing {
   nextCursor = null;
   /** It changes when a schedule does, and when anything may have been missed. */
   version = 0;
+/** The jobs that the daemon has chosen for the board. @type {string[] | null} */
+#onBoard = null;
+#isBoardStale = false;
+#isReadingBoard = false;
 
-  start() {
-    link.greeters.add(() => this.#startAfresh().catch(complain));
+start() {
+// The user's own edits can put a job in conflict, and nothing tells of those.
+window.addEventListener("focus", () => this.refreshBoard());
+link.greeters.add(() => this.#startAfresh().catch(complain));
     link.listeners.add((heard) => {
       if (heard.method === "thread/changes/missed") this.#startAfresh().catch(complain);
       if (heard.method === "thread/changed") this.#take(heard.params.threadId, heard.params.thread);
@@ -34,6 +40,31 @@ class Overview extends Changing {
       this.changed();
     });
     await this.#readInbox();
+    this.refreshBoard();
+  }
+
+  /** Many changes at once share one request. */
+  async refreshBoard() {
+    this.#isBoardStale = true;
+    if (this.#isReadingBoard) return;
+    this.#isReadingBoard = true;
+    while (this.#isBoardStale) {
+      this.#isBoardStale = false;
+      const take = (/** @type {{data: Thread[]}} */ { data }) => {
+        this.#onBoard = data.map((job) => job.id);
+        this.add(data);
+      };
+      await link.call("job/board", {}, take).catch(complain);
+    }
+    this.#isReadingBoard = false;
+  }
+
+  board() {
+    return this.#onBoard?.flatMap((id) => this.threads.get(id) ?? []);
+  }
+
+  needingPerson() {
+    return this.board()?.filter((job) => job.attention === "needsPerson").length ?? 0;
   }
 
   /** @param {string} id @param {Thread | null | undefined} thread */
@@ -42,6 +73,11 @@ class Overview extends Changing {
     const own = thread?.pendingApprovals.filter((it) => !it.agentThreadId) ?? [];
     if (waiting(own) !== waiting(this.inbox.filter((it) => it.threadId === id)))
       this.#readInbox().catch(complain);
+    const known = this.threads.get(id);
+    const hasMoved = known?.job.standing !== thread?.job.standing || known?.archived !== thread?.archived;
+    // A schedule's card shows how its run stands.
+    if (hasMoved && thread?.runOf) this.version += 1;
+    if (hasMoved && !thread?.parentThreadId) this.refreshBoard();
     if (thread && !thread.isSchedule) this.threads.set(id, thread);
     else this.version += Number(!this.threads.delete(id));
     this.changed();
@@ -81,8 +117,10 @@ class Overview extends Changing {
 
   /** Those that need a person first, and then the latest. */
   roots() {
-    const rank = (/** @type {Thread} */ thread) => Number(thread.activity?.state === "needsPerson");
-    const roots = [...this.threads.values()].filter((thread) => !thread.parentThreadId && !thread.archived);
+    const rank = (/** @type {Thread} */ thread) => Number(thread.attention === "needsPerson");
+    const isListed = (/** @type {Thread} */ thread) =>
+      !thread.parentThreadId && !thread.archived && (!thread.runOf || this.#onBoard?.includes(thread.id));
+    const roots = [...this.threads.values()].filter(isListed);
     return roots.sort((one, other) => rank(other) - rank(one) || other.updatedAt - one.updatedAt);
   }
 

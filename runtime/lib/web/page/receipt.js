@@ -31,6 +31,12 @@ export function table(facts) {
   );
 }
 
+/** @typedef {{host: string, sent: number, received: number, refused?: string | null}} Traffic */
+
+/** @param {Traffic} traffic */
+const traffic = ({ host, sent, received, refused }) =>
+  refused ? `${host}, refused` : `${host}, ${sent} bytes sent, ${received} received`;
+
 /** @param {Receipt} it */
 export function receipt(it) {
   const column = (/** @type {string} */ role, /** @type {Record<string, unknown>} */ facts) =>
@@ -55,6 +61,7 @@ export function receipt(it) {
       gaps: enforced?.gaps.join("; "),
       output: it.outputDigest && `${it.outputBytes} bytes, ${it.outputDigest.slice(0, 12)}`,
       files: it.files.join(", "),
+hosts: /** @type {Traffic[]} */ (it.hosts).map(traffic).join("; "),
     }),
   ];
   return h(

@@ -3,11 +3,12 @@
 import { Plot } from "./costs.js";
 import { h } from "./libraries.js";
 import { Markdown } from "./markdown.js";
+import { Output } from "./output.js";
 import { badge, table } from "./receipt.js";
 import { useReply } from "./state.js";
 import { count, dollars, quiet, revealed } from "./words.js";
 
-/** @import {JobOutcome, Sample} from "./protocol.js" */
+/** @import {Check, JobOutcome, Report as JobReport, Sample} from "./protocol.js" */
 
 /** The heading, and its tone. @type {Record<JobOutcome, [string, string]>} */
 const OUTCOMES = {
@@ -32,13 +33,41 @@ const calls = (heading, { count, first }) =>
     first.map((it) => h("p", {}, badge(it.outcome), " ", h("code", {}, revealed(it.summary)))),
   );
 
+/** A failed run is open. @param {string} heading @param {Check | null | undefined} run @param {boolean} [isPast] */
+function check(heading, run, isPast) {
+  if (!run) return null;
+  const { outcome, summary, threadId } = run.receipt;
+  return h(
+    "details",
+    { class: "check", open: outcome !== "succeeded" && !isPast },
+    h("summary", {}, `${heading} `, badge(outcome), " ", h("code", {}, revealed(summary))),
+    h(Output, { text: run.output, threadId, wholeId: run.outputId }),
+  );
+}
+
+/** What the verdict rests on. @param {JobReport} report */
+function evidence(report) {
+  const { changedCheckFiles, changedDependencies } = report;
+  const warning = (/** @type {string} */ words) => h("p", { class: "warning" }, revealed(words));
+  if (!report.checkBefore && !report.lastCheck) return null;
+  return part(
+    `The check, run ${count(report.checksRun, "time")} on the work`,
+    check("Before the work", report.checkBefore, true),
+    check("On the work", report.lastCheck),
+    changedCheckFiles.length > 0 && warning(`The work changes the check: ${changedCheckFiles.join(", ")}`),
+    check("Without those changes", report.originalCheck),
+    check("The hidden check", report.hiddenCheck),
+    changedDependencies.length > 0 && warning(`Its pass may rest on changes to ${changedDependencies.join(", ")}, which no merge brings.`),
+  );
+}
+
 /** @param {{threadId: string, version: string}} props */
 export function Report({ threadId, version }) {
   const report = useReply("thread/report", { threadId }, version);
   const sinceMs = (report?.thread.createdAt ?? 0) * 1000;
   const spending = useReply("usage/read", report ? { threadId, sinceMs } : null, version);
   if (!report) return quiet("…");
-  const { lastCheck, files, tokens } = report;
+  const { files, tokens } = report;
   const [heading, tone] = OUTCOMES[report.outcome];
   const file = (/** @type {typeof files[0]} */ it) =>
     h(
@@ -59,17 +88,12 @@ export function Report({ threadId, version }) {
         report.turnsMs < 120_000
           ? `${Math.round(report.turnsMs / 1000)} s`
           : `${Math.round(report.turnsMs / 60_000)} min`,
-      Calls: report.calls,
+      "Tool calls": report.calls,
       "Sub-agents": report.agents || null,
       Restarts: report.restarts || null,
     }),
-    lastCheck &&
-      part(
-        `The check, run ${count(report.checksRun, "time")}`,
-        h("p", {}, badge(lastCheck.receipt.outcome), " ", h("code", {}, revealed(lastCheck.receipt.summary))),
-        h("pre", { class: "output" }, revealed(lastCheck.lastLines.join("\n"))),
-      ),
-    files.length > 0 &&
+    evidence(report),
+files.length > 0 &&
       part(
         `${count(files.length, "file")} changed`,
         h("ul", {}, files.map(file)),

@@ -1,12 +1,12 @@
 import { h } from "./libraries.js";
 import { link } from "./link.js";
 import { overview } from "./overview.js";
-import { complain, useChanging, useReply } from "./state.js";
-import { count, quiet, when } from "./words.js";
+import { action, useChanging, useReply } from "./state.js";
+import { STANDINGS, count, quiet, revealed, when } from "./words.js";
 
 /** @import {Schedule} from "./protocol.js" */
 
-/** @param {Schedule} it */
+/** @param {Schedule} schedule */
 function times({ everySeconds, cron, timeZone }) {
   if (cron) return `${cron} (${timeZone})`;
   if (!everySeconds) return "once";
@@ -20,32 +20,30 @@ function times({ everySeconds, cron, timeZone }) {
   return `every ${count(everySeconds / seconds, unit)}`;
 }
 
-/** @param {Schedule} it */
-function card(it) {
-  const name = it.name || it.preview;
+/** @param {Schedule} schedule */
+function card(schedule) {
+  const name = schedule.name || schedule.preview;
   const button = (/** @type {string} */ label, /** @type {"run" | "pause" | "resume" | "remove"} */ verb) => {
     const isMeant = () => verb !== "remove" || confirm(`Remove “${name}” for good?`);
-    const onClick = () => isMeant() && link.act(`schedule/${verb}`, { scheduleId: it.id }).catch(complain);
-    return h("button", { onClick }, label);
+    return action(label, async () => isMeant() && link.act(`schedule/${verb}`, { scheduleId: schedule.id }));
   };
-  const next = it.paused ? `paused, since ${it.paused}` : it.nextAtMs && `next at ${when(it.nextAtMs)}`;
+  const next = schedule.paused ? `paused, since ${schedule.paused}` : schedule.nextAtMs && `next at ${when(schedule.nextAtMs)}`;
   return h(
     "article",
-    { key: it.id, class: "schedule" },
+    { key: schedule.id, class: "schedule" },
     h(
       "header",
       {},
       h("strong", { class: "grow" }, name),
-      it.isRunning && h("span", { class: "badge working" }, "running"),
+      schedule.lastRun && h("span", { class: `badge ${STANDINGS[schedule.lastRun.standing][1]}` }, `last run: ${STANDINGS[schedule.lastRun.standing][0]}`),
     ),
-    quiet([times(it), next, count(it.runs, "run"), it.cwd].filter(Boolean).join(" · ")),
-    h(
-      "div",
-      { class: "buttons" },
+    quiet([times(schedule), next, count(schedule.runs, "run"), schedule.cwd].filter(Boolean).join(" · ")),
+    schedule.failures > 0 && schedule.lastRun && h("p", { class: "warning" }, revealed(schedule.lastRun.why)),
+h("div", { class: "buttons" },
       button("Run now", "run"),
-      it.paused ? button("Resume", "resume") : button("Pause", "pause"),
+      schedule.paused ? button("Resume", "resume") : button("Pause", "pause"),
       button("Remove", "remove"),
-      it.lastThreadId && h("a", { href: `#${it.lastThreadId}` }, "The latest run"),
+      schedule.lastThreadId && h("a", { href: `#${schedule.lastThreadId}` }, "The latest run"),
     ),
   );
 }

@@ -8,8 +8,10 @@ import { count, doing, dollars, folder, isUnderWay, short, state, title, when } 
 /** @import {Thread} from "./protocol.js" */
 
 const TYPING_MS = 200;
+const MAX_HITS = 100;
+const LEAD_CHARACTERS = 12;
 
-/** @param {Thread} thread @param {string} detail @param {string} current */
+/** @param {Thread} thread @param {import("preact").ComponentChild} detail @param {string} current */
 function row(thread, detail, current, href = `#${thread.id}`) {
   const heading = h("span", { class: "line" }, h("strong", { class: "grow" }, title(thread)), state(thread));
   const properties = { class: "thread", href, "aria-current": thread.id === current || undefined };
@@ -22,6 +24,16 @@ function about(thread) {
   return `${folder(thread).split("/").at(-1)} · ${now}`;
 }
 
+/** From just before the first word that was sought, since one line has no room for more.
+ * @param {string} snippet @param {string} sought */
+function marked(snippet, sought) {
+  const word = sought.split(/\s+/)[0].toLowerCase();
+  const at = snippet.toLowerCase().indexOf(word);
+  if (at < 0) return snippet;
+  const before = snippet.slice(Math.max(0, at - LEAD_CHARACTERS), at);
+  return [before, h("mark", {}, snippet.slice(at, at + word.length)), snippet.slice(at + word.length)];
+}
+
 /** @param {{current: string}} props */
 export function Sidebar({ current }) {
   const [typed, setTyped] = useState("");
@@ -31,13 +43,16 @@ export function Sidebar({ current }) {
     return () => clearTimeout(timer);
   }, [typed]);
   const { inbox, nextCursor, threads } = useChanging(overview);
-  const hits = useReply("thread/search", searchTerm ? { searchTerm, limit: 100 } : null);
-  const found = hits?.data.map(({ thread, snippet, turnId }) => {
+  const waiting = overview.needingPerson();
+  const listed = useReply("thread/search", searchTerm ? { searchTerm, limit: MAX_HITS } : null);
+  const archived = useReply("thread/search", searchTerm ? { searchTerm, limit: MAX_HITS, archived: true } : null);
+  const hits = listed && archived && [...listed.data, ...archived.data];
+  const found = hits?.map(({ thread, snippet, turnId }) => {
     const place = turnId ? `/timeline/${turnId}/${encodeURIComponent(searchTerm)}` : "";
     return h(
       "li",
       { key: thread.id },
-      row(threads.get(thread.id) ?? thread, snippet, current, `#${thread.id}${place}`),
+      row(threads.get(thread.id) ?? thread, [thread.archived && "Archived · ", marked(snippet, searchTerm)], current, `#${thread.id}${place}`),
     );
   });
   const rows = found ?? overview.roots().map((it) => h("li", { key: it.id }, row(it, about(it), current)));
@@ -56,7 +71,8 @@ export function Sidebar({ current }) {
     h(
       "div",
       { class: "places" },
-      place("inbox", "Inbox ", inbox.length > 0 && h("span", { class: "badge needsPerson" }, inbox.length)),
+      place("", "Jobs ", waiting > 0 && h("span", { class: "badge needsPerson" }, waiting)),
+place("inbox", "Inbox ", inbox.length > 0 && h("span", { class: "badge needsPerson" }, inbox.length)),
       place("schedules", "Schedules"),
       place("costs", "Costs"),
     ),
@@ -73,7 +89,8 @@ export function Sidebar({ current }) {
       { id: "threads" },
       rows.length ? rows : h("li", { class: "quiet empty" }, found ? "Nothing found." : "No threads yet."),
     ),
-    nextCursor && !found && h("button", { onClick: () => overview.more().catch(complain) }, "More threads"),
+    (listed?.nextCursor || archived?.nextCursor) && h("p", { class: "quiet" }, "More threads fit; add a word."),
+nextCursor && !found && h("button", { onClick: () => overview.more().catch(complain) }, "More threads"),
   );
 }
 

@@ -43,12 +43,21 @@ export function announce(words) {
 /** @param {unknown} error */
 export const complain = (error) => announce(error instanceof Error ? error.message : String(error));
 
+/** @param {{label: string, act: () => Promise<unknown>}} props */
+function Action({ label, act }) {
+  const [isBusy, setBusy] = useState(false);
+  const onClick = async (/** @type {MouseEvent} */ event) => {
+    if (event.detail > 1) return;
+    setBusy(true);
+    await act().catch(complain);
+    setBusy(false);
+  };
+  return h("button", { type: "button", disabled: isBusy, onClick }, label);
+}
+
 /** The second click of a double click is ignored, since another button may have come under it.
  * @param {string} label @param {() => Promise<unknown>} act */
-export function action(label, act) {
-  const onClick = (/** @type {MouseEvent} */ event) => event.detail > 1 || act().catch(complain);
-  return h("button", { type: "button", onClick }, label);
-}
+export const action = (label, act) => h(Action, { key: label, label, act });
 
 /** The reply to a request, which is made again when `version` changes.
  * @template {import("./link.js").Method} M @param {M} method

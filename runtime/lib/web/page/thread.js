@@ -9,6 +9,7 @@ import { overview } from "./overview.js";
 import { Report } from "./report.js";
 import { branch } from "./sidebar.js";
 import { action, complain, useChanging, useReply } from "./state.js";
+import { Steps } from "./steps.js";
 import { Timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 import { count, doing, dollars, folder, isUnderWay, quiet, revealed, stamp, state, title } from "./words.js";
@@ -26,7 +27,7 @@ export const frame = (heading, about, aside, ...body) =>
     h(
       "header",
       {},
-      h("a", { id: "back", class: "button", href: "#", "aria-label": "All threads" }, "‹"),
+      h("a", { id: "back", class: "button", href: "#threads", "aria-label": "All threads" }, "‹"),
       h(
         "div",
         { class: "grow" },
@@ -45,20 +46,15 @@ async function goOn(threadId) {
   else await link.act("turn/retry", { threadId });
 }
 
-/** @param {Thread} thread @param {number} cost */
-function remedy({ id: threadId, activity, maxCost }, cost) {
-  if (activity?.state === "blocked") return action("Go on", () => goOn(threadId));
-  if (activity?.state !== "failed" && activity?.state !== "retrying") return null;
-  if (!maxCost || cost < maxCost) return action("Retry now", () => link.act("turn/retry", { threadId }));
-  const raised = 2 * cost;
-  return action(`Raise the limit to ${dollars(raised)}`, () =>
-    link.act("turn/retry", { threadId, maxCost: raised }),
-  );
+/** Beside the job's own next steps. @param {Thread} thread */
+function remedy({ id: threadId, activity }) {
+  if (activity.state === "blocked") return action("Go on", () => goOn(threadId));
+  return activity.state === "retrying" && action("Retry now", () => link.act("turn/retry", { threadId }));
 }
 
 /** What the timeline does not show: why it waits, messages that are not yet read, and commands that run on.
- * @param {{thread: Thread, cost: number}} props */
-function Pending({ thread, cost }) {
+ * @param {{thread: Thread}} props */
+function Pending({ thread }) {
   const threadId = thread.id;
   const steers = useReply("turn/steers/list", { threadId }, thread)?.data ?? [];
   const queue = useReply("thread/queue/list", { threadId }, thread)?.data ?? [];
@@ -74,7 +70,7 @@ function Pending({ thread, cost }) {
   return h(
     "ul",
     { id: "pending" },
-    why && thread.preview && line(`activity ${thread.activity?.state}`, why, remedy(thread, cost)),
+    why && thread.preview && line(`activity ${thread.activity?.state}`, why, remedy(thread)),
     steers.map((it) => line("unread", `Not yet read: ${said(it)}`, null)),
     queue.map((it) =>
       line(
@@ -147,6 +143,12 @@ export function ThreadView({ threadId, pane, sought }) {
     const name = label.toLowerCase();
     return h("a", { href: `#${threadId}/${name}`, "aria-current": name === shown || undefined }, label);
   };
+  const send = async (/** @type {string} */ text, /** @type {string} */ key) => {
+    await say(threadId, text, key);
+    transcript.goToEnd();
+    // The reader may have gone to another thread meanwhile.
+    if (location.hash.startsWith(`#${threadId}`)) location.hash = `${threadId}/timeline`;
+  };
   const stop = () => link.act(isWorking ? "turn/interrupt" : "thread/stop", { threadId });
   return frame(
     title(thread),
@@ -156,7 +158,8 @@ export function ThreadView({ threadId, pane, sought }) {
     shown === "timeline"
       ? h(Timeline, { transcript, sought })
       : h("section", { key: shown, id: shown, class: "pane", tabIndex: 0 }, panes[shown]?.() ?? quiet("…")),
-    h(Pending, { thread, cost }),
+    h(Pending, { thread }),
+!thread.parentThreadId && h(Steps, { job: thread, hasComposer: true }),
     h(
       "section",
       { id: "approvals", "aria-label": "Waiting for you", "aria-live": "polite" },
@@ -168,7 +171,7 @@ export function ThreadView({ threadId, pane, sought }) {
         name: threadId,
         label: isWorking ? "Steer" : "Send",
         placeholder: isWorking ? "Add to the running turn" : "What should the agent do?",
-        send: (text, key) => say(threadId, text, key).then(() => (location.hash = `${threadId}/timeline`)),
+        send,
       },
       isUnderWay(thread) && action("Interrupt", stop),
     ),

@@ -39,7 +39,44 @@ async function find(transcript, { turnId, words }) {
           .includes(word),
       ).length,
   );
-  return Math.max(0, scores.indexOf(Math.max(...scores)));
+  const best = Math.max(...scores);
+  // A word that no item shows is in the part of an output that was cut.
+  const cut = own.findIndex(({ item }) => item?.type === "commandExecution" && item.outputId);
+  return Math.max(0, best > 0 ? scores.indexOf(best) : cut);
+}
+
+/** Marks the words in `element` and brings the first into view, also once more of its text has arrived.
+ * @param {Element} element @param {string} words @returns {() => void} what takes the marks off */
+function mark(element, words) {
+  const wanted = words.toLowerCase().split(/\s+/).filter(Boolean);
+  const markAll = () => {
+    const ranges = [];
+    const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+      const text = texts.currentNode;
+      for (const word of wanted) {
+        const at = text.textContent?.toLowerCase().indexOf(word) ?? -1;
+        if (at < 0) continue;
+        const range = new Range();
+        range.setStart(text, at);
+        range.setEnd(text, at + word.length);
+        ranges.push(range);
+      }
+    }
+    CSS.highlights.set("found", new Highlight(...ranges));
+    const box = ranges[0]?.startContainer.parentElement?.closest(".output");
+    if (box) box.scrollTop += ranges[0].getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2;
+    return ranges.length > 0;
+  };
+  const arriving = new MutationObserver(markAll);
+  arriving.observe(element, { subtree: true, childList: true, characterData: true });
+  element.querySelectorAll("details:not(.receipt)").forEach((details) => details.setAttribute("open", ""));
+  // The word may be in the middle of a long output, which is left out at first.
+  if (!markAll()) /** @type {HTMLElement | null} */ (element.querySelector("button.link"))?.click();
+  return () => {
+    arriving.disconnect();
+    CSS.highlights.delete("found");
+  };
 }
 
 /** @param {{transcript: Transcript, sought?: Sought}} props */
@@ -47,6 +84,7 @@ export function Timeline({ transcript, sought }) {
   const { entries, earlier, turns } = useChanging(transcript);
   const pane = useRef(/** @type {HTMLElement | null} */ (null));
   const lastTop = useRef(0);
+const [isAway, setAway] = useState(false);
   const [found, setFound] = useState(/** @type {{at: number} | null} */ (null));
   useLayoutEffect(() => {
     const element = /** @type {HTMLElement} */ (pane.current);
@@ -66,13 +104,33 @@ export function Timeline({ transcript, sought }) {
     transcript.isAtEnd = false;
     element.classList.add("found");
     element.scrollIntoView({ block: "center" });
-    return () => element.classList.remove("found");
+    const unmark = mark(element, sought.words);
+    return () => {
+      element.classList.remove("found");
+      unmark();
+    };
   }, [found]);
+  useLayoutEffect(() => {
+    const element = /** @type {HTMLElement} */ (pane.current);
+    if (transcript.isAtEnd) element.scrollTop = element.scrollHeight;
+  });
+
+  /** What is being read stays where it is, also at the very top, where browsers do not see to that. */
+  const showEarlier = async () => {
+    const element = /** @type {HTMLElement} */ (pane.current);
+    const anchor = element.querySelector(".turn > *");
+    const top = anchor?.getBoundingClientRect().top ?? 0;
+    await transcript.loadEarlier();
+    await new Promise(requestAnimationFrame);
+    if (anchor?.isConnected) element.scrollTop += anchor.getBoundingClientRect().top - top;
+  };
+
   const onScroll = () => {
     const { scrollHeight, scrollTop, clientHeight } = /** @type {HTMLElement} */ (pane.current);
     const isNear = scrollHeight - scrollTop - clientHeight < NEAR_PIXELS;
     transcript.isAtEnd = isNear || (transcript.isAtEnd && scrollTop >= lastTop.current);
     lastTop.current = scrollTop;
+setAway(!transcript.isAtEnd);
   };
 
   /** @type {Map<string, Entry[]>} */
@@ -94,9 +152,10 @@ export function Timeline({ transcript, sought }) {
     { id: "timeline", class: "pane", tabIndex: 0, "aria-label": "Timeline", ref: pane, onScroll },
     h(
       "button",
-      { hidden: !earlier, onClick: () => transcript.loadEarlier().catch(complain) },
+      { hidden: !earlier, onClick: () => showEarlier().catch(complain) },
       "Show earlier",
     ),
     h("div", {}, sections),
+h("button", { id: "latest", hidden: !isAway, onClick: () => transcript.goToEnd() }, "To the latest"),
   );
 }

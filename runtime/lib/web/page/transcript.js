@@ -70,7 +70,12 @@ export class Transcript extends Changing {
     held.forEach((heard) => this.#take(heard));
   }
 
-  async loadEarlier() {
+  goToEnd() {
+this.isAtEnd = true;
+this.changed();
+}
+
+async loadEarlier() {
     const query = { threadId: this.threadId, asOf: this.#seq, limit: PAGE, sortDirection: "desc" };
     const page = await link.call("thread/items/list", { ...query, cursor: this.earlier });
     const oldest = page.data.at(-1)?.turnId;

@@ -2,7 +2,7 @@
 
 import { h } from "./libraries.js";
 
-/** @import {Activity, Thread} from "./protocol.js" */
+/** @import {Activity, Standing, Thread} from "./protocol.js" */
 
 /** @param {string} id */
 export const short = (id) => id.slice(-8);
@@ -40,16 +40,35 @@ export const doing = (activity) =>
     ? `${activity.detail}, until ${new Date(activity.untilMs).toLocaleTimeString()}`
     : (activity?.detail ?? "");
 
-/** @param {Thread} thread */
-export function state({ activity }) {
-  const word = activity?.state === "needsPerson" ? "needs you" : activity?.state;
-  return h("span", { class: `badge ${activity?.state}`, title: doing(activity) }, word);
+/** The word for each standing, and its tone. @type {Record<Standing, [string, string]>} */
+export const STANDINGS = {
+  notStarted: ["not started", "stopped"],
+  underWay: ["under way", "working"],
+  needsPerson: ["needs you", "needsPerson"],
+  failed: ["failed", "failed"],
+  blocked: ["blocked", "blocked"],
+  outOfMoney: ["out of money", "refused"],
+  stopped: ["stopped", "stopped"],
+  unproven: ["unproven", "declined"],
+  unchanged: ["unchanged", "done"],
+  done: ["done", "done"],
+  ready: ["ready", "succeeded"],
+  inConflict: ["in conflict", "declined"],
+  merged: ["merged", "waiting"],
+  discarded: ["discarded", "stopped"],
+};
+
+/** While it is under way, what it is doing says more. @param {Thread} thread */
+export function state({ activity, job }) {
+  if (job.standing === "underWay") return h("span", { class: `badge ${activity.state}`, title: doing(activity) }, activity.state);
+  const [word, tone] = STANDINGS[job.standing];
+  const isOtherLimit = job.spentLimit && job.spentLimit !== "dollars";
+  return h("span", { class: `badge ${tone}`, title: job.why }, isOtherLimit ? "out of budget" : word);
 }
 
 /** @param {...import("preact").ComponentChildren} words */
 export const quiet = (...words) => h("p", { class: "quiet" }, ...words);
 
-/** It differs after each turn. `updatedAt` alone would not, for two turns in one second.
+/** It differs after each turn and each model call. `updatedAt` alone would not, for two turns in one second.
  * @param {Thread} thread */
-export const stamp = (thread) =>
-  `${thread.updatedAt} ${thread.activity?.state} ${isUnderWay(thread) || thread.totalTokens}`;
+export const stamp = (thread) => `${thread.updatedAt} ${thread.activity.state} ${thread.job.standing} ${thread.totalTokens}`;

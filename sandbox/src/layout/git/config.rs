@@ -35,7 +35,7 @@ const HARMLESS: [(&str, &[&str]); 8] = [
 ];
 
 fn value_of<'a>(line: &'a str, key: &str) -> Option<&'a str> {
-    let after_header = line.trim().strip_prefix('[').and_then(|it| Some(it.split_once(']')?.1));
+    let after_header = line.trim().strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.1));
     let (name, value) = after_header.unwrap_or(line).split_once('=')?;
     let value = value.split(['#', ';']).next()?.trim().trim_matches('"');
     Some(value).filter(|value| !value.is_empty() && name.trim().eq_ignore_ascii_case(key))
@@ -47,7 +47,8 @@ pub(super) fn values<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = &'
 }
 
 pub(super) fn includes(text: &str) -> Vec<&str> {
-    let (mut paths, mut in_include) = (Vec::new(), false);
+    let mut paths = Vec::new();
+    let mut in_include = false;
     for line in text.lines() {
         if let Some(header) = line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('[') {
             in_include = header.to_lowercase().starts_with("include");
@@ -69,7 +70,9 @@ fn section_of(line: &str) -> Option<&str> {
 
 /// The lines that cannot name a program, and whether those are all.
 pub(super) fn harmless_part(text: &str, of_submodule: bool) -> (String, bool) {
-    let (mut kept, mut is_whole, mut section) = (String::new(), true, String::new());
+    let mut kept = String::new();
+    let mut is_whole = true;
+    let mut section = String::new();
     for written in text.lines() {
         let line = written.trim_ascii().to_ascii_lowercase();
         let is_plain = !line.contains(|c: char| c == '\\' || c.is_control() && c != '\t');

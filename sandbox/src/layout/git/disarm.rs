@@ -20,7 +20,7 @@ use crate::{
 /// Returns the new names of what was set aside.
 pub(crate) fn disarm(layout: &Layout) -> Vec<String> {
     let mut aside: Vec<_> =
-        layout.must_stay_absent.iter().filter_map(|it| set_aside(it).ok()).collect();
+        layout.must_stay_absent.iter().filter_map(|path| set_aside(path).ok()).collect();
     let may_write = |path: &Path| layout.access(path) == Access::Write;
     // A link may be replaced although what it led to is read-only.
     let is_exposed = |path: &Path| may_write(path) && may_write(&paths::resolve(path));
@@ -34,7 +34,7 @@ pub(crate) fn disarm(layout: &Layout) -> Vec<String> {
                 aside.extend(keep_harmless_part(&file));
             }
         }
-        if is_exposed(&hooks) && folder.ancestors().any(|it| it.ends_with(".git")) {
+        if is_exposed(&hooks) && folder.ancestors().any(|above| above.ends_with(".git")) {
             drop(create(&folder.join(MADE_IN_SANDBOX)));
         }
     }
@@ -49,7 +49,7 @@ fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let aside = path.with_added_extension(format!("set-aside-{}", now.as_millis()));
     let folder = open(path.parent().ok_or(ErrorKind::InvalidInput)?, OFlag::O_DIRECTORY)?;
-    let [from, to] = [path, &aside].map(|it| it.file_name().unwrap_or_default());
+    let [from, to] = [path, &aside].map(|entry| entry.file_name().unwrap_or_default());
     renameat(&folder, from, &folder, to)?;
     File::from(folder).sync_all()?;
     Ok(aside)
@@ -60,7 +60,7 @@ fn keep_harmless_part(file: &Path) -> io::Result<PathBuf> {
     let mut bytes = Vec::new();
     drop(
         open_file(file, OFlag::O_RDONLY)
-            .and_then(|it| it.take(MAX_CONFIG_BYTES).read_to_end(&mut bytes)),
+            .and_then(|opened| opened.take(MAX_CONFIG_BYTES).read_to_end(&mut bytes)),
     );
     let text = String::from_utf8_lossy(&bytes);
     let aside = set_aside(file)?;

@@ -40,7 +40,7 @@ fn links(folder: &Path) -> Option<u64> {
 /// A command can move `HEAD` and `objects` aside. It cannot move a `config` that is guarded.
 pub(super) fn is_git_folder(folder: &Path) -> bool {
     let has = |name| folder.join(name).symlink_metadata().is_ok();
-    let is_where_git_keeps_them = folder.ancestors().any(|it| it.ends_with(".git"));
+    let is_where_git_keeps_them = folder.ancestors().any(|above| above.ends_with(".git"));
     has("HEAD") && (has("objects") || has("commondir")) || is_where_git_keeps_them && has("config")
 }
 
@@ -119,7 +119,8 @@ impl Found {
         }
         self.folders.insert(folder.clone(), entry);
         let common = read_small(&folder.join("commondir"));
-        if let Some(common) = common.and_then(|it| folder.join(it.trim()).canonicalize().ok()) {
+        if let Some(common) = common.and_then(|named| folder.join(named.trim()).canonicalize().ok())
+        {
             let has_config = common.join("config").symlink_metadata().is_ok();
             if has_config || common.join("hooks").exists() {
                 self.add(common, None);
@@ -133,7 +134,7 @@ impl Found {
 
     fn add_submodules(&mut self, beneath: &Path, depth: usize) {
         for folder in
-            entries(beneath).filter(|entry| depth > 0 && is_folder(entry)).map(|it| it.path())
+            entries(beneath).filter(|entry| depth > 0 && is_folder(entry)).map(|entry| entry.path())
         {
             if is_git_folder(&folder) {
                 self.add(folder, None);

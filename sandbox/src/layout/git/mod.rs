@@ -48,7 +48,9 @@ fn entry_above(project: &Path) -> Option<PathBuf> {
 }
 
 fn read_small(file: &Path) -> Option<String> {
-    fs::metadata(file).ok().filter(|it| it.is_file() && it.len() < MAX_CONFIG_BYTES)?;
+    fs::metadata(file)
+        .ok()
+        .filter(|metadata| metadata.is_file() && metadata.len() < MAX_CONFIG_BYTES)?;
     Some(String::from_utf8_lossy(&fs::read(file).ok()?).into())
 }
 
@@ -68,14 +70,14 @@ fn linked_from(entry: &Path) -> Option<PathBuf> {
 
 /// Whether `folder` is a repository's record of one of its linked worktrees.
 fn is_of_worktree(folder: &Path) -> bool {
-    folder
-        .parent()
-        .is_some_and(|it| it.ends_with("worktrees") && it.parent().is_some_and(is_git_folder))
+    folder.parent().is_some_and(|parent| {
+        parent.ends_with("worktrees") && parent.parent().is_some_and(is_git_folder)
+    })
 }
 
 fn active_hooks(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let hooks = entries(folder).map(|entry| entry.path());
-    hooks.filter(|hook| hook.extension().is_none_or(|it| it != "sample"))
+    hooks.filter(|hook| hook.extension().is_none_or(|ending| ending != "sample"))
 }
 
 /// Whether nothing in this git folder can name a program.
@@ -97,7 +99,8 @@ impl Guards {
     pub fn of(layout: &Layout, user_home: Option<&Path>) -> Self {
         let found = Found::in_projects(layout);
         let mut guards = Self { is_partial: found.is_partial, ..Self::default() };
-        let own_entries: Vec<_> = layout.projects.iter().filter_map(|it| entry_above(it)).collect();
+        let own_entries: Vec<_> =
+            layout.projects.iter().filter_map(|project| entry_above(project)).collect();
         let mut everywhere = Vec::new();
         for name in [".gitconfig", ".config/git/config"] {
             if let Some(file) = user_home.map(|home| home.join(name)) {
@@ -184,10 +187,10 @@ fn may_be_removed(folder: &Path, layout: &Layout) -> bool {
     if is_of_worktree(folder) {
         let tree = read_small(&folder.join("gitdir")).map(|link| folder.join(link.trim()));
         let is_within_reach =
-            tree.is_none_or(|it| layout.access(&paths::resolve(&it)) == Access::Write);
+            tree.is_none_or(|tree| layout.access(&paths::resolve(&tree)) == Access::Write);
         return is_within_reach && !folder.join("config.worktree").exists();
     }
     // A bare one in a project is most often a test's fixture, which a checkout must be able to change.
-    let is_bare = !folder.ancestors().any(|it| it.ends_with(".git"));
+    let is_bare = !folder.ancestors().any(|above| above.ends_with(".git"));
     (is_bare || folder.join(MADE_IN_SANDBOX).exists()) && is_harmless(folder)
 }

@@ -33,8 +33,8 @@ use self::{
 use crate::{
     Result,
     error::Step,
-    job::Job,
     layout::Layout,
+    run_spec::RunSpec,
     sys::{
         self,
         notify::{self, Listener, Rules},
@@ -42,18 +42,18 @@ use crate::{
 };
 
 /// Has the calls of this process and its descendants wait for a broker. Returns its listener.
-pub(super) fn intercept(job: &Job, layout: &Layout) -> Result<OwnedFd> {
+pub(super) fn intercept(spec: &RunSpec, layout: &Layout) -> Result<OwnedFd> {
     let mut rules = Rules::new();
     rules.extend(files::rules(layout));
     rules.extend(metadata::rules());
-    if job.command.closes_network() {
+    if spec.command.closes_network() {
         rules.extend(sockets::rules());
     }
     notify::intercept(rules).step("have system calls wait for the broker")
 }
 
 /// Answers the command's calls on a thread of its own, for as long as this process lives.
-pub(super) fn start(listener: OwnedFd, job: &Job, layout: &Layout) -> Result<()> {
+pub(super) fn start(listener: OwnedFd, spec: &RunSpec, layout: &Layout) -> Result<()> {
     // It must not be able to do more than the command could. The thread inherits this.
     sys::drop_capabilities().step("drop the broker's capabilities")?;
     // Each caller's own mask is applied instead.
@@ -61,7 +61,7 @@ pub(super) fn start(listener: OwnedFd, job: &Job, layout: &Layout) -> Result<()>
     let broker = Broker {
         listener: listener.into(),
         layout: layout.clone(),
-        servers: OwnServers::of(job),
+        servers: OwnServers::of(spec),
         terminals: Terminals::default(),
     };
     thread::Builder::new().spawn(move || broker.serve()).map(drop).step("start the broker")

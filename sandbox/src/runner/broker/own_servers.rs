@@ -6,12 +6,12 @@ use std::{
     fs::{self, File},
     io::Write,
     path::PathBuf,
-    sync::Mutex,
 };
 
+use parking_lot::Mutex;
 use selvedge_proxy::tcp_table;
 
-use crate::job::Job;
+use crate::run_spec::RunSpec;
 
 const FILE_NAME: &str = "servers";
 
@@ -25,10 +25,10 @@ pub(super) struct OwnServers {
 }
 
 impl OwnServers {
-    pub fn of(job: &Job) -> Self {
-        let spools = job.spool.iter().chain(&job.command.neighbours);
+    pub fn of(spec: &RunSpec) -> Self {
+        let spools = spec.spool.iter().chain(&spec.command.neighbours);
         Self {
-            open_ports: job.open_ports.clone(),
+            open_ports: spec.open_ports.clone(),
             own: Mutex::default(),
             files: spools.map(|spool| spool.join(FILE_NAME)).collect(),
         }
@@ -37,9 +37,8 @@ impl OwnServers {
     /// Takes note that `process` listens on the socket that has this inode.
     pub fn add(&self, process: u32, inode: u64) {
         let lines = format!("process {process}\nsocket {inode}\n");
-        if let Ok(mut own) = self.own.lock() {
-            *own += &lines;
-        }
+        let mut own = self.own.lock();
+        *own += &lines;
         for file in &self.files {
             // A neighbour that has ended has no spool, and needs none.
             drop(
@@ -54,7 +53,7 @@ impl OwnServers {
 
     /// All that is known at this moment.
     pub fn known(&self) -> Known {
-        let mut lines = self.own.lock().map(|own| own.clone()).unwrap_or_default();
+        let mut lines = self.own.lock().clone();
         lines.extend(self.files.iter().filter_map(|file| fs::read_to_string(file).ok()));
         Known { lines, open_ports: self.open_ports.clone() }
     }

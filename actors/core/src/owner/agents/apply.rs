@@ -8,7 +8,8 @@ use crate::{
 const TASK_PREVIEW_BYTES: usize = 200;
 
 pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
-    let (agents, summary) = (&mut state.agents, &mut state.thread.summary);
+    let agents = &mut state.agents;
+    let summary = &mut state.thread.summary;
     match fact {
         AgentFact::Posted { to, message: AgentMessage::RunEnded { .. } } => {
             state.thread.serves.retain(|schedule| schedule != to)
@@ -20,8 +21,8 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
         }
         AgentFact::Posted { to, message } => post(agents, *to, message),
         AgentFact::Tasked { task } => {
-            agents.duty.tasks_given += 1;
-            agents.duty.unanswered.push(task.clone());
+            agents.owed.tasks_given += 1;
+            agents.owed.unanswered.push(task.clone());
         }
         AgentFact::Received { report } => {
             if let Some(agent) = report.agent
@@ -29,7 +30,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
             {
                 child.tasks_answered = agent.tasks;
             }
-            agents.duty.has_changes |= report.has_changes;
+            agents.owed.has_changes |= report.has_changes;
             agents.inbox.push(report.clone());
         }
         AgentFact::Delivered { reports } => {
@@ -41,7 +42,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &AgentFact) {
         }
         AgentFact::Closed => {
             summary.closed = true;
-            agents.duty.unanswered.clear();
+            agents.owed.unanswered.clear();
         }
         AgentFact::WorktreeChanged { .. } => {}
     }
@@ -60,13 +61,15 @@ fn post(agents: &mut Agents, to: ThreadId, message: &AgentMessage) {
             }
         }
         AgentMessage::Request { .. } => {
-            agents.child_mut(to).into_iter().for_each(|child| child.tasks_given += 1)
+            if let Some(child) = agents.child_mut(to) {
+                child.tasks_given += 1;
+            }
         }
         AgentMessage::Close => agents.children.retain(|child| child.id != to),
         AgentMessage::Result { .. } => {
-            agents.duty.unanswered.clear();
-            agents.duty.earlier_answers.clear();
-            agents.duty.has_changes = false;
+            agents.owed.unanswered.clear();
+            agents.owed.earlier_answers.clear();
+            agents.owed.has_changes = false;
         }
         AgentMessage::Narrow { .. }
         | AgentMessage::Halt

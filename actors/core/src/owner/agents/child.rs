@@ -1,6 +1,6 @@
 //! What a sub-agent does for its parent, and what any thread does with a message from its tree.
 
-use super::{AgentFact, AgentMessage, Answering, Report, inbox::MAX_TASK_BYTES};
+use super::{AgentFact, AgentMessage, Report, ReportingAgent, inbox::MAX_TASK_BYTES};
 use crate::{
     owner::{
         Context, Fact, JobFact, PromptFact, State, ThreadFact, call,
@@ -17,7 +17,7 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
         return Vec::new();
     }
     let Some(lineage) = &state.origin().lineage else { return Vec::new() };
-    if state.agents.duty.unanswered.is_empty() || state.turn.is_some() {
+    if state.agents.owed.unanswered.is_empty() || state.turn.is_some() {
         Vec::new()
     } else if has_failed(state) && !state.thread.paused && state.queue().is_empty() {
         halt(state, AgentMessage::Halt)
@@ -34,14 +34,14 @@ fn has_failed(state: &State) -> bool {
 }
 
 fn report(state: &State, cx: &Context<'_>) -> Report {
-    let duty = &state.agents.duty;
+    let owed = &state.agents.owed;
     let attempts = match state.tasks.attempts {
         0 | 1 => String::new(),
         count => format!(
             "[A worker was lost, so there were {count} attempts. What it did outside its workspace may have been done more than once.]\n\n"
         ),
     };
-    let answer = format!("{attempts}{}{}", duty.earlier_answers, state.thread.last_message);
+    let answer = format!("{attempts}{}{}", owed.earlier_answers, state.thread.last_message);
     let text = match state.job.worktree() {
         Some(Worktree { stage: WorktreeStage::Kept, diff: why, .. }) => {
             format!("[{why}]\n\n{answer}")
@@ -60,11 +60,11 @@ fn report(state: &State, cx: &Context<'_>) -> Report {
     let end = state.end_of_run().filter(|_| has_failed(state) || !state.thread.paused);
     Report {
         id: cx.fresh(),
-        agent: Some(Answering { id: cx.thread, tasks: duty.tasks_given }),
-        task: duty.unanswered.join("\nThen: "),
+        agent: Some(ReportingAgent { id: cx.thread, tasks: owed.tasks_given }),
+        task: owed.unanswered.join("\nThen: "),
         end: end.unwrap_or(TurnEnd::Interrupted),
         text,
-        has_changes: duty.has_changes,
+        has_changes: owed.has_changes,
         usage: state.summary().usage,
     }
 }
@@ -127,7 +127,7 @@ pub(in crate::owner) fn receive(
         }
         AgentMessage::Result { report } => vec![AgentFact::Received { report }.into()],
         AgentMessage::Asked { ask } => vec![AgentFact::DescendantAsked { ask }.into()],
-        AgentMessage::Resolved { ask, .. } if state.asks().iter().all(|it| it.id != ask) => {
+        AgentMessage::Resolved { ask, .. } if state.asks().iter().all(|open| open.id != ask) => {
             Vec::new()
         }
         AgentMessage::Resolved { ask, answer } => {

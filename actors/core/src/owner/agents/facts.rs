@@ -74,7 +74,7 @@ pub struct Report {
     /// Its id, which its item will have.
     pub id: ItemId,
     /// The sub-agent that it comes from. `None` for a terminal.
-    pub agent: Option<Answering>,
+    pub agent: Option<ReportingAgent>,
     /// The task or the command.
     pub task: String,
     /// How the work ended.
@@ -91,7 +91,7 @@ pub struct Report {
 
 /// The sub-agent behind a report.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Answering {
+pub struct ReportingAgent {
     /// Which.
     pub id: ThreadId,
     /// How many tasks it has answered so far, with this report.

@@ -4,7 +4,7 @@ use super::{AgentFact, Report};
 use crate::{
     owner::{Context, Fact, State},
     text::{abridge, pointer, start_of},
-    types::{Body, Item, Json, private::output_id},
+    types::{Body, Item, Json, OutputId},
 };
 
 /// A longer result is cut, and kept in full as a blob.
@@ -14,14 +14,17 @@ pub(super) const MAX_TASK_BYTES: usize = 2000;
 pub(super) const MAX_REPORTS_AT_ONCE: usize = 32;
 
 pub(super) fn render(report: &Report) -> String {
-    let (task, text) = (abridge(&report.task, MAX_TASK_BYTES), &report.text);
+    let task = abridge(&report.task, MAX_TASK_BYTES);
+    let text = &report.text;
     let Some(agent) = report.sender() else {
         return format!(
             "[From a background terminal, not from the user.]\nCommand: {task}\n{text}"
         );
     };
-    let rest = if text.len() > MAX_REPORT_BYTES { pointer(output_id(text)) } else { String::new() };
-    let (end, text) = (&report.end, start_of(text, MAX_REPORT_BYTES));
+    let rest =
+        if text.len() > MAX_REPORT_BYTES { pointer(OutputId::of(text)) } else { String::new() };
+    let end = &report.end;
+    let text = start_of(text, MAX_REPORT_BYTES);
     format!(
         "[From sub-agent {agent}, not from the user.]\nTask: {task}\nEnd: {end}\nResult:\n{text}{rest}"
     )

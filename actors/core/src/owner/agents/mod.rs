@@ -25,6 +25,6 @@ pub(super) use self::{
     state::{Agents, Child},
 };
 pub use self::{
-    facts::{AgentFact, AgentMessage, Answering, Report},
+    facts::{AgentFact, AgentMessage, Report, ReportingAgent},
     inbox::MAX_REPORT_BYTES,
 };

@@ -1,5 +1,7 @@
 //! What a parent's tools do to its sub-agents.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -14,17 +16,16 @@ use crate::{
     tools::{CloseAgent, ExecutorAction, SendInput, SpawnAgent, WaitAgent},
     types::*,
 };
-use std::collections::BTreeMap;
 
 /// What one of the tools came to.
-pub(in crate::owner) struct Dealing {
+pub(in crate::owner) struct AgentToolResult {
     facts: Vec<Fact>,
     agents: Vec<ThreadId>,
     words: String,
 }
 
 /// `None` while the call still waits. The error is for the model.
-type Dealt = Result<Option<Dealing>, String>;
+type Dealt = Result<Option<AgentToolResult>, String>;
 
 pub(in crate::owner) fn conclude(
     state: &State,
@@ -59,7 +60,7 @@ fn find(state: &State, target: &str) -> Result<ThreadId, String> {
 
 fn post(to: ThreadId, messages: Vec<AgentMessage>, words: impl Into<String>) -> Dealt {
     let facts = messages.into_iter().map(|message| AgentFact::Posted { to, message }.into());
-    Ok(Some(Dealing { facts: facts.collect(), agents: vec![to], words: words.into() }))
+    Ok(Some(AgentToolResult { facts: facts.collect(), agents: vec![to], words: words.into() }))
 }
 
 pub(in crate::owner) fn send(state: &State, request: &SendInput) -> Dealt {
@@ -106,7 +107,8 @@ pub(in crate::owner) fn spawn(
     request: &SpawnAgent,
     cx: &Context<'_>,
 ) -> Dealt {
-    let (child, own) = (ThreadId(call.id.0), state.origin());
+    let child = ThreadId(call.id.0);
+    let own = state.origin();
     if own.depth() >= cx.agents.max_depth {
         let most = cx.agents.max_depth;
         return Err(format!("Sub-agents may nest only {most} deep; do the work yourself."));
@@ -121,7 +123,7 @@ pub(in crate::owner) fn spawn(
         settings.model = remote.shown_model();
     }
     let settings = settings.into();
-    (cx.agents.admit)(child)?;
+    cx.agents.take_place()?;
     let worktree_of = request.worktree.then(|| state.settings().cwd.clone());
     let origin =
         Origin { remote, ..origin_of_child(state, request.role.clone(), worktree_of, cx) }.into();
@@ -173,7 +175,7 @@ fn remote_for(
         .turn
         .iter()
         .flat_map(|turn| turn.later_calls())
-        .filter(|it| it.name == "spawn_agent")
+        .filter(|later| later.name == "spawn_agent")
         .count();
     Ok(Remote {
         label,
@@ -242,7 +244,7 @@ pub(in crate::owner) fn wait(
         return Ok(None);
     }
     let results: String = reports.iter().map(|report| render(report) + "\n\n").collect();
-    Ok(Some(Dealing {
+    Ok(Some(AgentToolResult {
         facts: vec![delivered(&reports)],
         agents: reports.iter().filter_map(|report| report.sender()).collect(),
         words: format!("{results}{} new results. {busy} still working.", reports.len()),
@@ -260,5 +262,12 @@ pub(in crate::owner) fn list(state: &State) -> Dealt {
         json!({ "agent_id": child.id, "status": status, "task": child.task })
     };
     let words = Value::from_iter(state.agents.children.iter().map(row)).to_string();
-    Ok(Some(Dealing { facts: Vec::new(), agents: state.children().collect(), words }))
+    Ok(Some(AgentToolResult { facts: Vec::new(), agents: state.children().collect(), words }))
+}
+
+impl crate::owner::State {
+    /// Whether it has ever spawned a sub-agent.
+    pub fn has_had_children(&self) -> bool {
+        self.agents.has_had_children
+    }
 }

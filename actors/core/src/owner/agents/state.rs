@@ -11,7 +11,7 @@ pub(in crate::owner) struct Agents {
     /// Also if all have been deleted since.
     pub has_had_children: bool,
     pub inbox: Vec<Json<Report>>,
-    pub duty: Duty,
+    pub owed: OwedAnswers,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(in crate::owner) struct Child {
 
 /// What a sub-agent owes its parent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::owner) struct Duty {
+pub(in crate::owner) struct OwedAnswers {
     pub unanswered: Vec<String>,
     pub tasks_given: u32,
     /// What it said to those tasks that a later one has overtaken.
@@ -38,10 +38,10 @@ pub(in crate::owner) struct Duty {
 impl Agents {
     /// One result answers all the tasks that a sub-agent was given meanwhile.
     pub fn keep_overtaken_answer(&mut self, last_entry: Option<&Arc<Entry>>) {
-        let Some(entry) = last_entry.filter(|_| self.duty.unanswered.len() > 1) else { return };
+        let Some(entry) = last_entry.filter(|_| self.owed.unanswered.len() > 1) else { return };
         for part in entry.parts() {
             if let Said::Text(text) = &part.said {
-                self.duty.earlier_answers += &format!("{text}\n\n");
+                self.owed.earlier_answers += &format!("{text}\n\n");
             }
         }
     }
@@ -54,12 +54,5 @@ impl Agents {
 impl Child {
     pub fn is_busy(&self) -> bool {
         self.tasks_answered < self.tasks_given
-    }
-}
-
-impl crate::owner::State {
-    /// Whether it has ever spawned a sub-agent.
-    pub fn has_had_children(&self) -> bool {
-        self.agents.has_had_children
     }
 }

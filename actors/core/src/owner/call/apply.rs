@@ -1,7 +1,7 @@
-use super::HostGrant;
 use super::{
-    Call, CallFact,
-    state::{Session, Stage, access},
+    Call, CallFact, HostGrant,
+    operation::access,
+    state::{Session, Stage},
 };
 use crate::{
     owner::State,
@@ -78,7 +78,8 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, id: CallId, fact: &
 }
 
 fn open(state: &mut State, at: Millis, id: CallId, origin: CallOrigin, action: &Json<Action>) {
-    let (tool, is_models) = (action.tool(), origin == CallOrigin::Model);
+    let tool = action.tool();
+    let is_models = origin == CallOrigin::Model;
     let request = state.turn.as_mut().filter(|_| is_models).and_then(|turn| turn.take_next_call());
     let turn = state.active_turn().filter(|_| request.is_some() || tool.joins_turn());
     let unnamed = || ToolCall::new("", tool.name().unwrap_or_default(), tool.summary());
@@ -123,10 +124,13 @@ fn writes(call: &Call) -> Writes {
 fn intend(state: &mut State, at: Millis, id: CallId, spool: Option<SpoolId>) {
     let call =
         advance(state, id, |call| Some(Stage::Intended { permit: call.permit()?.clone(), spool }));
-    if call.is_some_and(|call| writes(call) == Writes::Unseen)
-        && let Some(turn) = &mut state.turn
-    {
-        turn.writes.open_window(id, at);
+    let Some(call) = call.filter(|call| writes(call) == Writes::Unseen) else { return };
+    let only_reads = call
+        .action
+        .command()
+        .is_some_and(|exec| crate::governor::only_reads_or_sleeps(&exec.command));
+    if let Some(turn) = &mut state.turn {
+        turn.writes.open_window(id, at, only_reads);
     }
 }
 

@@ -2,28 +2,29 @@
 
 use super::{
     Call, CallFact,
+    asking::{announce, resolve},
+    operation::access,
     receipt::settle_with,
-    state::{Stage, access},
+    state::Stage,
 };
 use crate::{
     Result,
-    governor::{Decision, Proposal, prefix_to_offer},
+    governor::{Decision, Proposal, Ruling, prefix_to_offer},
     invalid,
-    owner::{AgentMessage, CallResult, Context, Fact, State, agents, turn},
+    owner::{
+        CallResult, Context, Fact, State,
+        hooks::{self, HooksOutcome},
+        turn,
+    },
     text::abridge,
-    types::*,
-};
-use crate::{
-    governor::Ruling,
-    owner::hooks::{self, Passage},
-    types::ApprovalPolicy,
+    types::{ApprovalPolicy, *},
 };
 
 const MAX_REASON_BYTES: usize = 16 << 10;
 const MAX_JUSTIFICATION_BYTES: usize = 1000;
 
 /// The sandbox that the call would get, and whether that is more than the thread's own.
-fn sandbox_wanted(state: &State, call: &Call) -> (SandboxMode, bool) {
+pub(super) fn sandbox_wanted(state: &State, call: &Call) -> (SandboxMode, bool) {
     let sandbox = access(state, &call.action).sandbox.unwrap_or(SandboxMode::ReadOnly);
     (sandbox, sandbox > state.authority().sandbox)
 }
@@ -46,7 +47,8 @@ pub(super) fn judge(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
         CallOrigin::Host => return allow(Decider::Host, "it is a step of the host's workflow"),
         CallOrigin::Model => {}
     }
-    let (tool, command) = (call.action.tool(), call.action.command());
+    let tool = call.action.tool();
+    let command = call.action.command();
     let mut ruling = cx.governor.judge(&Proposal {
         tool: tool.name().unwrap_or(&call.request.name),
         arguments: &call.request.arguments,
@@ -59,12 +61,12 @@ pub(super) fn judge(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
         let can_ask = state.settings().approval != ApprovalPolicy::Never;
         let by_hook = |decision, reason| Ruling { decision, by: Decider::Rule, reason };
         ruling = match hooks::before_call(state, call, cx) {
-            Passage::Held(facts) => return facts,
-            Passage::Clear => ruling,
-            Passage::Doubted(why) if can_ask => {
+            HooksOutcome::Held(facts) => return facts,
+            HooksOutcome::Clear => ruling,
+            HooksOutcome::Doubted(why) if can_ask => {
                 by_hook(Decision::Ask, format!("a hook asks: {why}"))
             }
-            Passage::Doubted(why) | Passage::Barred(why) => {
+            HooksOutcome::Doubted(why) | HooksOutcome::Barred(why) => {
                 by_hook(Decision::Deny, format!("a hook says no: {why}"))
             }
         };
@@ -76,7 +78,7 @@ pub(super) fn judge(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
         }
         Decision::Ask => {
             let mut reason = ruling.reason;
-            if let Some(justification) = command.and_then(|it| it.justification.as_ref()) {
+            if let Some(justification) = command.and_then(|exec| exec.justification.as_ref()) {
                 let said = abridge(justification, MAX_JUSTIFICATION_BYTES);
                 reason = format!("{reason}. The model says: {said}");
             }
@@ -100,39 +102,6 @@ pub(in crate::owner) fn ask(
 ) -> Vec<Fact> {
     let (_, escalates) = sandbox_wanted(state, call);
     announce(state, call, subject, reason, cx, |ask| CallFact::Asked { ask, escalates })
-}
-
-/// The fact that `asked` makes of the question, and word of it for the thread's ancestors.
-pub(super) fn announce(
-    state: &State,
-    call: &Call,
-    subject: Subject,
-    reason: String,
-    cx: &Context<'_>,
-    asked: impl FnOnce(Json<Ask>) -> CallFact,
-) -> Vec<Fact> {
-    let sandbox =
-        call.permit().map_or_else(|| sandbox_wanted(state, call).0, |permit| permit.sandbox);
-    let ask = Json::from(Ask {
-        id: cx.fresh(),
-        thread: cx.thread,
-        turn: call.turn.unwrap_or_default(),
-        item: call.id,
-        at: cx.now,
-        subject,
-        reason,
-        sandbox,
-        task: state.origin().lineage.as_ref().map(|_| state.summary().preview.clone()),
-        project: state.settings().project.root.clone(),
-    });
-    let upwards = agents::tell_ancestors(state, AgentMessage::Asked { ask: ask.clone() });
-    [vec![call.fact(asked(ask))], upwards].concat()
-}
-
-pub(super) fn resolve(state: &State, call: &Call, ask: AskId, answer: Option<Answer>) -> Vec<Fact> {
-    let upwards =
-        agents::tell_ancestors(state, AgentMessage::Resolved { ask, answer: answer.clone() });
-    [vec![call.fact(CallFact::Resolved { ask, answer })], upwards].concat()
 }
 
 pub(super) fn withdraw(state: &State, call: &Call) -> Vec<Fact> {

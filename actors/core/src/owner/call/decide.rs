@@ -2,13 +2,16 @@
 
 use super::{
     Call, CallFact, approval,
+    operation::access,
     receipt::{item_for, settle},
     session,
-    state::{Stage, access},
+    state::Stage,
 };
-use crate::owner::{Wait, goal, remote, workflow};
 use crate::{
-    owner::{CallResult, Context, Fact, OperationResult, State, TurnFact, agents},
+    owner::{
+        CallResult, Context, Fact, OperationResult, State, TurnFact, Wait, agents, goal, remote,
+        workflow,
+    },
     tools::{self, Action, ExecutorAction, OwnerAction, Recover},
     types::*,
 };
@@ -151,10 +154,8 @@ fn wake(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
     if !has_message && matches!(call.wait(), Some(Wait::Time(until)) if cx.now < until) {
         return Vec::new();
     }
-    let (seconds, why) = (
-        cx.now.saturating_sub(call.opened_at) / 1000,
-        if has_message { ", until a message came" } else { "" },
-    );
+    let seconds = cx.now.saturating_sub(call.opened_at) / 1000;
+    let why = if has_message { ", until a message came" } else { "" };
     settle(
         state,
         call,

@@ -56,7 +56,9 @@ impl CallFact {
     pub(in crate::owner) fn blobs(&self) -> Vec<Digest> {
         match self {
             Self::Inspected { changes } => {
-                let versions = changes.iter().flat_map(|it| [it.change.before, it.change.after]);
+                let versions = changes
+                    .iter()
+                    .flat_map(|planned| [planned.change.before, planned.change.after]);
                 versions.flatten().map(|version| version.digest).collect()
             }
             Self::Returned { entry } => images(entry.content()).collect(),

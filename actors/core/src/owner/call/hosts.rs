@@ -2,7 +2,7 @@
 
 use super::{
     Call, CallFact,
-    approval::{announce, resolve},
+    asking::{announce, resolve},
     facts::HostGrant,
 };
 use crate::{
@@ -26,7 +26,8 @@ pub(super) fn want(state: &State, call: &Call, host: Host, cx: &Context<'_>) -> 
         Decision::Deny => vec![answered(call, host, HostGrant::Refused)],
         Decision::Ask => {
             let reason = format!("it is running, and wants to reach {host}");
-            let command = call.action.command().map_or(&call.request.arguments, |it| &it.command);
+            let command =
+                call.action.command().map_or(&call.request.arguments, |exec| &exec.command);
             let subject =
                 Subject::Host { name: host.name, port: host.port, command: command.clone() };
             announce(state, call, subject, reason, cx, |ask| CallFact::HostAsked { ask })

@@ -15,9 +15,11 @@
 
 mod apply;
 mod approval;
+mod asking;
 mod decide;
 mod facts;
 mod hosts;
+mod operation;
 mod receipt;
 mod session;
 mod state;

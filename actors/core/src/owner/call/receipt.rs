@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Call, CallFact, state::access};
+use super::{Call, CallFact, operation::access};
 use crate::{
     owner::{
-        AgentFact, CallResult, Context, Fact, JobFact, Product, PromptFact, State, agents, hooks,
-        input::{note, warning},
-        job, remote, workflow,
+        AgentFact, CallResult, Context, Fact, JobFact, Product, PromptFact, State, agents,
+        fact::{note, warning},
+        hooks, job, remote, workflow,
     },
     text::abridge,
     tools::{Action, ExecutorAction},
@@ -64,8 +64,10 @@ fn facts_of(product: &Product) -> Vec<Fact> {
 }
 
 fn guidance(state: &State, result: &mut CallResult) -> Vec<Fact> {
-    let new = result.guides.drain(..).filter(|guide| !state.prompt.guides.contains(&guide.path));
-    let guided = new.map(|guide| PromptFact::Guided { guide }.into());
+    let new = result.instruction_files.drain(..).filter(|instruction_file| {
+        !state.prompt.instruction_files.contains(&instruction_file.path)
+    });
+    let guided = new.map(|instruction_file| PromptFact::Guided { instruction_file }.into());
     guided.chain(result.warnings.drain(..).map(warning)).collect()
 }
 
@@ -124,7 +126,7 @@ pub(super) fn end_item(
     if let Body::Tool { result: shown, .. } = &mut item.body {
         *shown = result.content;
     }
-    let summary = call.action.command().map_or(&call.request.arguments, |it| &it.command);
+    let summary = call.action.command().map_or(&call.request.arguments, |exec| &exec.command);
     let asked_for = access(state, &call.action).sandbox;
     item.receipt = Some(Box::new(Receipt {
         thread: cx.thread,

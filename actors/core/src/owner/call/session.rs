@@ -9,7 +9,7 @@ use crate::{
     owner::{AgentFact, CallResult, Context, Fact, Report, State},
     text::{abridge, clean, pointer},
     tools::DEFAULT_OUTPUT_BYTES,
-    types::{private::status_line, *},
+    types::*,
 };
 
 pub(super) const MAX: usize = 64;
@@ -85,7 +85,7 @@ fn unread_words(session: &Session, result: &CallResult) -> String {
     format!(
         "Session {} has ended. {}\nOutput:\n{}{}",
         session.id,
-        status_line(&result.effect),
+        result.effect.status_line(),
         abridge(&text, DEFAULT_OUTPUT_BYTES),
         result.output.whole.filter(|_| is_cut).map(pointer).unwrap_or_default()
     )

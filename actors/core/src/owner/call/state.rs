@@ -2,12 +2,9 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::CallFact;
-use crate::types::Host;
 use crate::{
-    owner::{Fact, Intent, OperationId, OperationKind, State, Wait},
-    tools::{Access, Action, ExecutorAction, OwnerAction, Scope},
-    types::*,
+    tools::{Action, ExecutorAction, OwnerAction},
+    types::{Host, *},
 };
 
 /// The calls of a thread.
@@ -114,10 +111,6 @@ impl Calls {
 }
 
 impl Call {
-    pub(super) fn fact(&self, fact: CallFact) -> Fact {
-        Fact::Call(self.id, fact)
-    }
-
     pub(super) fn permit(&self) -> Option<&Permit> {
         match &self.stage {
             Stage::Permitted { permit }
@@ -139,7 +132,7 @@ impl Call {
         if let Stage::Session { session, .. } = &self.stage { Some(session) } else { None }
     }
 
-    fn spool(&self) -> Option<SpoolId> {
+    pub(super) fn spool(&self) -> Option<SpoolId> {
         match self.stage {
             Stage::Intended { spool, .. } => spool,
             Stage::Session { spool, .. } => Some(spool),
@@ -195,99 +188,4 @@ impl Call {
     pub(super) fn grant(&self, sandbox: SandboxMode, escalates: bool) -> String {
         format!("{sandbox} {escalates} {}", self.action.tool().grant(&self.request))
     }
-
-    /// What it waits for, if it does nothing else.
-    pub(in crate::owner) fn wait(&self) -> Option<Wait> {
-        match (&self.stage, &*self.action) {
-            (Stage::Asking { ask, .. }, _) => Some(Wait::Person(ask.id)),
-            (Stage::Permitted { .. }, Action::Owner(OwnerAction::WaitAgent(wait))) => {
-                Some(Wait::Time(self.opened_at + wait.timeout_ms))
-            }
-            (Stage::Permitted { .. }, Action::Owner(OwnerAction::Sleep(sleep))) => {
-                Some(Wait::Time(self.opened_at + sleep.ms))
-            }
-            (Stage::Permitted { .. }, Action::Owner(OwnerAction::HostStep(step))) => {
-                Some(Wait::Time(self.opened_at + step.patience_ms()?))
-            }
-            (Stage::Session { spool, session, .. }, _) if !session.is_stopping => {
-                Some(Wait::Command(*spool))
-            }
-            _ => None,
-        }
-    }
-
-    /// How the turn that waits for it is to end, once that is decided.
-    pub(in crate::owner) fn turn_ending<'a>(&self, state: &'a State) -> Option<&'a TurnEnd> {
-        state.turn.as_ref().filter(|turn| Some(turn.id) == self.blocked_turn())?.ending()
-    }
-
-    pub(in crate::owner) fn operation(&self, state: &State) -> Option<(OperationId, bool)> {
-        let stop = match &self.stage {
-            // A workflow's own operation carries out its steps.
-            Stage::Intended { .. } if self.action.step().is_some() => return None,
-            Stage::Intended { .. }
-                if state.is_suspended()
-                    && self.turn.is_some()
-                    && self.turn_ending(state).is_none() =>
-            {
-                return None;
-            }
-            // The check of a merge, which the user may have stopped.
-            Stage::Intended { .. } if self.origin == CallOrigin::Check && self.turn.is_none() => {
-                !state.job.is_merging()
-            }
-            Stage::Inspecting | Stage::Intended { .. } => self.turn_ending(state).is_some(),
-            Stage::Session { session, .. } => session.is_stopping,
-            Stage::Judging | Stage::Asking { .. } | Stage::Permitted { .. } | Stage::Settled => {
-                return None;
-            }
-        };
-        Some((OperationId::Call { id: self.id, since: self.since }, stop))
-    }
-
-    pub(in crate::owner) fn work(&self, state: &State, thread: ThreadId) -> Option<OperationKind> {
-        let typed_at = self.action.typing().and_then(|typing| state.calls.session(typing.session));
-        let sandbox = self.permit().map(|permit| permit.sandbox);
-        let intent = Intent {
-            caller: Caller {
-                thread,
-                turn: self.turn.unwrap_or_default(),
-                idempotency_key: self.id,
-            },
-            request: self.request.clone(),
-            action: self.action.clone(),
-            sandbox: sandbox
-                .or(access(state, &self.action).sandbox)
-                .unwrap_or(SandboxMode::ReadOnly),
-            spool: typed_at.unwrap_or(self).spool(),
-            read_to: typed_at.and_then(Call::session).map_or(0, |session| session.read_to),
-            neighbours: state.calls.sessions().filter_map(|(call, _)| call.spool()).collect(),
-            changes: self.changes.iter().map(|planned| planned.change.clone()).collect(),
-            system_prompt: state.prompt.system.as_ref().map(|system| system.blob),
-            guides: state.prompt.guides.clone(),
-            hosts: state.calls.hosts.clone(),
-            host_answers: self.host_answers.clone(),
-            delegated: state.delegated(self.id),
-            needs_baseline: state
-                .turn
-                .as_ref()
-                .is_some_and(|it| it.writes.is_first_command(self.id)),
-        };
-        match self.stage {
-            Stage::Inspecting => Some(OperationKind::Inspect(intent)),
-            Stage::Intended { .. } => Some(OperationKind::Perform(intent)),
-            Stage::Session { .. } => Some(OperationKind::Follow(intent)),
-            Stage::Judging | Stage::Asking { .. } | Stage::Permitted { .. } | Stage::Settled => {
-                None
-            }
-        }
-    }
-}
-
-/// What `action` asks for, of this thread as it is now.
-pub(super) fn access(state: &State, action: &Action) -> Access {
-    let session_sandbox = |id| Some(state.calls.session(id)?.permit()?.sandbox);
-    action
-        .tool()
-        .access(&Scope { sandbox: state.authority().sandbox, session_sandbox: &session_sandbox })
 }

@@ -1,9 +1,9 @@
 //! What the user and the model can do to a goal.
 
-use super::GoalFact;
+use super::{GoalFact, state::GoalState};
 use crate::{
     Result, invalid,
-    owner::{Context, Fact, State, input::note},
+    owner::{Context, Fact, State, fact::note},
     text::abridge,
     tools::UpdateGoal,
     types::{Goal, GoalStatus, JobOutcome},
@@ -74,8 +74,9 @@ pub(in crate::owner) fn stop_as(state: &State, other: &Goal, cx: &Context<'_>) -
 }
 
 fn check(goal: &Goal) -> Result<()> {
-    let is_script =
-        |it: &String| (1..=MAX_CHECK_BYTES).contains(&it.trim().len()) && !it.contains('\0');
+    let is_script = |script: &String| {
+        (1..=MAX_CHECK_BYTES).contains(&script.trim().len()) && !script.contains('\0')
+    };
     if !(1..=MAX_OBJECTIVE_BYTES).contains(&goal.objective.trim().len()) {
         invalid(format!(
             "an objective has 1 to {MAX_OBJECTIVE_BYTES} bytes; put the rest in a file and name that"
@@ -184,5 +185,33 @@ pub(in crate::owner) fn update(
         Ok((moved(state, GoalStatus::Complete, None, cx), "Noted."))
     } else {
         Ok((Vec::new(), "Its checks decide that. They are run when you end your turn."))
+    }
+}
+
+impl State {
+    /// Its goal, with what has gone into that so far.
+    pub fn goal(&self) -> Option<Goal> {
+        let GoalState { goal, mark, .. } = self.goal.as_ref()?;
+        let spent = self.thread.spent;
+        Some(Goal {
+            tokens_used: goal.tokens_used + spent.tokens.saturating_sub(mark.tokens),
+            ms_used: goal.ms_used + spent.ms.saturating_sub(mark.ms),
+            ..Goal::clone(goal)
+        })
+    }
+
+    pub(in crate::owner) fn goal_status(&self) -> Option<GoalStatus> {
+        self.goal.as_ref().map(|pursued| pursued.goal.status)
+    }
+
+    pub(in crate::owner) fn active_goal(&self) -> Option<&Goal> {
+        let goal = &*self.goal.as_ref()?.goal;
+        (goal.status == GoalStatus::Active).then_some(goal)
+    }
+
+    /// Whether it has a goal with checks, and that is complete.
+    pub(in crate::owner) fn has_completed_goal(&self) -> bool {
+        let goal = self.goal.as_ref().map(|pursued| &pursued.goal);
+        goal.is_some_and(|goal| goal.status == GoalStatus::Complete && goal.has_checks())
     }
 }

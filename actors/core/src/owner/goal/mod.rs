@@ -11,6 +11,7 @@
 //! | `Active` | a turn fails or is interrupted; a budget is spent | `Paused`; `BudgetLimited` |
 //! | those three, and `Complete` with checks | a message | `Active` |
 
+mod apply;
 mod decide;
 mod facts;
 mod round;
@@ -19,7 +20,8 @@ mod state;
 pub use facts::GoalFact;
 
 pub(super) use self::{
+    apply::apply,
     decide::{clear, exhausted, leave_unproven, moved, set, statement, stop_as, take_up, update},
     round::{miss, proceed},
-    state::{GoalState, apply},
+    state::GoalState,
 };

@@ -10,10 +10,10 @@ use crate::{
     owner::{
         CallResult, Context, Fact, State,
         call::{self, Call},
-        input::{note, warning},
+        fact::{note, warning},
         turn::{Turn, TurnFact},
     },
-    tools::{Occasion, RunHook},
+    tools::{HookTrigger, RunHook},
     types::{CallOrigin, Content, HookEvent, Outcome, Submission},
 };
 
@@ -22,7 +22,7 @@ const MAX_STOPS_REFUSED: u32 = 8;
 const MAX_FILES: usize = 50;
 
 /// What the hooks of an occasion have come to.
-pub(in crate::owner) enum Passage {
+pub(in crate::owner) enum HooksOutcome {
     /// These facts start them. There are none if they are running.
     Held(Vec<Fact>),
     Clear,
@@ -31,7 +31,7 @@ pub(in crate::owner) enum Passage {
     Barred(String),
 }
 
-impl Passage {
+impl HooksOutcome {
     fn facts_if_held(self) -> Option<Vec<Fact>> {
         if let Self::Held(facts) = self { Some(facts) } else { None }
     }
@@ -40,10 +40,10 @@ impl Passage {
 fn round(
     state: &State,
     event: HookEvent,
-    occasion: Occasion,
+    occasion: HookTrigger,
     causes: impl FnOnce() -> Vec<Cause>,
     cx: &Context<'_>,
-) -> Passage {
+) -> HooksOutcome {
     if state.hooks.rounds.contains(&occasion) {
         return outcome(state, occasion);
     }
@@ -55,12 +55,13 @@ fn round(
         .chain(&settings.role_hooks)
         .filter(|hook| hook.event == event);
     if hooks.clone().next().is_none() {
-        return Passage::Clear;
+        return HooksOutcome::Clear;
     }
     if state.calls.holds_back_turns() {
-        return Passage::Held(Vec::new());
+        return HooksOutcome::Held(Vec::new());
     }
-    let (causes, mut facts) = (causes(), Vec::new());
+    let causes = causes();
+    let mut facts = Vec::new();
     for hook in hooks {
         for cause in causes.iter().take(MAX_FILES) {
             let Some(input) = cause.input_for(hook, state, cx.thread) else { continue };
@@ -69,26 +70,28 @@ fn round(
         }
     }
     if event.is_guard() && causes.len() > MAX_FILES {
-        Passage::Barred(format!("hooks look at no more than {MAX_FILES} files at once; split it"))
+        HooksOutcome::Barred(format!(
+            "hooks look at no more than {MAX_FILES} files at once; split it"
+        ))
     } else if facts.is_empty() {
-        Passage::Clear
+        HooksOutcome::Clear
     } else {
-        Passage::Held(facts)
+        HooksOutcome::Held(facts)
     }
 }
 
-fn outcome(state: &State, occasion: Occasion) -> Passage {
+fn outcome(state: &State, occasion: HookTrigger) -> HooksOutcome {
     let mut running = state.calls.open.iter().filter_map(|call| call.action.hook());
     if running.any(|run| run.occasion == occasion) {
-        return Passage::Held(Vec::new());
+        return HooksOutcome::Held(Vec::new());
     }
     let reasons = |asks: bool| {
         let all = state.hooks.objections.iter();
-        let own = all.filter(|it| it.occasion == occasion && it.asks == asks);
-        own.map(|it| it.reason.clone()).reduce(|one, other| format!("{one}\n{other}"))
+        let own = all.filter(|refusal| refusal.occasion == occasion && refusal.asks == asks);
+        own.map(|refusal| refusal.reason.clone()).reduce(|one, other| format!("{one}\n{other}"))
     };
-    let doubted = || reasons(true).map(Passage::Doubted);
-    reasons(false).map(Passage::Barred).or_else(doubted).unwrap_or(Passage::Clear)
+    let doubted = || reasons(true).map(HooksOutcome::Doubted);
+    reasons(false).map(HooksOutcome::Barred).or_else(doubted).unwrap_or(HooksOutcome::Clear)
 }
 
 pub(in crate::owner) fn at_start(state: &State, cx: &Context<'_>) -> Option<Vec<Fact>> {
@@ -99,24 +102,24 @@ pub(in crate::owner) fn at_start(state: &State, cx: &Context<'_>) -> Option<Vec<
         Session::UnderWay => return None,
     };
     let causes = || vec![Cause::named("source", source)];
-    round(state, HookEvent::SessionStart, Occasion::Start, causes, cx).facts_if_held()
+    round(state, HookEvent::SessionStart, HookTrigger::Start, causes, cx).facts_if_held()
 }
 
 pub(in crate::owner) fn for_message(
     state: &State,
     message: &Submission,
     cx: &Context<'_>,
-) -> Passage {
+) -> HooksOutcome {
     if state.origin().lineage.is_some() {
-        return Passage::Clear;
+        return HooksOutcome::Clear;
     }
     let causes = || vec![Cause::of(json!({ "prompt": Content::text_of(&message.content) }))];
-    round(state, HookEvent::UserPromptSubmit, Occasion::Message(message.id), causes, cx)
+    round(state, HookEvent::UserPromptSubmit, HookTrigger::Message(message.id), causes, cx)
 }
 
-pub(in crate::owner) fn before_call(state: &State, call: &Call, cx: &Context<'_>) -> Passage {
+pub(in crate::owner) fn before_call(state: &State, call: &Call, cx: &Context<'_>) -> HooksOutcome {
     let causes = || input::of_call(call, Value::Null);
-    round(state, HookEvent::PreToolUse, Occasion::Before(call.id), causes, cx)
+    round(state, HookEvent::PreToolUse, HookTrigger::Before(call.id), causes, cx)
 }
 
 pub(in crate::owner) fn after_call(
@@ -130,7 +133,7 @@ pub(in crate::owner) fn after_call(
         return Vec::new();
     }
     let causes = || input::of_call(call, input::response(call, result));
-    let passage = round(state, HookEvent::PostToolUse, Occasion::After(call.id), causes, cx);
+    let passage = round(state, HookEvent::PostToolUse, HookTrigger::After(call.id), causes, cx);
     passage.facts_if_held().unwrap_or_default()
 }
 
@@ -141,7 +144,7 @@ pub(in crate::owner) fn before_compaction(
 ) -> Option<Vec<Fact>> {
     let trigger = if turn.options.compaction { "manual" } else { "auto" };
     let causes = || vec![Cause::named("trigger", trigger)];
-    round(state, HookEvent::PreCompact, Occasion::Compaction, causes, cx).facts_if_held()
+    round(state, HookEvent::PreCompact, HookTrigger::Compaction, causes, cx).facts_if_held()
 }
 
 /// `None` if the turn may end with `answer`.
@@ -162,14 +165,14 @@ pub(in crate::owner) fn at_stop(
         let named = role.map(|role| Cause::named("agent_type", role));
         vec![Cause { fields: fields(), ..named.unwrap_or_default() }]
     };
-    match round(state, event, Occasion::Stop, causes, cx) {
-        Passage::Held(facts) => Some(facts),
-        Passage::Clear | Passage::Doubted(_) => None,
-        Passage::Barred(reason) if refused < MAX_STOPS_REFUSED => {
+    match round(state, event, HookTrigger::Stop, causes, cx) {
+        HooksOutcome::Held(facts) => Some(facts),
+        HooksOutcome::Clear | HooksOutcome::Doubted(_) => None,
+        HooksOutcome::Barred(reason) if refused < MAX_STOPS_REFUSED => {
             let words = format!("[A hook of the user's says that you are not done:]\n{reason}");
             Some(vec![note(words), TurnFact::Voided.into()])
         }
-        Passage::Barred(reason) => {
+        HooksOutcome::Barred(reason) => {
             let words = format!("a hook has refused {refused} times to let the turn end");
             let end = crate::types::TurnEnd::Failed(words);
             Some(vec![warning(reason), TurnFact::Ending { end }.into()])

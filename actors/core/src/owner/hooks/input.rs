@@ -99,18 +99,18 @@ pub(super) fn of_call(call: &Call, response: Value) -> Vec<Cause> {
 fn views(call: &Call) -> Vec<(&'static [&'static str], Value)> {
     let own = || Value::from(tools::arguments(&call.request).unwrap_or_default());
     let view: (&[&str], _) = match &*call.action {
-        Action::Executor(ExecutorAction::ExecCommand(it)) => {
-            (&["Bash"], json!({ "command": it.command, "workdir": it.cwd }))
+        Action::Executor(ExecutorAction::ExecCommand(exec)) => {
+            (&["Bash"], json!({ "command": exec.command, "workdir": exec.cwd }))
         }
         // A shell that is typed at runs commands too.
-        Action::Executor(ExecutorAction::WriteStdin(it)) if !it.chars.is_empty() => {
-            (&["Bash"], json!({ "command": it.chars }))
+        Action::Executor(ExecutorAction::WriteStdin(typing)) if !typing.chars.is_empty() => {
+            (&["Bash"], json!({ "command": typing.chars }))
         }
-        Action::Executor(ExecutorAction::ApplyPatch(it)) => {
+        Action::Executor(ExecutorAction::ApplyPatch(patch)) => {
             return call
                 .changes
                 .iter()
-                .map(|planned| view_of_patch(&it.text, &planned.change))
+                .map(|planned| view_of_patch(&patch.text, &planned.change))
                 .collect();
         }
         Action::Executor(ExecutorAction::Merge(_)) => {
@@ -118,29 +118,29 @@ fn views(call: &Call) -> Vec<(&'static [&'static str], Value)> {
             return call
                 .changes
                 .iter()
-                .map(|it| (names, json!({ "file_path": it.change.path })))
+                .map(|planned| (names, json!({ "file_path": planned.change.path })))
                 .collect();
         }
-        Action::Executor(ExecutorAction::EditFile(it)) => {
-            let path = call.changes.first().map_or(&it.path, |planned| &planned.change.path);
-            if it.old.is_empty() {
-                (&["Write", "apply_patch"], json!({ "file_path": path, "content": it.new }))
+        Action::Executor(ExecutorAction::EditFile(edit)) => {
+            let path = call.changes.first().map_or(&edit.path, |planned| &planned.change.path);
+            if edit.old.is_empty() {
+                (&["Write", "apply_patch"], json!({ "file_path": path, "content": edit.new }))
             } else {
                 let input = json!({
                     "file_path": path,
-                    "old_string": it.old,
-                    "new_string": it.new,
-                    "replace_all": it.everywhere,
+                    "old_string": edit.old,
+                    "new_string": edit.new,
+                    "replace_all": edit.everywhere,
                 });
                 (&["Edit", "apply_patch"], input)
             }
         }
-        Action::Executor(ExecutorAction::ViewImage(it)) => {
-            (&["Read"], json!({ "file_path": it.path }))
+        Action::Executor(ExecutorAction::ViewImage(view)) => {
+            (&["Read"], json!({ "file_path": view.path }))
         }
         Action::Executor(ExecutorAction::WebFetch(_)) => (&["WebFetch"], own()),
-        Action::Owner(OwnerAction::SpawnAgent(it)) => {
-            (&["Agent", "Task"], json!({ "prompt": it.message, "subagent_type": it.role }))
+        Action::Owner(OwnerAction::SpawnAgent(spawn)) => {
+            (&["Agent", "Task"], json!({ "prompt": spawn.message, "subagent_type": spawn.role }))
         }
         _ => (&[], own()),
     };

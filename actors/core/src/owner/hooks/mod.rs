@@ -7,6 +7,7 @@
 //! | running | the last of its calls ends | over: the turn passes, or is held back |
 //! | any | the model responds, or a turn starts | no round |
 
+mod apply;
 mod decide;
 mod facts;
 mod input;
@@ -16,7 +17,10 @@ mod state;
 pub use facts::HookFact;
 
 pub(super) use self::{
-    decide::{Passage, after_call, at_start, at_stop, before_call, before_compaction, for_message},
+    apply::apply,
+    decide::{
+        HooksOutcome, after_call, at_start, at_stop, before_call, before_compaction, for_message,
+    },
     reply::conclude,
-    state::{Hooks, apply},
+    state::Hooks,
 };

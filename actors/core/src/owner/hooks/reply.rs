@@ -7,12 +7,12 @@ use super::HookFact;
 use crate::{
     owner::{
         CallResult, Fact, State,
-        input::{note, warning},
+        fact::{note, warning},
         turn,
     },
     text::abridge,
     tools::RunHook,
-    types::{HookEvent, Outcome, TurnEnd, private::status_line},
+    types::{HookEvent, Outcome, TurnEnd},
 };
 
 const OBJECTS: i32 = 2;
@@ -26,12 +26,12 @@ struct Reply {
     system_message: Option<String>,
     decision: Option<String>,
     reason: Option<String>,
-    hook_specific_output: Specific,
+    hook_specific_output: HookSpecificOutput,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Specific {
+struct HookSpecificOutput {
     permission_decision: Option<String>,
     permission_decision_reason: Option<String>,
     updated_input: Option<Value>,
@@ -39,7 +39,8 @@ struct Specific {
 }
 
 pub(in crate::owner) fn conclude(state: &State, run: &RunHook, result: &CallResult) -> Vec<Fact> {
-    let (stdout, stderr) = (result.output.text.trim(), result.output.errors.trim());
+    let stdout = result.output.text.trim();
+    let stderr = result.output.errors.trim();
     let takes_plain_text =
         matches!(run.hook.event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
     match (result.effect.outcome, result.effect.exit_code) {
@@ -51,15 +52,18 @@ pub(in crate::owner) fn conclude(state: &State, run: &RunHook, result: &CallResu
             Some(Err(error)) => failed(run, &format!("Its output is no JSON reply: {error}")),
             None => Vec::new(),
         },
-        _ => failed(run, &format!("{}\n{stderr}", status_line(&result.effect))),
+        _ => failed(run, &format!("{}\n{stderr}", result.effect.status_line())),
     }
 }
 
 fn obey(state: &State, run: &RunHook, reply: Reply) -> Vec<Fact> {
     let specific = reply.hook_specific_output;
-    let mut facts =
-        Vec::from_iter(reply.system_message.map(|it| warning(abridge(&it, MAX_SAID_BYTES))));
-    facts.extend(specific.additional_context.filter(|it| !it.is_empty()).map(|it| context(&it)));
+    let mut facts = Vec::from_iter(
+        reply.system_message.map(|message| warning(abridge(&message, MAX_SAID_BYTES))),
+    );
+    facts.extend(
+        specific.additional_context.filter(|text| !text.is_empty()).map(|text| context(&text)),
+    );
     let reason = specific.permission_decision_reason.or(reply.reason).unwrap_or_default();
     let original = serde_json::from_str::<Value>(&run.input).unwrap_or_default();
     let differs = |input: &Value| {

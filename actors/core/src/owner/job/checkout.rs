@@ -1,17 +1,16 @@
 //! When a thread's own checkout is made, collected, published and removed.
 
-use std::path::PathBuf;
-
 use super::{
-    Job, JobFact, Moment, Step, merging,
-    step::{due, open},
+    Job, JobFact, Moment, Step,
+    calls::{due, open, source},
+    merging,
 };
 use crate::{
     Error, Result, invalid,
     owner::{
-        CallResult, Context, Fact, Product, State, call, goal,
-        input::{note, warning},
-        thread, turn,
+        CallResult, Context, Fact, Product, State, call,
+        fact::{note, warning},
+        goal, thread, turn,
     },
     tools::{CheckOut, CollectWorktree, PublishWork, RemoveWorktree, SetUp},
     types::*,
@@ -88,10 +87,6 @@ fn publish(state: &State, worktree: Worktree, cx: &Context<'_>) -> Vec<Fact> {
         wanted: to_publish(job),
     };
     open(publish, cx)
-}
-
-pub(super) fn source(state: &State) -> PathBuf {
-    state.origin().worktree_of().unwrap_or(&state.settings().cwd).into()
 }
 
 pub(super) fn check_out(state: &State, is_rebase: bool) -> CheckOut {

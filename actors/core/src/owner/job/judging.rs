@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{JobFact, Moment, Step, checkout, step::due};
+use super::{JobFact, Moment, Step, calls::due};
 use crate::{
-    owner::{CallResult, Collection, Context, Fact, Product, State, goal, input::note, turn},
+    owner::{CallResult, Collection, Context, Fact, Product, State, fact::note, goal, turn},
     tools::{Author, CheckTerms, CollectWork, MakeScratch, Round, RunCheck},
     types::*,
 };
@@ -63,7 +63,7 @@ pub(super) fn collect(state: &State, moment: Moment) -> CollectWork {
 pub(super) fn copy(state: &State, round: Round) -> MakeScratch {
     MakeScratch {
         round,
-        source: (round == Round::Merged).then(|| checkout::source(state)),
+        source: (round == Round::Merged).then(|| super::calls::source(state)),
         worktree: state.job.worktree(),
         work: state.job.work().cloned(),
         terms: terms(state),
@@ -92,7 +92,7 @@ pub(super) fn check(state: &State, round: Round, index: usize) -> RunCheck {
         command: scripts(state, round).get(index).cloned().unwrap_or_else(|| "false".into()),
         index,
         cwd: match round {
-            Round::Merged => checkout::source(state),
+            Round::Merged => super::calls::source(state),
             _ => state.settings().cwd.clone(),
         },
         round,

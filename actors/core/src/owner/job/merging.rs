@@ -4,12 +4,13 @@
 //! write is refused if they no longer have it.
 
 use super::{
-    JobFact, MergeRequest, Step, checkout, judging,
-    step::{due, open},
+    JobFact, MergeRequest, Step,
+    calls::{due, open},
+    judging,
 };
 use crate::{
     owner::{
-        AgentFact, AgentMessage, CallResult, Context, Fact, Product, State, goal, input::note, turn,
+        AgentFact, AgentMessage, CallResult, Context, Fact, Product, State, fact::note, goal, turn,
     },
     tools::{DescribeWork, ExecutorAction, MakeCommit, Merge, Round, RunCheck, TryMerge},
     types::*,
@@ -112,7 +113,7 @@ pub(in crate::owner) fn abandon_merges(state: &State, cx: &Context<'_>) -> Vec<F
 
 pub(super) fn trial(state: &State) -> TryMerge {
     TryMerge {
-        into: checkout::source(state),
+        into: super::calls::source(state),
         worktree: state.job.worktree(),
         work: state.job.work().cloned(),
         target: options(state).target,
@@ -126,7 +127,7 @@ fn task(state: &State) -> String {
 pub(super) fn describe(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     let may_ask = state.origin().remote.is_none() && turn::may_spend(state, cx);
     let describe = DescribeWork {
-        source: checkout::source(state),
+        source: super::calls::source(state),
         worktree: state.job.worktree(),
         work: state.job.work().cloned(),
         task: task(state),
@@ -139,7 +140,7 @@ pub(super) fn describe(state: &State, cx: &Context<'_>) -> Vec<Fact> {
 pub(super) fn commit(state: &State) -> MakeCommit {
     let MergeOptions { message, target, .. } = options(state);
     MakeCommit {
-        source: checkout::source(state),
+        source: super::calls::source(state),
         worktree: state.job.worktree(),
         work: state.job.work().cloned(),
         message: message.or(state.job.attempt.message.clone()).unwrap_or_default(),
@@ -151,7 +152,7 @@ pub(super) fn write(state: &State, cx: &Context<'_>) -> Merge {
     let attempt = &state.job.attempt;
     Merge {
         from: cx.thread.to_string(),
-        into: Some(checkout::source(state)),
+        into: Some(super::calls::source(state)),
         target: options(state).target,
         users_files: attempt.users_files.filter(|_| runs_checks(state)),
         commit: attempt.commit.as_deref().cloned(),

@@ -20,6 +20,8 @@
 //!
 //! `status.rs` is the one place that says how a job has ended.
 
+mod apply;
+mod calls;
 mod checkout;
 mod facts;
 mod judging;
@@ -28,15 +30,16 @@ mod state;
 mod status;
 mod step;
 
+pub(super) use self::{
+    apply::apply,
+    calls::due,
+    checkout::{discard, restore},
+    judging::{before_sampling, begin_round},
+    merging::{abandon_merges, request_merge},
+    step::{conclude, proceed},
+};
 pub use self::{
     checkout::DISCARD_GRACE_MS,
     facts::{JobFact, MergeRequest, Moment, Step},
     state::{Evidence, Job},
-};
-pub(super) use self::{
-    checkout::{discard, restore},
-    judging::{before_sampling, begin_round},
-    merging::{abandon_merges, request_merge},
-    state::apply,
-    step::{conclude, due, proceed},
 };

@@ -81,7 +81,8 @@ impl State {
             _ if self.thread.stopped_waiting => (JobOutcome::Stopped, "someone stopped it".into()),
             _ => self.end_of_completed_work(),
         };
-        JobStatus::new(outcome, why)
+        let spent_limit = self.thread.spent_limit.filter(|_| outcome == JobOutcome::BudgetSpent);
+        JobStatus { spent_limit, ..JobStatus::new(outcome, why) }
     }
 
     fn end_of_completed_work(&self) -> (JobOutcome, String) {

@@ -1,6 +1,6 @@
 //! From a step to its call, and from that call's end to whoever knows what comes next.
 
-use super::{JobFact, Step, checkout, judging, merging};
+use super::{Step, calls::open, checkout, judging, merging};
 use crate::{
     owner::{
         CallResult, Context, Fact, State,
@@ -9,19 +9,6 @@ use crate::{
     tools::{Action, ExecutorAction, RemoveScratch, Round},
     types::CallOrigin,
 };
-
-pub(in crate::owner) fn due(step: Step) -> Fact {
-    JobFact::Due { step: step.into() }.into()
-}
-
-pub(super) fn open(action: impl Into<Action>, cx: &Context<'_>) -> Vec<Fact> {
-    let action = action.into();
-    let origin = match action {
-        Action::Executor(ExecutorAction::RunCheck(_)) => CallOrigin::Check,
-        _ => CallOrigin::Runtime,
-    };
-    vec![call::open(cx.fresh(), origin, action)]
-}
 
 pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     if state.calls.holds_back_turns() || state.calls.open.iter().any(Call::is_job_step) {

@@ -18,7 +18,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &PromptFact) {
             }
             prompt.tokens = system_prompt.weight + prompt.weight;
             prompt.system = Some(system_prompt.clone());
-            prompt.situation.clone_from(&system_prompt.situation);
+            prompt.environment_context.clone_from(&system_prompt.environment_context);
             prompt.is_system_current = true;
             if let Some(turn) = &mut state.turn {
                 turn.on_gathered();
@@ -46,7 +46,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &PromptFact) {
             prompt.entries.clone_from(entries);
             prompt.weight = weight(entries);
             prompt.tokens = prompt.weight;
-            prompt.guides.clear();
+            prompt.instruction_files.clear();
             prompt.is_system_current = false;
             prompt.rejections = 0;
             if let Some(turn) = &mut state.turn {
@@ -57,9 +57,9 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &PromptFact) {
             prompt.entries.clone_from(entries);
             prompt.weight = weight(entries);
         }
-        PromptFact::Guided { guide } => {
-            prompt.guides.push(guide.path.clone());
-            prompt.notes.push(guide.text.clone());
+        PromptFact::Guided { instruction_file } => {
+            prompt.instruction_files.push(instruction_file.path.clone());
+            prompt.notes.push(instruction_file.text.clone());
         }
         PromptFact::ToolsRefused { names } => prompt.refused_tools.extend_from_slice(names),
     }

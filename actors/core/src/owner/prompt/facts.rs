@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::Guide;
+use crate::types::InstructionFile;
 use crate::types::{Digest, Entry, Json, SystemPrompt, images};
 
 /// Something that became true of what the model sees.
@@ -22,7 +22,7 @@ pub enum PromptFact {
     /// The provider refuses these tools, so they are not sent.
     ToolsRefused { names: Vec<String> },
     /// The model is to be given this guide before it next answers.
-    Guided { guide: Guide },
+    Guided { instruction_file: InstructionFile },
 }
 
 impl PromptFact {

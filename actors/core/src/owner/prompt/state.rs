@@ -23,9 +23,9 @@ pub(in crate::owner) struct Prompt {
     pub accepted_system: Option<Digest>,
     pub refused_tools: Vec<String>,
     /// The files that the entries quote.
-    pub guides: Vec<std::path::PathBuf>,
+    pub instruction_files: Vec<std::path::PathBuf>,
     /// What the system prompt says of the date and of git, until that is to be found out afresh.
-    pub situation: Option<String>,
+    pub environment_context: Option<String>,
 }
 
 impl Prompt {

@@ -1,6 +1,10 @@
 //! What goes out to the worker.
 
-use super::{RemoteFact, import::resolved, state::Open};
+use super::{
+    RemoteFact,
+    import::resolved,
+    state::{Delegated, Open},
+};
 use crate::{
     Result, invalid,
     owner::{
@@ -90,14 +94,22 @@ fn begin(state: &State, turn: &Turn, remote: &Remote, cx: &Context<'_>) -> Vec<F
         return turn::end(state, TurnEnd::BudgetSpent(budget));
     }
     let spent = state.summary().usage.known_cost;
-    let of_tree = settings
-        .thread_budget
-        .cost
-        .map(|most| (cx.agents.pledge)(spent, most, remote.shares.max(1)));
+    let of_tree = settings.thread_budget.cost.map(|most| {
+        most.saturating_sub(cx.spending.rest_of_tree + spent).share(remote.shares.max(1))
+    });
     if let (Some(most), Some(Usd::ZERO)) = (settings.thread_budget.cost, of_tree) {
         return turn::end(state, TurnEnd::BudgetSpent(format!("the thread's budget of {most}")));
     }
-    let share = (cx.agents.pledge_of_day)(of_tree, remote.shares).or(of_tree);
+    let left_today = cx
+        .spending
+        .max_today
+        .map(|most| most.saturating_sub(cx.spending.today_without_own_reservation));
+    let share = match (of_tree, left_today) {
+        (Some(wanted), Some(left)) => Some(wanted.min(left)),
+        // Some of the day's budget stays for other work.
+        (None, Some(left)) => Some(left.share(remote.shares.max(2))),
+        (_, None) => of_tree,
+    };
     if share == Some(Usd::ZERO) {
         return turn::end(state, TurnEnd::BudgetSpent("the day's budget".into()));
     }
@@ -113,8 +125,8 @@ fn begin(state: &State, turn: &Turn, remote: &Remote, cx: &Context<'_>) -> Vec<F
         extra_instructions: settings.extra_instructions.clone(),
         authority: authority(state, cx),
     };
-    let pledged = task.share.map(|share| RemoteFact::Pledged { cost: spent + share }.into());
-    pledged
+    let reserved = task.share.map(|share| RemoteFact::Reserved { cost: spent + share }.into());
+    reserved
         .into_iter()
         .chain([call::open(
             cx.fresh(),
@@ -146,4 +158,20 @@ pub(in crate::owner) fn answer(state: &State, id: AskId, answer: Answer) -> Resu
         stopped,
     ]
     .concat())
+}
+
+impl State {
+    /// Whether it has a task that waits for a worker or for a person.
+    pub(in crate::owner) fn task_waits(&self) -> bool {
+        self.tasks.open.is_some() && (self.tasks.attempts == 0 || !self.asks().is_empty())
+    }
+
+    pub(in crate::owner) fn delegated(&self, call: CallId) -> Option<Delegated> {
+        let open = self.tasks.open.as_ref().filter(|open| open.call == call)?;
+        Some(Delegated {
+            cursor: open.cursor,
+            controls: open.controls.clone(),
+            worktree: self.job.worktree()?,
+        })
+    }
 }

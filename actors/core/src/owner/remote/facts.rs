@@ -7,7 +7,7 @@ use crate::types::{Control, Cursor, Json, Usage, Usd};
 #[allow(missing_docs, reason = "each variant's line covers its fields")]
 pub enum RemoteFact {
     /// Until the task ends, its tree counts the thread as having cost this much.
-    Pledged { cost: Usd },
+    Reserved { cost: Usd },
     /// Its worker is to be told this.
     Ordered { control: Json<Control> },
     /// Its records are taken in up to here. `usage` is all of that attempt's.

@@ -6,7 +6,7 @@ use super::{RemoteFact, state::Open};
 use crate::{
     owner::{
         AgentFact, AgentMessage, CallResult, Context, Fact, Product, PromptFact, State, ThreadFact,
-        TurnFact, agents, goal, input::warning, turn,
+        TurnFact, agents, fact::warning, goal, turn,
     },
     types::*,
 };
@@ -93,7 +93,9 @@ fn follow_asks(
     let gone = state.asks().iter().filter(|known| waiting.iter().all(|ask| ask.id != known.id));
     let mut facts: Vec<_> = gone.flat_map(|ask| resolved(state, ask.id, None)).collect();
     let is_answered = |id| {
-        open.controls.iter().any(|it| matches!(**it, Control::Answer { ask, .. } if ask == id))
+        open.controls
+            .iter()
+            .any(|control| matches!(**control, Control::Answer { ask, .. } if ask == id))
     };
     let is_new =
         |ask: &Ask| !is_answered(ask.id) && state.asks().iter().all(|known| known.id != ask.id);

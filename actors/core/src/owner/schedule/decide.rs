@@ -37,7 +37,8 @@ fn fire(state: &State, schedule: &Schedule, cx: &Context<'_>) -> Vec<Fact> {
     let post = |message| Fact::from(AgentFact::Posted { to: run, message });
     let mut facts = vec![ScheduleFact::Fired { run, next_at: next_time(schedule, cx) }.into()];
     if routine.thread.is_none() {
-        let (mut origin, mut settings) = (Origin::default(), Settings::clone(state.settings()));
+        let mut origin = Origin { run_of: Some(cx.thread), ..Origin::default() };
+        let mut settings = Settings::clone(state.settings());
         settings.project = (cx.project_of)(&settings.cwd).unwrap_or(settings.project);
         if routine.worktree {
             let folder = cx.agents.worktrees.join(run.to_string());
@@ -79,7 +80,8 @@ pub(in crate::owner) fn obey(state: &State, order: Order, cx: &Context<'_>) -> R
 
 pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     let Some(schedule) = &state.schedule else { return report_end(state) };
-    if schedule.runs.is_running && schedule.routine.thread.is_some_and(|it| !(cx.thread_exists)(it))
+    if schedule.runs.is_running
+        && schedule.routine.thread.is_some_and(|thread| !(cx.thread_exists)(thread))
     {
         let reason = "its thread has been deleted".into();
         vec![
@@ -96,7 +98,9 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
 }
 
 pub(in crate::owner) fn run_ended(state: &State, failure: Option<String>) -> Vec<Fact> {
-    let Some(runs) = state.schedule.as_ref().map(|it| &it.runs).filter(|it| it.is_running) else {
+    let Some(runs) =
+        state.schedule.as_ref().map(|schedule| &schedule.runs).filter(|runs| runs.is_running)
+    else {
         return Vec::new();
     };
     let ended = ScheduleFact::Ended { has_failed: failure.is_some() };

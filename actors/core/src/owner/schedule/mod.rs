@@ -9,12 +9,13 @@
 //! | any | the user asks; the third failure in a row: `Paused` | paused |
 //! | paused | `Resumed` | waiting |
 
+mod apply;
 mod decide;
 mod facts;
 mod state;
 
-pub use self::{decide::Order, facts::ScheduleFact, state::Schedule};
 pub(super) use self::{
+    apply::apply,
     decide::{obey, proceed, run_ended, serve},
-    state::apply,
 };
+pub use self::{decide::Order, facts::ScheduleFact, state::Schedule};

@@ -14,7 +14,7 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &ThreadFact) 
         }
         ThreadFact::Configured { settings } => {
             state.prompt.is_system_current &= same_system_prompt(&thread.settings, settings);
-            state.prompt.situation.take_if(|_| thread.settings.cwd != settings.cwd);
+            state.prompt.environment_context.take_if(|_| thread.settings.cwd != settings.cwd);
             thread.settings = settings.clone();
             thread.summary.settings_seq = state.seq;
         }

@@ -2,13 +2,13 @@ use super::ThreadFact;
 use crate::{
     Error, Result, invalid,
     owner::{
-        AgentFact, AgentMessage, Context, Fact, Phase, Route, State, TurnFact, agents,
-        input::{note, warning},
+        AgentFact, AgentMessage, Context, Fact, Phase, Route, State, TurnFact, agents, call,
+        fact::{note, warning},
         turn,
     },
+    tools::UserCommand,
     types::*,
 };
-use crate::{owner::call, tools::UserCommand};
 
 const MAX_WAITING_REQUESTS: usize = 256;
 

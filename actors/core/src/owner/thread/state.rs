@@ -28,6 +28,8 @@ pub(in crate::owner) struct Thread {
     pub last_unsynced_write: Option<Millis>,
     /// Whether the machine has gone down after such a command, since the latest turn began.
     pub writes_in_doubt: bool,
+    /// Which limit ended its last turn, if one did.
+    pub spent_limit: Option<crate::types::SpentLimit>,
 }
 
 /// The part of the state that lists show. It is stored in an index.
@@ -59,7 +61,8 @@ pub struct Summary {
     /// How often its work has been taken up again after a crash or a stop.
     pub restarts: u32,
     /// The most that it can have cost when its task on another machine ends.
-    pub pledged: crate::types::Usd,
+    #[serde(alias = "pledged")]
+    pub reserved: crate::types::Usd,
     /// What its tree had cost when a person last spoke.
     pub cost_when_attended: Usd,
     /// How many tokens it had used then.
@@ -68,19 +71,22 @@ pub struct Summary {
 
 impl Thread {
     pub fn has_worked(&self, provider: &str) -> bool {
-        self.proven_providers.iter().chain(&self.origin.proven_providers).any(|it| it == provider)
+        self.proven_providers
+            .iter()
+            .chain(&self.origin.proven_providers)
+            .any(|proven| proven == provider)
     }
 }
 
 impl Summary {
     /// What its tree's limit counts for it.
     pub fn counted_cost(&self) -> crate::types::Usd {
-        self.usage.known_cost.max(self.pledged)
+        self.usage.known_cost.max(self.reserved)
     }
 
     /// What its task on another machine may still spend.
-    pub fn unspent_pledge(&self) -> crate::types::Usd {
-        self.pledged.saturating_sub(self.usage.known_cost)
+    pub fn unspent_reservation(&self) -> crate::types::Usd {
+        self.reserved.saturating_sub(self.usage.known_cost)
     }
 
     pub(in crate::owner) fn offer_preview(&mut self, message: &[Content]) {

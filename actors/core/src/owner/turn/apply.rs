@@ -86,7 +86,7 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &TurnFact) {
         TurnFact::NearLimit { limit } => turn.warned_of.push(*limit),
         TurnFact::Diffed { diff, .. } => {
             turn.set_diffing(Diffing::Done);
-            state.agents.duty.has_changes |= diff.has_changes();
+            state.agents.owed.has_changes |= diff.has_changes();
         }
         TurnFact::Ending { end } => {
             let unopened = turn.unopened().map(std::mem::take).unwrap_or_default();
@@ -96,6 +96,8 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &TurnFact) {
             let rejected = matches!(end, TurnEnd::ModelFailed(FaultKind::Rejected, _));
             state.prompt.rejections += u32::from(rejected);
             state.thread.last_options = turn.options.clone();
+            state.thread.spent_limit =
+                matches!(end, TurnEnd::BudgetSpent(_)).then(|| budget::spent_limit(state));
             state.turn = None;
             state.thread.summary.last_end = Some(end.clone());
             state.thread.summary.updated_at = at;

@@ -36,9 +36,32 @@ pub(in crate::owner) fn exhausted(state: &State, turn: &Turn, cx: &Context<'_>) 
         .or_else(|| check("tree", of_tree, cx.agents.tokens, "tokens"))
 }
 
+/// Which limit has ended the running turn. Only dollars are counted outside the thread's own state.
+pub(super) fn spent_limit(state: &State) -> crate::types::SpentLimit {
+    use crate::types::SpentLimit::*;
+    let reached = |Account { budget, spent, .. }: Account| {
+        let counts = [
+            (Seconds, budget.seconds, spent.ms / 1000),
+            (Tokens, budget.tokens, spent.tokens),
+            (ModelCalls, budget.model_calls, spent.model_calls),
+        ];
+        let is_reached =
+            |(_, most, used): &(_, Option<u64>, u64)| most.is_some_and(|most| *used >= most);
+        counts.into_iter().find(is_reached).map(|(limit, ..)| limit)
+    };
+    let Some(turn) = &state.turn else { return Dollars };
+    match accounts(state, turn).map(reached) {
+        [_, Some(of_thread)] => of_thread,
+        [Some(_), None] => OfTurn,
+        [None, None] if crate::owner::goal::exhausted(state).is_some() => Tokens,
+        [None, None] => Dollars,
+    }
+}
+
 /// The calls and tokens that the thread may still use.
 pub(in crate::owner) fn left_to_thread(state: &State, cx: &Context<'_>) -> Budget {
-    let (budget, spent) = (state.settings().thread_budget, state.thread.spent);
+    let budget = state.settings().thread_budget;
+    let spent = state.thread.spent;
     let own = budget.tokens.map(|most| most.saturating_sub(spent.tokens));
     let of_tree = state
         .origin()

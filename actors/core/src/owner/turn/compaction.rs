@@ -5,11 +5,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::{Turn, spending};
-use crate::{owner::goal, types::GoalStatus};
 use crate::{
-    owner::{Context, Fact, PromptFact, State, input::warning},
+    owner::{Context, Fact, PromptFact, State, fact::warning, goal},
     text::abridge,
-    types::*,
+    types::{GoalStatus, *},
 };
 
 pub(super) const MAX_IN_A_ROW: u32 = 3;
@@ -33,7 +32,8 @@ fn room(state: &State) -> u64 {
 
 /// Where the entries that stay as they are begin. Never between a call and its result.
 fn tail_start(state: &State) -> usize {
-    let (mut weight, mut start) = (0, state.prompt.entries.len());
+    let mut weight = 0;
+    let mut start = state.prompt.entries.len();
     for (at, entry) in state.prompt.entries.iter().enumerate().skip(1).rev() {
         weight += entry.weight();
         if weight > room(state) / 5 {
@@ -105,8 +105,9 @@ pub(super) fn finish(
     ))));
     let pursued = state.goal().into_iter().filter(|goal| goal.status != GoalStatus::Complete);
     prompt.extend(
-        pursued
-            .map(|it| Arc::new(Entry::user(format!("{SUMMARY_MARK}\n{}", goal::statement(&it))))),
+        pursued.map(|goal| {
+            Arc::new(Entry::user(format!("{SUMMARY_MARK}\n{}", goal::statement(&goal))))
+        }),
     );
     prompt.extend(tail.iter().map(without_reasoning));
     facts.push(rewritten(prompt));
@@ -157,7 +158,7 @@ pub(super) fn without_reasoning(entry: &Arc<Entry>) -> Arc<Entry> {
 /// A message keeps its labels, such as its phase. Its id, like a call's signature, ties it to the reasoning.
 fn unsigned(part: &Part) -> Part {
     let stored = part.verbatim.as_ref().filter(|_| matches!(part.said, Said::Text(_)));
-    let fields = stored.and_then(|it| serde_json::from_str::<Map<String, Value>>(it).ok());
+    let fields = stored.and_then(|json| serde_json::from_str::<Map<String, Value>>(json).ok());
     let verbatim = fields.map(|mut fields| {
         fields.shift_remove("id");
         Value::from(fields).to_string()

@@ -1,15 +1,20 @@
 //! The turn loop: given a state, the next few facts that need nothing from the world.
 
-use super::skills;
 use super::{
-    Phase, Step, Turn, TurnFact, budget, compaction, repetition, retrying, sampling, spending,
+    Phase, Step, Turn, TurnFact,
+    bounds::{end, start},
+    budget, compaction, repetition, retrying, sampling, skills, spending,
     state::Diffing,
 };
-use crate::owner::hooks::{self, Passage};
-use crate::owner::{goal, job};
 use crate::{
     Error, Result,
-    owner::{Context, Fact, OperationResult, PromptFact, State, call, input::warning},
+    owner::{
+        Context, Fact, OperationResult, PromptFact, State, call,
+        fact::warning,
+        goal,
+        hooks::{self, HooksOutcome},
+        job,
+    },
     types::*,
 };
 
@@ -44,18 +49,18 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
 fn admit(state: &State, turn: &Turn, message: &Submission, cx: &Context<'_>) -> Vec<Fact> {
     let dropped = Fact::from(TurnFact::Dropped { message: message.id });
     match hooks::for_message(state, message, cx) {
-        Passage::Held(_) if turn.ending().is_some() => {
+        HooksOutcome::Held(_) if turn.ending().is_some() => {
             vec![dropped, warning("the turn ended before its hooks saw a message; send that again")]
         }
-        Passage::Held(facts) => facts,
-        Passage::Doubted(why) | Passage::Barred(why) => {
+        HooksOutcome::Held(facts) => facts,
+        HooksOutcome::Doubted(why) | HooksOutcome::Barred(why) => {
             let words = format!("a hook refused the message: {why}");
             let is_all = turn.step == Step::Answered && turn.steers.len() == 1;
             let told =
                 if is_all { end(state, TurnEnd::Failed(words)) } else { vec![warning(words)] };
             [vec![dropped], told].concat()
         }
-        Passage::Clear => {
+        HooksOutcome::Clear => {
             let Submission { id, key, content } = message.clone();
             Fact::whole_item(Item::new(id, turn.id, Body::UserMessage { content, key }))
         }
@@ -122,10 +127,6 @@ fn wind_up(
     facts
 }
 
-pub(in crate::owner) fn start(options: Json<TurnOptions>, cx: &Context<'_>) -> Fact {
-    TurnFact::Started { id: cx.fresh(), options }.into()
-}
-
 /// Says `text` to the model, in the running turn, which then goes on.
 pub(in crate::owner) fn tell(state: &State, text: String, cx: &Context<'_>) -> Vec<Fact> {
     let Some(turn) = state.active_turn() else { return Vec::new() };
@@ -156,14 +157,6 @@ pub(in crate::owner) fn take(state: &State, request: UserRequest, cx: &Context<'
         .chain([TurnFact::Steered { submission, options }.into()])
         .chain(of_goal)
         .collect()
-}
-
-/// Has the running turn end in this way, unless its end is decided already.
-pub(in crate::owner) fn end(state: &State, end: TurnEnd) -> Vec<Fact> {
-    match &state.turn {
-        Some(turn) if turn.ending().is_none() => vec![TurnFact::Ending { end }.into()],
-        _ => Vec::new(),
-    }
 }
 
 /// Nothing starts another turn until the user speaks again. A workflow is first let clean up.

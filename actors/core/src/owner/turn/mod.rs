@@ -14,11 +14,13 @@
 //! | `Ending`, once its calls have ended and its diff is taken | `Ended` | no turn |
 
 mod apply;
+mod bounds;
 mod budget;
 mod compaction;
 mod decide;
 mod facts;
-mod mending;
+mod operation;
+mod prompt_repair;
 mod repetition;
 mod retrying;
 mod sampling;
@@ -30,6 +32,7 @@ mod writes;
 
 pub(super) use self::{
     apply::{apply, count_time},
+    bounds::*,
     budget::{discount_standstills, enforce_deadline, exhausted, left_to_thread},
     compaction::describe,
     decide::*,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Turn;
 use crate::{
-    owner::{Fact, State, input::note},
+    owner::{Fact, State, fact::note},
     types::*,
 };
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Step, Turn, TurnFact, compaction, spending};
 use crate::{
     Result, invalid,
-    owner::{Context, Fact, State, input::note},
+    owner::{Context, Fact, State, fact::note},
     text::abridge,
     types::*,
 };
@@ -33,7 +33,7 @@ fn is_outage(state: &State, fault: &Fault) -> bool {
     may_pass(fault)
         && has_worked
         && fault.cause != Some(Cause::Garbled)
-        && !state.settings().has_own_max_retries()
+        && state.settings().max_retries.is_none()
 }
 
 fn quick_retries(state: &State, turn: &Turn, fault: &Fault) -> u32 {
@@ -44,10 +44,10 @@ fn quick_retries(state: &State, turn: &Turn, fault: &Fault) -> u32 {
     };
     if !may_pass(fault) || turn.attempts.is_trying_once && fault.cause != Some(Cause::Garbled) {
         0
-    } else if is_unpromising && !settings.has_own_max_retries() {
+    } else if is_unpromising && settings.max_retries.is_none() {
         FEW_RETRIES
     } else {
-        settings.max_retries
+        settings.max_retries.unwrap_or(DEFAULT_RETRIES)
     }
 }
 
@@ -58,16 +58,22 @@ pub(super) fn is_worth_repeating(state: &State, turn: &Turn, fault: &Fault) -> b
 
 fn next_fallback(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<ModelName> {
     let settings = state.settings();
-    let tried =
-        settings.fallbacks.iter().rposition(|it| Some(it) == turn.attempts.fallback.as_ref());
+    let tried = settings
+        .fallbacks
+        .iter()
+        .rposition(|fallback| Some(fallback) == turn.attempts.fallback.as_ref());
     let mut untried = settings.fallbacks[tried.map_or(0, |at| at + 1)..].iter();
-    untried.find(|it| **it != settings.model && spending::can_count(state, turn, it, cx)).cloned()
+    untried
+        .find(|fallback| {
+            **fallback != settings.model && spending::can_count(state, turn, fallback, cx)
+        })
+        .cloned()
 }
 
 /// The attempt that follows `fault` at once.
 pub(super) fn at_once(fault: &Fault, cx: &Context<'_>) -> Retry {
     let message = abridge(&fault.message, MAX_FAULT_BYTES).into();
-    private::retry(fault.kind, message, cx.now, None)
+    Retry::new(fault.kind, message, cx.now, None)
 }
 
 pub(super) fn after(state: &State, turn: &Turn, fault: &Fault, cx: &Context<'_>) -> Fact {

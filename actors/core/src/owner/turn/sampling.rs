@@ -2,11 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Phase, Turn, TurnFact, mending, retrying, spending};
+use super::{Phase, Turn, TurnFact, prompt_repair, retrying, spending};
 use crate::{
     owner::{
-        Context, Fact, PromptFact, State, Suspect,
-        input::{note, warning},
+        Context, Fact, PromptFact, RejectionCause, State,
+        fact::{note, warning},
     },
     types::*,
 };
@@ -61,10 +61,10 @@ pub(super) fn rejected(
     state: &State,
     turn: &Turn,
     fault: &Fault,
-    suspect: Suspect,
+    suspect: RejectionCause,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
-    let next = mending::mend(state, turn, fault, suspect, cx);
+    let next = prompt_repair::mend(state, turn, fault, suspect, cx);
     [
         abandon_drafts(state, &[]),
         next.unwrap_or_else(|| vec![retrying::after(state, turn, fault, cx)]),
@@ -94,15 +94,13 @@ fn fault_in(response: &Response) -> Option<Fault> {
             "the response ran into the end of the context window",
         )),
         Ending::Unknown(words) => Some(garbled(format!("the response ended abnormally: {words}"))),
-        Ending::Normal if says_nothing && !response.truncated => {
-            Some(garbled("the model's reply was empty".into()))
-        }
-        Ending::Normal
+        Ending::Normal if says_nothing => Some(garbled("the model's reply was empty".into())),
+        Ending::Normal | Ending::OutputLimit
             if response.parts.iter().filter(|part| is_call(part)).count() > MAX_CALLS =>
         {
             Some(garbled(format!("the model made more than {MAX_CALLS} calls at once")))
         }
-        Ending::Normal => None,
+        Ending::Normal | Ending::OutputLimit => None,
     }
 }
 
@@ -116,7 +114,8 @@ pub(super) fn respond(
     let used = spending::used_by(state, &response, cx);
     if let Some(fault) = fault_in(&response) {
         let is_refusal = matches!(response.ending, Ending::Refused(_));
-        let suspect = if is_refusal { Suspect::Words } else { Suspect::Unknown };
+        let suspect =
+            if is_refusal { RejectionCause::ProjectInstructions } else { RejectionCause::Unknown };
         return [vec![used], rejected(state, turn, &fault, suspect, cx)].concat();
     }
     let had_calls = response.parts.iter().any(is_call);
@@ -124,13 +123,14 @@ pub(super) fn respond(
     let mut parts = response.parts.clone();
     parts.retain(|part| match &part.said {
         Said::Text(text) => !text.trim().is_empty(),
-        Said::Call(_) => !response.truncated,
+        Said::Call(_) => response.ending != Ending::OutputLimit,
         Said::Reasoning(_) => true,
     });
     while parts.pop_if(|part| matches!(part.said, Said::Reasoning(_))).is_some() {}
-    let goes_on = response.truncated && !had_calls && !parts.is_empty();
+    let goes_on = response.ending == Ending::OutputLimit && !had_calls && !parts.is_empty();
 
-    let (mut reasoning, mut message) = (String::new(), turn.attempts.cut_text.clone());
+    let mut reasoning = String::new();
+    let mut message = turn.attempts.cut_text.clone();
     for part in response.parts.drain(..) {
         match part.said {
             Said::Reasoning(text) => reasoning += &text,
@@ -162,7 +162,7 @@ pub(super) fn respond(
         facts.push(PromptFact::Responded { entry: Arc::new(entry) }.into());
     }
     facts.push(used);
-    if response.truncated {
+    if response.ending == Ending::OutputLimit {
         facts.extend(after_cut(state, turn, goes_on.then_some(message)));
     }
     facts
@@ -200,7 +200,7 @@ fn mend_calls(state: &State, parts: &mut [Part], cx: &Context<'_>) {
                 .entries
                 .iter()
                 .flat_map(|entry| entry.calls())
-                .any(|it| it.id == call.id);
+                .any(|earlier| earlier.id == call.id);
         if taken || !(1..=MAX_CALL_ID_BYTES).contains(&call.id.len()) || !call.id.chars().all(plain)
         {
             call.id = format!("call_{:024x}", cx.fresh::<u128>() >> 32);

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Turn, TurnFact};
 use crate::{
-    owner::{Fact, State, input::note},
+    owner::{Fact, State, fact::note},
     text::abridge,
     types::{Content, TurnEnd},
 };
@@ -16,7 +16,8 @@ const CORRECTION: &str = "[Answer again, with nothing but JSON that fits the sch
 const PLACE: &str = "selvedge:///answer.json";
 
 fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
-    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    let mut compiler = Compiler::new();
+    let mut schemas = Schemas::new();
     // One that knows no scheme, so that a `$ref` reads no file.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     compiler.add_resource(PLACE, schema.clone()).map_err(|error| format!("{error:#}"))?;
@@ -43,8 +44,8 @@ pub(super) fn correct(state: &State, turn: &Turn, answer: &str) -> Option<Vec<Fa
     let fault = abridge(&fault_in(answer, schema)?, MAX_FAULT_BYTES).into_owned();
     let own =
         state.prompt.entries.get(turn.first_entry..)?.iter().flat_map(|entry| entry.content());
-    let corrections =
-        own.filter(|it| matches!(it, Content::Text(text) if text.starts_with(CORRECTION)));
+    let corrections = own
+        .filter(|content| matches!(content, Content::Text(text) if text.starts_with(CORRECTION)));
     Some(if corrections.count() < MAX_CORRECTIONS {
         vec![
             note(format!("{CORRECTION}\nSchema: {schema}\nWhat was wrong: {fault}]")),

@@ -8,8 +8,10 @@ use crate::{
 };
 
 fn names(text: &str, skill: &str) -> bool {
-    let ends_word =
-        |rest: &str| !rest.starts_with(|it: char| it.is_alphanumeric() || "-_/".contains(it));
+    let ends_word = |rest: &str| {
+        !rest
+            .starts_with(|character: char| character.is_alphanumeric() || "-_/".contains(character))
+    };
     text.trim_start().strip_prefix(&format!("/{skill}")).is_some_and(ends_word)
         || text.split(&format!("${skill}")).skip(1).any(ends_word)
         || text.contains(&format!("[{skill}]("))
@@ -30,6 +32,6 @@ pub(super) fn read_named(state: &State, turn: &Turn, cx: &Context<'_>) -> Option
     };
     let mut named =
         prompt.system.as_ref()?.skills.iter().filter_map(|(name, path)| wanted(name, path));
-    let skill = named.find(|skill| !prompt.guides.contains(&skill.key()))?;
+    let skill = named.find(|skill| !prompt.instruction_files.contains(&skill.key()))?;
     Some(vec![call::open(cx.fresh(), CallOrigin::User, skill.into())])
 }

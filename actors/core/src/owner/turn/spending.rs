@@ -2,7 +2,7 @@
 
 use super::{Turn, TurnFact};
 use crate::{
-    owner::{Context, Fact, State, ThreadFact, input::note},
+    owner::{Context, Fact, State, ThreadFact, fact::note},
     types::*,
 };
 
@@ -91,7 +91,8 @@ fn unseen(state: &State, usage: Usage, cx: &Context<'_>) -> Vec<Fact> {
 
 /// For the request that is under way, whose end nobody will see.
 pub(super) fn used_unseen(state: &State, cx: &Context<'_>) -> Vec<Fact> {
-    let (input, last) = (state.prompt.tokens, state.thread.last_call);
+    let input = state.prompt.tokens;
+    let last = state.thread.last_call;
     let cached = if last.cached + last.cache_written > 0 { last.input.min(input) } else { 0 };
     unseen(state, estimate(input, cached, UNSEEN_OUTPUT_TOKENS), cx)
 }
@@ -140,10 +141,11 @@ pub(super) fn refusal(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<Tu
 /// Tells the model, once for each limit, while it can still wrap up.
 pub(super) fn warn(state: &State, turn: &Turn, cx: &Context<'_>) -> Option<Vec<Fact>> {
     let to_wrap_up = state.thread.last_call.known_cost.times(WRAP_UP_CALLS);
-    let is_near =
-        |it: &Limit| it.spent >= it.most.times(WARN_AT) || it.spent + to_wrap_up >= it.most;
-    let limit =
-        limits(state, turn, cx).find(|it| is_near(it) && !turn.warned_of.contains(&it.most))?;
+    let is_near = |limit: &Limit| {
+        limit.spent >= limit.most.times(WARN_AT) || limit.spent + to_wrap_up >= limit.most
+    };
+    let limit = limits(state, turn, cx)
+        .find(|limit| is_near(limit) && !turn.warned_of.contains(&limit.most))?;
     let Limit { owner, most, spent } = limit;
     let words = format!(
         "[{spent} of the {owner}'s budget of {most} is spent, and you will be stopped when all is. \

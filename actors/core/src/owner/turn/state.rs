@@ -2,11 +2,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, WriteLog, budget, compaction, mending};
-use crate::{
-    owner::{OperationId, OperationKind, Sampling, State},
-    types::*,
-};
+use super::{Phase, WriteLog};
+use crate::{owner::State, types::*};
 
 /// The turn that is running.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -131,46 +128,5 @@ impl Turn {
             Step::Answered | Step::Unanswered | Step::Running { .. } | Step::Backoff { .. } => None,
         };
         unopened.into_iter().flatten()
-    }
-
-    pub(in crate::owner) fn timers(&self, state: &State) -> impl Iterator<Item = Millis> + use<> {
-        let retry = if let Step::Backoff { until, .. } = self.step { Some(until) } else { None };
-        retry.into_iter().chain(budget::deadline(state, self))
-    }
-
-    pub(in crate::owner) fn operation(&self) -> Option<(OperationId, bool)> {
-        match self.step {
-            Step::Running { since, .. } => Some((OperationId::Turn { since }, false)),
-            // Like all of an ending turn's work, it does not wait for a slot.
-            Step::Ending { diff: Diffing::Running { since }, .. } => {
-                Some((OperationId::Turn { since }, true))
-            }
-            Step::Answered
-            | Step::Unanswered
-            | Step::Backoff { .. }
-            | Step::Calling { .. }
-            | Step::Ending { .. } => None,
-        }
-    }
-
-    pub(in crate::owner) fn work(&self, state: &State) -> Option<OperationKind> {
-        let model = state.model().clone();
-        Some(match self.phase().unwrap_or(Phase::Diff) {
-            Phase::Gather => OperationKind::Gather { situation: state.prompt.situation.clone() },
-            Phase::Sample => OperationKind::Sample(Sampling {
-                model,
-                system_prompt: state.prompt.system.clone()?,
-                entries: state.prompt.entries.clone(),
-                options: self.options.clone(),
-                cut_text: self.attempts.cut_text.clone(),
-                refused_tools: state.prompt.refused_tools.clone(),
-                untried_tools: mending::untried_tools(state),
-                has_suspect_entries: mending::has_suspects(state),
-            }),
-            Phase::Summarise => {
-                OperationKind::Summarise { model, transcript: compaction::transcript(state) }
-            }
-            Phase::Diff => OperationKind::Diff { turn: self.id, writes: self.writes.clone() },
-        })
     }
 }

@@ -31,6 +31,8 @@ struct Window {
     from: Millis,
     /// `None` while the command runs.
     to: Option<Millis>,
+    /// Whether its script only reads or sleeps, so that a change meanwhile is someone else's.
+    only_reads: bool,
 }
 
 impl WriteLog {
@@ -41,9 +43,14 @@ impl WriteLog {
 
     /// Whether one of the turn's commands can have made a change that a file's stamp puts at `time`.
     pub fn had_command_at(&self, time: Millis) -> bool {
-        self.windows
-            .iter()
-            .any(|window| window.from <= time && window.to.is_none_or(|to| time <= to))
+        self.windows.iter().any(|window| {
+            !window.only_reads && window.from <= time && window.to.is_none_or(|to| time <= to)
+        })
+    }
+
+    /// Whether any of the turn's commands does more than read or sleep.
+    pub fn has_writing_command(&self) -> bool {
+        self.windows.iter().any(|window| !window.only_reads)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -54,8 +61,13 @@ impl WriteLog {
         self.windows.first().is_some_and(|window| window.call == call)
     }
 
-    pub(in crate::owner) fn open_window(&mut self, call: CallId, at: Millis) {
-        self.windows.push(Window { call, from: at.saturating_sub(CLOCK_TICK_MS), to: None });
+    pub(in crate::owner) fn open_window(&mut self, call: CallId, at: Millis, only_reads: bool) {
+        self.windows.push(Window {
+            call,
+            from: at.saturating_sub(CLOCK_TICK_MS),
+            to: None,
+            only_reads,
+        });
     }
 
     pub(in crate::owner) fn close_window(&mut self, call: CallId, at: Millis) {

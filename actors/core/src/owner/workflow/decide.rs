@@ -1,26 +1,14 @@
 //! The life of a workflow as a whole.
 
-use super::{WorkflowFact, state::Code};
+use super::{WorkflowFact, progress::Progress, state::Code};
 use crate::{
     Result, invalid,
-    owner::{AgentFact, CallResult, Context, Fact, OperationResult, State, call, turn},
-    tools::HostStep,
+    owner::{AgentFact, CallResult, Context, Fact, OperationResult, State, Wait, call, turn},
+    tools::{HostStep, StepKind},
     types::*,
 };
 
 const MAX_SIGNALS: usize = 1024;
-
-/// What the host's code has come to. Its operation goes on.
-#[derive(Debug, Clone)]
-#[allow(missing_docs, reason = "each variant's line covers its fields")]
-pub enum Progress {
-    /// These steps are to be opened, and the steps at these positions have ended.
-    Steps { opened: Vec<HostStep>, ended: Vec<(u64, CallResult)> },
-    /// It only waits, having taken in this many receipts.
-    Waits { seen: u64 },
-    /// It cannot go on.
-    Stalls { cause: String },
-}
 
 pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     let Some(workflow) = &state.workflow else { return Vec::new() };
@@ -66,7 +54,7 @@ pub(in crate::owner) fn conclude(
     cx: &Context<'_>,
 ) -> Vec<Fact> {
     let words = Content::text_of(&result.content);
-    let is_cancelled = state.workflow.as_ref().is_some_and(|it| it.is_cancelled);
+    let is_cancelled = state.workflow.as_ref().is_some_and(|workflow| workflow.is_cancelled);
     match (result.effect.outcome, state.active_turn()) {
         (Outcome::Succeeded, Some(id)) => {
             let answer = Fact::whole_item(Item::new(cx.fresh(), id, Body::AgentMessage(words)));
@@ -83,7 +71,7 @@ pub(in crate::owner) fn resume(state: &State) -> Vec<Fact> {
 
 /// `None` if there is no code that could still clean up.
 pub(in crate::owner) fn cancel(state: &State) -> Option<Vec<Fact>> {
-    let workflow = state.workflow.as_ref().filter(|it| !it.is_cancelled)?;
+    let workflow = state.workflow.as_ref().filter(|workflow| !workflow.is_cancelled)?;
     // Stalled code gets its chance once it has been mended.
     let resumed = matches!(workflow.code, Code::Suspended).then(|| WorkflowFact::Resumed.into());
     Some([WorkflowFact::Cancelled.into()].into_iter().chain(resumed).collect())
@@ -98,4 +86,37 @@ pub(in crate::owner) fn signal(state: &State, name: String, value: String) -> Re
         }
         Some(_) => Ok(vec![WorkflowFact::Signalled { name, value }.into()]),
     }
+}
+
+impl State {
+    /// Whether it is a workflow whose code is not to run at present.
+    pub(in crate::owner) fn is_suspended(&self) -> bool {
+        self.workflow.as_ref().is_some_and(|workflow| workflow.code != Code::Running)
+    }
+
+    /// Whether it is a workflow that other code may be able to take further.
+    pub fn is_stalled(&self) -> bool {
+        self.turn.is_some()
+            && self
+                .workflow
+                .as_ref()
+                .is_some_and(|workflow| matches!(workflow.code, Code::Stalled(_)))
+    }
+}
+
+/// `None` for any other thread.
+pub(in crate::owner) fn activity(state: &State) -> Option<Activity> {
+    if let Code::Stalled(cause) = &state.workflow.as_ref()?.code {
+        return Some(Activity::new(ActivityState::Blocked, cause));
+    }
+    let steps = || state.calls.open.iter().filter_map(|call| Some((call, call.action.step()?)));
+    let Some((call, step)) =
+        steps().find(|(_, step)| step.kind == StepKind::Effect).or(steps().next())
+    else {
+        return Some(Activity::new(ActivityState::Working, "running its code"));
+    };
+    let how =
+        if step.kind == StepKind::Effect { ActivityState::Working } else { ActivityState::Waiting };
+    let until_ms = if let Some(Wait::Time(at)) = call.wait() { Some(at) } else { None };
+    Some(Activity { until_ms, ..Activity::new(how, format!("{} {}", step.kind.word(), step.name)) })
 }

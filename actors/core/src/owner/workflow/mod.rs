@@ -11,14 +11,17 @@
 //! | any | an interrupt: `Cancelled` | the same; only clean-up steps are taken |
 //! | any | the code returns; a second interrupt | the turn ends |
 
+mod apply;
 mod decide;
 mod facts;
+mod progress;
 mod state;
 mod step;
 
-pub use self::{decide::Progress, facts::WorkflowFact};
 pub(super) use self::{
-    decide::{cancel, conclude, proceed, resume, signal, take_progress},
-    state::{Workflow, activity, apply},
+    apply::apply,
+    decide::{activity, cancel, conclude, proceed, resume, signal, take_progress},
+    state::Workflow,
     step::{after_step, carry_out, cut_short},
 };
+pub use self::{facts::WorkflowFact, progress::Progress};

@@ -20,7 +20,7 @@ pub(in crate::owner) fn cut_short(
 ) -> Option<CallResult> {
     let is_acting = step.kind == StepKind::Effect && call.is_intended();
     let is_cancelled =
-        state.workflow.as_ref().is_some_and(|it| it.is_cancelled) && !step.is_clean_up;
+        state.workflow.as_ref().is_some_and(|workflow| workflow.is_cancelled) && !step.is_clean_up;
     match (is_acting, call.turn_ending(state).is_some()) {
         (true, true) => Some(CallResult::unknown("the workflow ended while the step ran")),
         (false, is_ending) if is_ending || is_cancelled => Some(CallResult::saying(
@@ -41,7 +41,7 @@ pub(in crate::owner) fn carry_out(
         |outcome, words: String| call::settle(state, call, CallResult::saying(outcome, words), cx);
     let is_due = matches!(call.wait(), Some(Wait::Time(at)) if at <= cx.now);
     let intended = Fact::Call(call.id, CallFact::Intended { spool: None });
-    let mut signals = state.workflow.iter().flat_map(|it| &it.signals);
+    let mut signals = state.workflow.iter().flat_map(|workflow| &workflow.signals);
     match &step.kind {
         StepKind::Effect if call.is_intended() => Vec::new(),
         StepKind::Effect => vec![intended],
@@ -60,7 +60,7 @@ pub(in crate::owner) fn carry_out(
         },
         StepKind::Agent { .. } if call.is_intended() => take_result(state, call, cx),
         StepKind::Agent { request } => {
-            match request.clone().and_then(|it| spawn(state, call, *it, cx)) {
+            match request.clone().and_then(|asked| spawn(state, call, *asked, cx)) {
                 Ok(facts) => [vec![intended], facts].concat(),
                 Err(cause) => end(Outcome::Failed, cause),
             }
@@ -74,10 +74,13 @@ fn spawn(
     mut request: UserRequest,
     cx: &Context<'_>,
 ) -> Result<Vec<Fact>, String> {
-    let (child, own) = (ThreadId(call.id.0), state.settings());
-    (cx.agents.admit)(child)?;
-    let settings =
-        request.settings.take().map_or(own.clone(), |it| Settings::clone(&it).within(own).into());
+    let child = ThreadId(call.id.0);
+    let own = state.settings();
+    cx.agents.take_place()?;
+    let settings = request
+        .settings
+        .take()
+        .map_or(own.clone(), |given| Settings::clone(&given).within(own).into());
     let origin = Origin { is_step: true, ..agents::origin_of_child(state, None, None, cx) }.into();
     let messages = [
         AgentMessage::Spawn { origin, settings, prompt: Vec::new() },
@@ -88,8 +91,11 @@ fn spawn(
 
 fn take_result(state: &State, call: &Call, cx: &Context<'_>) -> Vec<Fact> {
     let thread = ThreadId(call.id.0);
-    let report =
-        state.agents.inbox.iter().find(|it| it.agent.is_some_and(|agent| agent.id == thread));
+    let report = state
+        .agents
+        .inbox
+        .iter()
+        .find(|report| report.agent.is_some_and(|agent| agent.id == thread));
     let result = match report {
         Some(report) => {
             let run = Run {

@@ -1,0 +1,8 @@
+//! Where a project begins.
+
+use std::path::Path;
+
+/// The top of the checkout that holds `folder`, or else the folder itself.
+pub fn top_of(folder: &Path) -> &Path {
+    folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder)
+}
