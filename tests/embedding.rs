@@ -192,3 +192,25 @@ async fn read_only_tools_run_side_by_side_and_one_returns_a_picture() {
     let has_picture = |item: &&selvedge::history::Item| matches!(&item.body, Body::Tool { result, .. } if matches!(result[..], [_, Content::Image(_)]));
     assert_eq!(items.iter().filter(has_picture).count(), 2, "{items:?}");
 }
+
+#[tokio::test]
+async fn tidying_frees_what_nobody_can_want_and_keeps_the_rest() {
+    let scratch = tempfile::tempdir().unwrap();
+    let home = scratch.path().join("home");
+    let runtime =
+        builder(&home, ScriptedModel::new([ScriptedModel::say("hello")])).build().await.unwrap();
+    let living = runtime.start(Settings::new("/usr")).await.unwrap().id();
+    let folders = [
+        "undone/old",
+        "undone/recent",
+        &format!("contents/{living}"),
+        &format!("contents/{}", selvedge::ThreadId::default()),
+    ]
+    .map(|name| home.join(name));
+    for folder in &folders {
+        std::fs::create_dir_all(folder).unwrap();
+    }
+    std::fs::File::open(&folders[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    runtime.tidy().await.unwrap();
+    assert_eq!(folders.map(|folder| folder.exists()), [false, true, true, false]);
+}

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 pub use crate::providers::decode_events;
 use crate::{
     Answer,
-    config::ProjectConfig,
+    config::project_config::ProjectConfig,
     protocol::{Approval, ApprovalReply, Frame, params::*, response_frame},
 };
 

@@ -135,3 +135,13 @@ fn a_large_picture_is_scaled_down_before_it_is_sent() {
     let sent = image::load_from_memory(&BASE64_STANDARD.decode(sent).unwrap()).unwrap();
     assert_eq!((sent.width(), sent.height()), (2000, 100));
 }
+
+#[test]
+fn an_interrupted_answer_keeps_the_text_that_was_being_read() {
+    let (rig, mut thread) = Rig::with_thread();
+    let turn = thread.submit(&[json!({ "text": "half an answer", "faults": ["stall"] })]);
+    let read = thread.expect("item/agentMessage/delta")["delta"].take();
+    rig.cli(&["interrupt"]);
+    thread.finished(&turn);
+    has(rig.cli(&["show"]), &format!("\n{}", read.as_str().unwrap().trim()));
+}

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "cli")]
 
+mod board;
 mod calls;
 mod checkouts;
 mod cli;
@@ -47,4 +48,5 @@ mod threads;
 mod tokens;
 mod tools;
 mod upgrade;
+mod upkeep;
 mod verdicts;

@@ -6,7 +6,7 @@ mod guards;
 mod hooks;
 mod parse;
 mod patch;
-mod project_config;
+pub(crate) mod project_config;
 mod project_files;
 mod top;
 mod trust;
@@ -34,7 +34,6 @@ pub use watch::Watched;
 
 pub use self::{
     parse::leaves,
-    project_config::ProjectConfig,
     project_files::ProjectFiles,
     top::top_of,
     trust::{ConfigFile, Trust},

@@ -6,7 +6,7 @@ use super::{
     AgentFact, CallFact, JobFact, PromptFact, ThreadFact, TurnFact, goal::GoalFact,
     hooks::HookFact, remote::RemoteFact, schedule::ScheduleFact, workflow::WorkflowFact,
 };
-use crate::types::{CallId, Digest, Item, Millis, TurnId, *};
+use crate::types::{CallId, Digest, Item, Millis, TurnId};
 
 /// One entry of a thread's log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

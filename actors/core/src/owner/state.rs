@@ -1,18 +1,18 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Fact, PromptFact, Record,
+    Fact, PromptFact,
     agents::{self, Agents},
-    call::{self, Calls},
-    goal::{self, GoalState},
-    hooks::{self, Hooks},
-    job::{self, Job},
-    prompt::{self, Prompt},
-    remote::{self, Tasks},
-    schedule::{self, Schedule},
-    thread::{self, Summary, Thread},
-    turn::{self, Turn},
-    workflow::{self, Workflow},
+    call::{self, Call, Calls},
+    goal::GoalState,
+    hooks::Hooks,
+    job::Job,
+    prompt::Prompt,
+    remote::Tasks,
+    schedule::Schedule,
+    thread::{Summary, Thread},
+    turn::Turn,
+    workflow::Workflow,
 };
 use crate::types::*;
 

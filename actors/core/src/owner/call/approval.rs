@@ -2,7 +2,7 @@
 
 use super::{
     Call, CallFact,
-    asking::{announce, resolve},
+    asking::{announce, resolve, sandbox_wanted},
     operation::access,
     receipt::settle_with,
     state::Stage,
@@ -22,12 +22,6 @@ use crate::{
 
 const MAX_REASON_BYTES: usize = 16 << 10;
 const MAX_JUSTIFICATION_BYTES: usize = 1000;
-
-/// The sandbox that the call would get, and whether that is more than the thread's own.
-pub(super) fn sandbox_wanted(state: &State, call: &Call) -> (SandboxMode, bool) {
-    let sandbox = access(state, &call.action).sandbox.unwrap_or(SandboxMode::ReadOnly);
-    (sandbox, sandbox > state.authority().sandbox)
-}
 
 fn permitted(call: &Call, by: Decider, reason: String, sandbox: SandboxMode) -> Fact {
     let verdict = Verdict { allowed: true, by, reason };

@@ -1,6 +1,6 @@
 //! Telling the threads above that a question waits, and that it no longer does.
 
-use super::{Call, CallFact, approval::sandbox_wanted};
+use super::{Call, CallFact, operation::access};
 use crate::{
     owner::{AgentMessage, Context, Fact, State, agents},
     types::*,
@@ -37,4 +37,10 @@ pub(super) fn resolve(state: &State, call: &Call, ask: AskId, answer: Option<Ans
     let upwards =
         agents::tell_ancestors(state, AgentMessage::Resolved { ask, answer: answer.clone() });
     [vec![call.fact(CallFact::Resolved { ask, answer })], upwards].concat()
+}
+
+/// The sandbox that the call would get, and whether that is more than the thread's own.
+pub(super) fn sandbox_wanted(state: &State, call: &Call) -> (SandboxMode, bool) {
+    let sandbox = access(state, &call.action).sandbox.unwrap_or(SandboxMode::ReadOnly);
+    (sandbox, sandbox > state.authority().sandbox)
 }

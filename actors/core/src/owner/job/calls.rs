@@ -6,7 +6,7 @@ use super::{JobFact, Step};
 use crate::{
     owner::{Context, Fact, State, call},
     tools::{Action, ExecutorAction},
-    types::{CallOrigin, *},
+    types::CallOrigin,
 };
 
 pub(in crate::owner) fn due(step: Step) -> Fact {

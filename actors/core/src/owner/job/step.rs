@@ -2,12 +2,8 @@
 
 use super::{Step, calls::open, checkout, judging, merging};
 use crate::{
-    owner::{
-        CallResult, Context, Fact, State,
-        call::{self, Call},
-    },
-    tools::{Action, ExecutorAction, RemoveScratch, Round},
-    types::CallOrigin,
+    owner::{CallResult, Context, Fact, State, call::Call},
+    tools::{ExecutorAction, RemoveScratch, Round},
 };
 
 pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {

@@ -61,3 +61,12 @@ impl Turn {
         })
     }
 }
+
+impl Turn {
+    /// What the model said last, if it has said anything in this turn.
+    pub(in crate::owner) fn answer(&self, state: &State) -> Option<String> {
+        let last = state.prompt.entries.get(self.first_entry..)?.last()?;
+        let is_answer = !last.parts().is_empty() && !self.options.compaction;
+        is_answer.then(|| state.thread.last_message.clone())
+    }
+}

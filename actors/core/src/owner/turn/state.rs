@@ -3,7 +3,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::{Phase, WriteLog};
-use crate::{owner::State, types::*};
+use crate::types::*;
 
 /// The turn that is running.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,13 +99,6 @@ impl Turn {
 
     pub(in crate::owner) fn phase(&self) -> Option<Phase> {
         if let Step::Running { phase, .. } = self.step { Some(phase) } else { None }
-    }
-
-    /// What the model said last, if it has said anything in this turn.
-    pub(in crate::owner) fn answer(&self, state: &State) -> Option<String> {
-        let last = state.prompt.entries.get(self.first_entry..)?.last()?;
-        let is_answer = !last.parts().is_empty() && !self.options.compaction;
-        is_answer.then(|| state.thread.last_message.clone())
     }
 
     /// Whether the model has nothing to answer, and no message is on its way to it.

@@ -1,6 +1,6 @@
 //! How far a workflow's code has come.
 
-use crate::{owner::CallResult, tools::HostStep, types::*};
+use crate::{owner::CallResult, tools::HostStep};
 
 /// What the host's code has come to. Its operation goes on.
 #[derive(Debug, Clone)]

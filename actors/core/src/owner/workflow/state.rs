@@ -1,10 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    owner::{CallFact, Fact, State, Wait},
-    tools::{RunWorkflow, StepKind},
-    types::*,
-};
+use crate::tools::RunWorkflow;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::owner) struct Workflow {
