@@ -24,7 +24,7 @@ def model():
 @pytest.fixture
 def daemon(model):
     # Not under /tmp, which the sandbox may write to.
-    daemon = Daemon(Path(tempfile.mkdtemp(prefix="selvedge-", dir="/var/tmp")), model.port)
+    daemon = Daemon(Path(tempfile.mkdtemp(prefix="selvedge-", dir="/var/tmp")), model)
     daemon.start()
     yield daemon
     daemon.kill()

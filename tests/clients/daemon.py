@@ -1,41 +1,26 @@
-"""The binary under test, with a home and a workspace."""
+"""The acceptance tests' rig, for tests that do not run in an event loop."""
 
 import json
 import os
 import subprocess
-import time
 
-from rig import CONFIG
+import rig
 
 BINARY = os.environ["SELVEDGE"]
 PRICES = "[models.scripted]\ninput_price = 10\noutput_price = 10\n"
 HOLD = "while [ -e hold ]; do sleep 0.02; done"
 ESCALATED = {"sandbox_permissions": "require_escalated"}
+eventually = rig.block_until
 
 
-def eventually(probe, what, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (found := probe()):
-        assert time.monotonic() < deadline, what() if callable(what) else what
-        time.sleep(0.03)
-    return found
-
-
-class Daemon:
-    def __init__(self, root, port):
-        self.root, self.home, self.work = root, root / "home", root / "work"
-        for folder in (self.home, self.work, root / "user"):
-            folder.mkdir()
-        self.config = self.home / "config.toml"
-        self.config.write_text(CONFIG.format(port=port) + PRICES)
+class Daemon(rig.Rig):
+    def __init__(self, root, model):
+        super().__init__(BINARY, root, model)
+        self.work = self.workspace
+        self.config.write_text(self.config.read_text() + PRICES)
         self.write("hold", "")
-        self.env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(root / "user"),
-            "SELVEDGE_HOME": str(self.home),
-            "SELVEDGE_LOG": "debug",
-            "LANG": "C.UTF-8",
-        }
+        self.env |= {"PATH": os.environ["PATH"], "SELVEDGE_LOG": "debug", "LANG": "C.UTF-8"}
+        del self.env["CODEX_HOME"]
 
     def spawn(self, *command, **options):
         return subprocess.Popen(command, env=self.env, cwd=self.work, text=True, **options)
@@ -55,12 +40,10 @@ class Daemon:
         return [json.loads(line) for line in self.cli(*arguments, "--json").splitlines()]
 
     def start(self):
-        self.process = self.spawn(BINARY, "app-server", "--listen", "unix://")
+        self.launch("unix://", self.work)
         eventually(lambda: self.run(BINARY, "daemon", "status").returncode == 0, "no daemon")
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+    kill = rig.Rig.kill_server
 
     def write(self, name, text):
         (self.work / name).write_text(text)

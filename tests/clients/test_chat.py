@@ -136,7 +136,7 @@ def test_the_slash_commands(daemon, chat):
 
 def test_ls_watches_this_project(daemon, chat):
     chat.close()
-    daemon.cli("run", "-C", str(daemon.root / "user"), "--name", "elsewhere", "hi")
+    daemon.cli("run", "-C", str(daemon.outside), "--name", "elsewhere", "hi")
     chat.open(BINARY, "ls", "--here", "--watch")
     daemon.cli("run", "--detach", "--name", "nearby", script(shell(HOLD)))
     chat.shows("working")
@@ -163,7 +163,7 @@ def test_a_line_for_a_prompt_of_run_that_was_settled_does_not_answer_the_next(da
 
 def test_closing_the_terminal_ends_it_while_a_message_waits_for_the_daemon(daemon, chat):
     pid = int(chat.tmux("display", "-p", "#{pane_pid}"))
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.servers[-1].send_signal(signal.SIGSTOP)
     chat.enter("is anybody there")
     # With no socket, the daemon counts as stopped, and a client waits for it.
     (daemon.home / "app.sock").unlink()
@@ -171,3 +171,27 @@ def test_closing_the_terminal_ends_it_while_a_message_waits_for_the_daemon(daemo
     chat.close()
     status = Path(f"/proc/{pid}/cmdline")
     eventually(lambda: not status.exists() or not status.read_text(), "it runs on")
+
+
+def test_an_unknown_command_leaves_no_draft_and_new_starts_afresh(daemon, chat):
+    chat.enter("look at @invoice.py, please")
+    chat.shows("no script")
+    assert "The content of invoice.py:" in daemon.cli("show")
+    chat.enter("/nonsense")
+    chat.shows("there is no command /nonsense")
+    chat.enter("/permissions read-only")
+    chat.shows('The sandbox is "read-only"')
+    chat.enter("/new")
+    eventually(lambda: len(daemon.records("ls")) == 2, "no new thread")
+    assert [thread["sandboxMode"] for thread in daemon.records("ls")] == ["read-only"] * 2
+    chat.enter("/mcp")
+    chat.shows("There is no server")
+
+
+def test_a_job_is_listed_and_merged(daemon, chat):
+    daemon.cli("run", "--worktree", "--name", "helper", script(shell("echo new > made")))
+    chat.enter("/jobs")
+    chat.shows("ready         helper")
+    chat.enter("/merge helper")
+    chat.shows("into your files")
+    assert daemon.read("made") == "new\n"

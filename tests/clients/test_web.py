@@ -1,6 +1,7 @@
 """`selvedge web`, in Chromium. With SCREENSHOTS set to a folder, pictures are saved there."""
 
 import os
+import re
 import subprocess
 
 from playwright.sync_api import expect
@@ -12,8 +13,12 @@ expect.set_options(timeout=30_000)
 
 
 def send(page, text):
+    """To the thread that is open, or else as a new job."""
+    if "#" not in page.url or page.url.endswith("#"):
+        page.get_by_role("link", name="New job").click()
     page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
+    page.keyboard.press("Control+Enter")
+    expect(page).to_have_url(re.compile("/timeline$"))
     expect(page.get_by_label("Message")).to_have_value("")
 
 
@@ -129,7 +134,7 @@ def test_plans_diffs_receipts_agents_and_search_at_any_width(daemon, page):
         ),
     )
     daemon.cli("run", "--detach", "--name", "Invoices lose their cents", task)
-    page.get_by_role("link", name="Invoices lose").click()
+    page.get_by_role("link", name="Invoices lose").first.click()
     expect(page.locator(".approval")).to_contain_text("Outside the sandbox")
     expect(page.locator(".plan .now")).to_have_text("Push the branch")
     expect(page.locator(".diff .added")).to_contain_text("round(")
