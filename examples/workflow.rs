@@ -18,7 +18,9 @@ struct Review {
 
 /// Adds a line to a file that stands for the outside world.
 fn tell_the_world(folder: &Path, what: &str) -> std::io::Result<()> {
-    writeln!(OpenOptions::new().create(true).append(true).open(folder.join("world"))?, "{what}")
+    let mut world = OpenOptions::new().create(true).append(true).open(folder.join("world"))?;
+    // In one write, since the agents run side by side.
+    world.write_all(format!("{what}\n").as_bytes())
 }
 
 async fn review(cx: WorkflowContext, folder: PathBuf) -> selvedge::Result<u32> {

@@ -33,7 +33,7 @@ use crate::protocol::MAX_FRAME_BYTES;
 const MAX_WEBSOCKETS: usize = 512;
 /// Past this, the oldest is closed.
 const MAX_HANDSHAKES: usize = 512;
-const HEADER_PATIENCE: Duration = Duration::from_secs(10);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A browser cannot set `Authorization` on a WebSocket, so it offers `bearer.TOKEN` beside this.
 const SUBPROTOCOL: &str = "selvedge";
 
@@ -92,7 +92,7 @@ pub async fn serve<L: Listener>(
             routes.call(request)
         });
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE);
+        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         let connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
         handshakes.push_back(tokio::spawn(async move { drop(connection.await) }));
     }

@@ -45,12 +45,12 @@ pub struct Probe {
     pub namespaces_refused: Option<Error>,
 }
 
-/// Rings when a runner that this process launched has finished or died.
+/// Fires when a runner that this process launched has finished or died.
 pub struct ExitSignal(pipe::Receiver);
 
 impl ExitSignal {
-    /// Waits for the ring.
-    pub async fn rung(&mut self) {
+    /// Waits until it fires.
+    pub async fn fired(&mut self) {
         drop(self.0.read_u8().await);
     }
 }
@@ -209,7 +209,7 @@ impl Sandbox {
                 let (ours, theirs) = UnixStream::pair()?;
                 self.runner()
                     .arg(runner::PREFORK)
-                    .args(with_proxy.then_some(runner::WITH_DOOR))
+                    .args(with_proxy.then_some(runner::WITH_PROXY))
                     .stdin(OwnedFd::from(theirs))
                     .stdout(Stdio::null())
                     .process_group(0)
@@ -285,7 +285,7 @@ impl Sandbox {
     /// and then the program and its arguments.
     pub fn launcher_into(&self, view: &View) -> Vec<String> {
         let helper = [self.helper.to_string_lossy().into(), runner::FLAG.into()];
-        [&helper[..], &errand_arguments(view, &HelperTask::Run)].concat()
+        [&helper[..], &helper_arguments(view, &HelperTask::Run)].concat()
     }
 
     /// The words that run a server so that it ends with its standard input. Empty if there is no helper.
@@ -298,7 +298,7 @@ impl Sandbox {
 
     fn task(&self, view: &View, task: &HelperTask) -> tokio::process::Command {
         let mut helper = self.runner();
-        helper.args(errand_arguments(view, task)).stderr(Stdio::piped());
+        helper.args(helper_arguments(view, task)).stderr(Stdio::piped());
         helper
     }
 
@@ -348,7 +348,7 @@ impl Sandbox {
     }
 }
 
-fn errand_arguments(view: &View, task: &HelperTask) -> [String; 3] {
+fn helper_arguments(view: &View, task: &HelperTask) -> [String; 3] {
     let view = serde_json::to_string(view).unwrap_or_default();
     let task = serde_json::to_string(task).unwrap_or_default();
     [runner::IN_VIEW.into(), view, task]

@@ -39,9 +39,7 @@ async def main(binary: str) -> None:
         for agent, alone in ALONE.items():
             own = await step_ms(rig, hosts, alone)
             ours = await step_ms(rig, hosts, [binary, "run", "--agent", agent])
-            print(
-                f"{agent}: own shell {own:.1f} ms, through Selvedge {ours:.1f} ms, {ours - own:+.1f} ms"
-            )
+            print(f"{agent}: own shell {own:.1f} ms, ours {ours:.1f} ms, {ours - own:+.1f} ms")
 
 
 if __name__ == "__main__":

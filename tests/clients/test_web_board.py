@@ -14,7 +14,7 @@ ENDINGS = [
     ("Rename the settings file", [shell("echo theirs > settings")], (), "in conflict"),
     ("Make the flaky test pass", [shell("echo true > tests/all.sh")], CHECK, "unproven"),
     ("Upgrade the payment library", [], ("--until", "echo no key; false"), "blocked"),
-    ("Split the large module", [shell("true"), shell("true")], ("--max-cost", "0.0001"), "out of money"),
+    ("Split the large module", [shell("true")] * 2, ("--max-cost", "0.0001"), "out of money"),
     ("Translate the error messages", [faulty(["400"] * 9, say("late"))], (), "failed"),
     ("Look for unused code", [], (), "unchanged"),
 ]  # fmt: skip
@@ -85,7 +85,9 @@ def test_the_picture_of_the_readme(daemon, page):
     start(daemon, "shop", "Watch the nightly build", [call("sleep", seconds=3600)])
     page.set_viewport_size({"width": 1280, "height": 880})
     page.reload()
-    expect(page.locator(".board > h3")).to_have_text(["Needs you: 4", "Ready to merge: 2", "Under way: 1"])
+    expect(page.locator(".board > h3")).to_have_text(
+        ["Needs you: 4", "Ready to merge: 2", "Under way: 1"]
+    )
     picture(page, "readme")
 
 
@@ -158,14 +160,24 @@ def test_changes_and_costs_go_on_while_an_approval_waits(daemon, page):
 
 def test_a_question_shows_what_its_choices_mean_and_can_be_declined(daemon, page):
     choice = {"label": "Fast", "description": "Skips the slow tests"}
-    send(page, script(call("request_user_input", questions=[{"id": "q", "question": "How?", "options": [choice]}])))
+    send(
+        page,
+        script(
+            call(
+                "request_user_input",
+                questions=[{"id": "q", "question": "How?", "options": [choice]}],
+            )
+        ),
+    )
     expect(page.locator(".choices")).to_contain_text("Skips the slow tests")
     page.get_by_role("button", name="Decline").click()
     expect(page.locator(".badge.declined")).to_be_visible()
 
 
 def test_the_reader_keeps_their_place(daemon, page):
-    daemon.cli("run", script(*[call("update_plan", plan=[])] * 130, say("See [the notes](docs/notes.md).")))
+    daemon.cli(
+        "run", script(*[call("update_plan", plan=[])] * 130, say("See [the notes](docs/notes.md)."))
+    )
     page.locator(".thread").click()
     expect(page.locator(".agent [data-path]")).to_have_attribute("data-path", "docs/notes.md")
     first = page.locator(".turn > article").first.element_handle()

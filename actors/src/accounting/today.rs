@@ -55,7 +55,7 @@ impl Today {
         reservations.iter().filter(|(thread, _)| is_counted(**thread)).map(|(_, left)| *left).sum()
     }
 
-    /// Takes note of what is left of the thread's pledge.
+    /// Takes note of what is left of the thread's reservation.
     pub fn settle(&self, thread: ThreadId, left: Usd) {
         let mut reservations = self.reservations.lock();
         if left > Usd::ZERO {

@@ -121,7 +121,7 @@ async fn work(running: &RunningOperation, sampler: &mut Sampler) -> Result<Opera
         OperationKind::Perform(intent) => {
             let mut output = Box::pin(executor::perform(running, intent)).await?;
             if let OperationResult::Finished(result) = &mut output.result {
-                Box::pin(prompt::add_guides(running, intent, result)).await;
+                Box::pin(prompt::add_instruction_files(running, intent, result)).await;
             }
             output
         }

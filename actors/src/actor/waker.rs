@@ -128,7 +128,7 @@ impl Waker {
             }
             if now.abs_diff(looked_at) >= TICK_MS / 2 {
                 looked_at = now;
-                self.services.clock.boots.beat(now);
+                self.services.clock.boots.write_heartbeat(now);
                 self.clone().look_at_commands();
             }
             tokio::select! {

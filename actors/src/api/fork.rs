@@ -97,7 +97,7 @@ impl Thread {
                         PromptFact::Gathered { .. }
                         | PromptFact::Responded { .. }
                         | PromptFact::Rewritten { .. }
-                        | PromptFact::Mended { .. },
+                        | PromptFact::Repaired { .. },
                     )
                     | Fact::Call(_, CallFact::Returned { .. }) => past.push(fact),
                     Fact::Turn(TurnFact::Ended { .. }) => {

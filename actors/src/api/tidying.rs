@@ -35,6 +35,7 @@ impl Runtime {
     /// Frees what deleted and discarded threads have left, and the oldest caches beyond their share
     /// of the disk. The runtime does this by itself every hour.
     pub async fn tidy(&self) -> Result<()> {
+        self.services().workspaces.forget_listings();
         let runtime = self.clone();
         let folders = blocking(move || runtime.folders_to_tidy()).await?;
         self.free(folders, false).await?;
@@ -66,6 +67,6 @@ impl Runtime {
 }
 
 fn age_of(path: &Path) -> Duration {
-    let modified = path.metadata().and_then(|found| found.modified());
+    let modified = path.metadata().and_then(|metadata| metadata.modified());
     modified.ok().and_then(|at| at.elapsed().ok()).unwrap_or_default()
 }

@@ -71,10 +71,10 @@ impl Boots {
         self.last_work.store(now, Relaxed);
     }
 
-    /// Beats until the last work has been written back, and then lets the disk sleep.
-    pub fn beat(&self, now: Millis) {
-        let beaten = self.last_heartbeat.load(Relaxed);
-        if beaten + HEARTBEAT_MS <= now && beaten <= self.last_work.load(Relaxed) + WRITEBACK_MS {
+    /// Writes a heartbeat until the last work has been written back, and then lets the disk sleep.
+    pub fn write_heartbeat(&self, now: Millis) {
+        let last = self.last_heartbeat.load(Relaxed);
+        if last + HEARTBEAT_MS <= now && last <= self.last_work.load(Relaxed) + WRITEBACK_MS {
             self.last_heartbeat.store(now, Relaxed);
             let time = UNIX_EPOCH + Duration::from_millis(now);
             drop(File::open(&self.path).and_then(|file| file.set_modified(time)));

@@ -8,7 +8,7 @@ use std::{
 
 use selvedge_sandbox::{Policy, holds_secret};
 
-/// Programs, libraries and downloads, and the words that other agents keep for any project.
+/// Programs, libraries and downloads, and the instructions that other agents keep for any project.
 const TOOLCHAINS: &str = ".rustup .cargo/bin .cargo/registry .cargo/git .cargo/env \
     .pyenv .conda/envs .conda/pkgs miniconda3 anaconda3 miniforge3 mambaforge micromamba .mamba .pixi .rye .virtualenvs \
     .nvm .fnm .volta .nodenv .bun/bin .bun/install .deno .npm-global .yarn/bin .yarn/berry/cache .pnpm-store \

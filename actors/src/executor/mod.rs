@@ -4,11 +4,11 @@ mod edit;
 mod exec_command;
 mod external_tool;
 mod hosts;
-mod judging;
 mod merge;
 mod program;
 mod read_output;
 mod read_skill;
+mod run_check;
 mod run_hook;
 mod run_task;
 mod script;
@@ -110,9 +110,11 @@ pub(crate) async fn perform(
         ExecutorAction::TryMerge(trial) => merge::try_out(running, intent, trial).await.into(),
         ExecutorAction::DescribeWork(wanted) => merge::describe(running, wanted).await.into(),
         ExecutorAction::MakeCommit(wanted) => merge::commit(running, wanted).await.into(),
-        ExecutorAction::CollectWork(wanted) => judging::collect(running, wanted).await,
-        ExecutorAction::MakeScratch(wanted) => judging::make_scratch(running, wanted).await.into(),
-        ExecutorAction::RemoveScratch(_) => judging::remove_scratch(running).await.into(),
+        ExecutorAction::CollectWork(wanted) => run_check::collect(running, wanted).await,
+        ExecutorAction::MakeScratch(wanted) => {
+            run_check::make_scratch(running, wanted).await.into()
+        }
+        ExecutorAction::RemoveScratch(_) => run_check::remove_scratch(running).await.into(),
         ExecutorAction::PublishWork(wanted) => worktree::publish(running, wanted).await.into(),
         ExecutorAction::RunCheck(check) => script::check(running, intent, check).await?,
         ExecutorAction::SetUp(setup) => script::set_up(running, intent, setup).await?,

@@ -150,16 +150,16 @@ pub(super) async fn follow(
             }
         }
         tokio::select! {
-            () = ring(&mut exit_signal) => exit_signal = None,
+            () = wait_for_exit(&mut exit_signal) => exit_signal = None,
             () = running.stop.cancelled(), if !stopping => pause = FIRST_PAUSE,
             () = sleep(pause) => pause = (pause * 3 / 2).min(LONGEST_PAUSE),
         }
     }
 }
 
-async fn ring(exit_signal: &mut Option<ExitSignal>) {
+async fn wait_for_exit(exit_signal: &mut Option<ExitSignal>) {
     match exit_signal {
-        Some(exit_signal) => exit_signal.rung().await,
+        Some(exit_signal) => exit_signal.fired().await,
         None => pending().await,
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How long an interrupted task has to send what it has done.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTask) -> CallResult {
     let (Some(fleet), selvedge_core::owner::Means::Task(delegated)) =
@@ -47,7 +47,7 @@ pub(super) async fn run(running: &RunningOperation, intent: &Intent, run: &RunTa
     });
     let given_up = async {
         running.stop.cancelled().await;
-        tokio::time::sleep(STOP_PATIENCE).await;
+        tokio::time::sleep(STOP_TIMEOUT).await;
     };
     let ended = tokio::select! {
         ended = following => ended,

@@ -35,15 +35,15 @@ const MAX_POLLS_IN_A_ROW: usize = 64;
 const RECEIPTS_BETWEEN_YIELDS: u64 = 256;
 
 #[derive(Default)]
-struct Bell {
-    has_rung: AtomicBool,
-    ringing: Notify,
+struct WakeFlag {
+    was_woken: AtomicBool,
+    notify: Notify,
 }
 
-impl Wake for Bell {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        self.has_rung.store(true, SeqCst);
-        self.ringing.notify_one();
+        self.was_woken.store(true, SeqCst);
+        self.notify.notify_one();
     }
 }
 
@@ -71,13 +71,13 @@ pub(super) async fn run(running: &RunningOperation, wanted: &RunWorkflow) -> Res
 }
 
 /// Polls until the code has nothing more to do by itself.
-fn advance(code: &mut BoxFuture<'static, Returned>, bell: &Arc<Bell>) -> Option<Returned> {
-    let waker = Waker::from(bell.clone());
+fn advance(code: &mut BoxFuture<'static, Returned>, wake_flag: &Arc<WakeFlag>) -> Option<Returned> {
+    let waker = Waker::from(wake_flag.clone());
     for _ in 0..MAX_POLLS_IN_A_ROW {
-        bell.has_rung.store(false, SeqCst);
+        wake_flag.was_woken.store(false, SeqCst);
         match catch_unwind(AssertUnwindSafe(|| code.poll_unpin(&mut Context::from_waker(&waker)))) {
             Ok(Poll::Ready(returned)) => return Some(returned),
-            Ok(Poll::Pending) if bell.has_rung.load(SeqCst) => {}
+            Ok(Poll::Pending) if wake_flag.was_woken.load(SeqCst) => {}
             Ok(Poll::Pending) => break,
             Err(panic) => {
                 let words = panic
@@ -105,16 +105,16 @@ impl Driver<'_> {
             )));
         };
         let mut changes = self.running.feed.live.subscribe();
-        let bell = Arc::<Bell>::default();
+        let wake_flag = Arc::<WakeFlag>::default();
         self.read().await?;
         self.journal.lock().begin();
         let context =
             WorkflowContext::new(thread, self.journal.clone(), services.clock.skew.clone());
-        // Tokio would otherwise pause the code at points that differ between runs.
+        // Tokio would otherwise pause the code at points that note_mismatch between runs.
         let mut code = tokio::task::unconstrained(code(context, &wanted.input)).boxed();
         loop {
-            let returned = advance(&mut code, &bell);
-            if let Some(returned) = self.judge(returned) {
+            let returned = advance(&mut code, &wake_flag);
+            if let Some(returned) = self.final_result(returned) {
                 self.send_steps().await?;
                 return Ok(returned);
             }
@@ -126,27 +126,28 @@ impl Driver<'_> {
                 (journal.only_waits(), journal.seen)
             };
             tokio::select! {
-                () = bell.ringing.notified() => tokio::task::yield_now().await,
+                () = wake_flag.notify.notified() => tokio::task::yield_now().await,
                 changed = changes.changed() => changed.map_err(|_| Error::Closed)?,
                 () = tokio::time::sleep(LINGER), if only_waits => self.report(Progress::Waits { seen }, Vec::new()).await,
             }
         }
     }
 
-    /// What the code has come to, if it has ended or must. Nothing of a run that does not match is kept.
-    fn judge(&self, returned: Option<Returned>) -> Option<Returned> {
+    /// What the code has come to, if it has ended or must. Of a run that does not match its log, only the
+    /// results of steps that have really run are kept, so that none runs again.
+    fn final_result(&self, returned: Option<Returned>) -> Option<Returned> {
         let mut journal = self.journal.lock();
         if matches!(returned, Some(Returned::Value(_) | Returned::Error(_))) {
-            journal.differ("returns");
+            journal.note_mismatch("returns");
         }
-        let judged = journal.mismatch.clone().map(Returned::Unfit).or(returned)?;
+        let result_so_far = journal.mismatch.clone().map(Returned::Unfit).or(returned)?;
         journal.to_open.clear();
-        if matches!(judged, Returned::Unfit(_)) {
+        if matches!(result_so_far, Returned::Unfit(_)) {
             journal.to_end.retain(|(_, result)| {
                 matches!(result.effect.outcome, Outcome::Succeeded | Outcome::Failed)
             });
         }
-        Some(judged)
+        Some(result_so_far)
     }
 
     async fn hand_over(&self) -> bool {

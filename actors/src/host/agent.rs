@@ -90,7 +90,7 @@ impl AgentHost {
     }
 
     /// Starts `program` with the network open, and nothing to write but its own files.
-    /// The error says what is wrong, in words. `None` means that it is not on `PATH`.
+    /// The error says what is wrong, in words. `Ok(None)` means that it is not on `PATH`.
     pub async fn start(&self, program: AgentProgram) -> Result<Option<Conversation>, String> {
         let mut variables = self.variables();
         let Some(path) = variables.get("PATH").and_then(|folders| self.find(program.name, folders))
@@ -116,6 +116,7 @@ impl AgentHost {
         policy.readable.extend(installation_of(&path));
         for granted in program.read_only.iter().chain([&program.own_folder]) {
             let Ok(real) = granted.canonicalize() else { continue };
+            // Its login is hidden from commands, but it needs that itself.
             policy.hidden.retain(|hidden| !hidden.starts_with(granted));
             if real != *granted {
                 policy.links.push((granted.clone(), real.clone()));

@@ -1,4 +1,4 @@
-//! A project's words: instructions, skills and roles. They are always used, and so are read under
+//! A project's instructions, skills and roles. They are always used, and so are read under
 //! the thread's confinement.
 
 mod front_matter;

@@ -6,7 +6,7 @@ use selvedge_core::{text::clean, types::SandboxMode};
 
 use crate::services::operation::RunningOperation;
 
-const GIT_PATIENCE: Duration = Duration::from_secs(3);
+const GIT_TIMEOUT: Duration = Duration::from_secs(3);
 const GIT: &str =
     "git --no-optional-locks -c core.fsmonitor=false status --short --branch | head -n 30
 git log -n 3 --format='commit %h %s' | cut -c 1-100";
@@ -29,7 +29,7 @@ async fn git(running: &RunningOperation) -> Option<String> {
     }
     let argv = ["/bin/sh", "-c", GIT].map(String::from).into();
     let mut command = running.confinement().command(SandboxMode::ReadOnly, argv);
-    command.limits.deadline = GIT_PATIENCE;
+    command.limits.deadline = GIT_TIMEOUT;
     let ran = running.services.sandbox.run(command).await.ok()?;
     (!ran.stdout.is_empty()).then(|| format!("\n{}", clean(&ran.stdout).trim_end()))
 }

@@ -34,7 +34,7 @@ fn places(confinement: &Confinement, intent: &Intent) -> Vec<PathBuf> {
     }
 }
 
-pub(crate) async fn add_guides(
+pub(crate) async fn add_instruction_files(
     running: &RunningOperation,
     intent: &Intent,
     result: &mut CallResult,

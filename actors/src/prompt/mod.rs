@@ -10,7 +10,7 @@ mod toolset;
 
 pub(crate) use self::{
     commit_message::commit_message,
-    instruction_files::add_guides,
+    instruction_files::add_instruction_files,
     sampler::{Sampler, summarise},
     system_prompt::gather,
 };

@@ -90,12 +90,13 @@ impl<'a> Commit<'a> {
         Ok(())
     }
 
-    fn grant(&mut self, state: &State, words: &[String], rule: Rule) -> Result<()> {
+    /// Stores an "always allow" rule for the thread's project, or for every project if it has none.
+    fn grant(&mut self, state: &State, prefix: &[String], rule: Rule) -> Result<()> {
         let Some(project) = &state.settings().project.root else {
-            return Ok(self.batch.put(GRANTS, &grant_key(words), &rule)?);
+            return Ok(self.batch.put(GRANTS, &grant_key(prefix), &rule)?);
         };
-        let place = blake3::hash(project.as_os_str().as_encoded_bytes());
-        let key = [grant_key(words), place.into()].concat();
+        let project_digest = blake3::hash(project.as_os_str().as_encoded_bytes());
+        let key = [grant_key(prefix), project_digest.into()].concat();
         Ok(self.batch.put(PROJECT_GRANTS, &key, &(project, rule))?)
     }
 

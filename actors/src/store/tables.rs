@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 /// Thread → [`ThreadRow`].
 pub(super) const THREADS: Table = Table(1);
-/// Shelf, time of the last change, thread.
+/// List, time of the last change, thread.
 pub(crate) const BY_UPDATE: Table = Table(2);
-/// Shelf, time of creation, thread.
+/// List, time of creation, thread.
 pub(crate) const BY_CREATION: Table = Table(3);
 /// Thread → [`UnfinishedRow`]. Start-up reads this and the mail, and no other thread.
 pub(super) const UNFINISHED: Table = Table(4);
@@ -43,7 +43,7 @@ pub(crate) const PROJECT_GRANTS: Table = Table(15);
 
 /// Raise this when [`State`] or `apply` changes. A checkpoint of another version is ignored.
 pub(super) const CHECKPOINT_VERSION: u32 = 11;
-/// The shelf of the threads that no list shows.
+/// The list of the threads that no list shows.
 pub(crate) const EPHEMERAL: u8 = 4;
 pub(crate) const SCHEDULES: u8 = 5;
 
@@ -140,10 +140,10 @@ impl ThreadRow {
             false => list_prefix(self.summary.archived, self.origin.lineage.is_some()),
         };
         let timed = |time: Millis| [&time.to_be_bytes()[..], thread.as_bytes()].concat();
-        let shelved = |time| [vec![list_prefix], timed(time)].concat();
+        let list_key = |time| [vec![list_prefix], timed(time)].concat();
         let mut marks = vec![
-            (BY_UPDATE, shelved(self.summary.updated_at)),
-            (BY_CREATION, shelved(self.summary.created_at)),
+            (BY_UPDATE, list_key(self.summary.updated_at)),
+            (BY_CREATION, list_key(self.summary.created_at)),
         ];
         marks.extend(self.wake_at.map(|time| (TIMERS, timed(time))));
         marks

@@ -182,14 +182,14 @@ impl Journal {
         match self.entries.get(position as usize) {
             None => self.to_open.push(NewStep { position, name: name.into(), is_clean_up, wanted }),
             Some(entry) if (entry.word, entry.name.as_str()) == (word, name) => {}
-            Some(_) => self.differ(&format!("has the {word} {name:?}")),
+            Some(_) => self.note_mismatch(&format!("has the {word} {name:?}")),
         }
         self.taken += 1;
         position
     }
 
     /// Notes a mismatch, if the journal has a step where the code does as `instead` says.
-    pub fn differ(&mut self, instead: &str) {
+    pub fn note_mismatch(&mut self, instead: &str) {
         if let Some(Entry { word, name, .. }) = self.entries.get(self.taken as usize) {
             let number = self.taken + 1;
             self.stall(format!(

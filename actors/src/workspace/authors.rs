@@ -11,7 +11,7 @@ use selvedge_core::{
     types::{Change, Digest, Millis, ThreadId, Version},
 };
 
-use super::walk::last_changed;
+use super::stamp::last_changed;
 use crate::confinement::Confinement;
 
 const MAX_RECENT_PATCHES: usize = 4096;

@@ -23,7 +23,8 @@ use super::{
     authors::{Attribution, Author, Evidence},
     contents::Contents,
     kinds::is_build_product,
-    snapshot::{Listed, Listing, Snapshots},
+    listing::{Listed, Listing},
+    snapshot::Snapshots,
     unified::{MAX_DIFF_BYTES, hunks, in_words, section},
 };
 
@@ -94,9 +95,9 @@ impl Workspace {
             return super::unconfined(move |files| Ok(compare(files))).await.map_err(Into::into);
         }
         self.with_snapshots(move |snapshots, files| {
-            let listings = Listing::load(&snapshots.baseline(turn)).and_then(|before| {
+            let listings = snapshots.load_baseline(turn).and_then(|before| {
                 let after = snapshots.list(files, &Default::default())?;
-                Ok((before, after))
+                Ok((before, after.listing))
             });
             let mut comparison = Comparison::new(&workspace, &writes);
             match &listings {
@@ -165,19 +166,23 @@ impl<'a> Comparison<'a> {
 
     fn take_listings(&mut self, snapshots: &'a Snapshots, before: &'a Listing, after: &'a Listing) {
         let mut pairs: HashMap<&OsStr, Pair<'a>> = HashMap::new();
-        for file in &before.files {
-            pairs.entry(file.path.as_os_str()).or_default().old = Some(file);
-        }
-        for file in &after.files {
-            pairs.entry(file.path.as_os_str()).or_default().new = Some(file);
+        for both in before.beside(after) {
+            let (old, new) = both.left_and_right();
+            let pair = Pair { old, new };
+            if let Some(file) = old.or(new)
+                && pair.differs(snapshots)
+                && !pair.is_built(snapshots)
+            {
+                pairs.insert(file.path.as_os_str(), pair);
+            }
         }
         let patched =
             self.files.keys().filter_map(|path| path.strip_prefix(&snapshots.seen_at).ok());
         let patched: HashSet<_> = patched.map(|path| path.as_os_str().to_owned()).collect();
-        pairs.retain(|name, pair| {
-            pair.differs(snapshots) && !pair.is_built(snapshots)
-                || pair.new.is_some() && patched.contains(*name)
-        });
+        for file in patched.iter().filter_map(|name| after.find(name.as_ref())) {
+            let pair = Pair { old: before.find(&file.path), new: Some(file) };
+            pairs.insert(file.path.as_os_str(), pair);
+        }
         let was_unseen = was_unseen(before, &pairs);
         for (name, pair) in pairs {
             let path = snapshots.seen_at.join(name);

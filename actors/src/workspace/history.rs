@@ -14,10 +14,7 @@ use std::{
 use selvedge_core::types::{Millis, SandboxMode, TurnId};
 use selvedge_sandbox::Files;
 
-use super::{
-    Workspace,
-    walk::{last_changed, remove_tree},
-};
+use super::{Workspace, stamp::last_changed, walk::remove_tree};
 
 /// What names commits. The index and the config are only for a repository that is gone altogether.
 const REFS: [&str; 9] = [
@@ -138,7 +135,7 @@ impl History {
         for turn in fs::read_dir(self.spare.join("turns")).into_iter().flatten().flatten() {
             let age = turn
                 .metadata()
-                .and_then(|found| found.modified())
+                .and_then(|metadata| metadata.modified())
                 .ok()
                 .and_then(|at| at.elapsed().ok());
             if age.is_some_and(|age| age > KEPT_FOR) {
@@ -153,7 +150,7 @@ impl History {
     /// Only the folders that have changed are read. Their copies carry their times.
     fn mirror_objects(&self, keeps_removed: bool) -> io::Result<()> {
         let time_of =
-            |folder: &Path| folder.symlink_metadata().and_then(|found| found.modified()).ok();
+            |folder: &Path| folder.symlink_metadata().and_then(|metadata| metadata.modified()).ok();
         for entry in fs::read_dir(self.git.join("objects"))?.flatten() {
             let folder = Path::new("objects").join(entry.file_name());
             let time = time_of(&entry.path());

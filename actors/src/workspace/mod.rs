@@ -7,12 +7,18 @@ mod claims;
 mod contents;
 mod diff;
 mod edit;
+mod folder;
 mod git;
 mod history;
+mod ignore_rules;
 mod kinds;
+mod listing;
 mod net_diff;
+mod pack;
 pub mod patch;
+mod recent;
 mod snapshot;
+mod stamp;
 mod transaction;
 mod undo;
 mod unified;
@@ -66,6 +72,9 @@ pub(crate) struct Workspaces {
     /// The files that are being changed.
     writing: claims::Claims,
     recent_patches: authors::RecentPatches,
+    listings: listing::Listings,
+    /// By the root of the walk.
+    folders: recent::Recent<PathBuf, folder::KnownFolders>,
 }
 
 /// Changes that have been worked out and not yet made.
@@ -79,6 +88,12 @@ pub(crate) struct Plan {
 }
 
 impl Workspaces {
+    /// Frees the memory that makes the next snapshots quicker.
+    pub fn forget_listings(&self) {
+        self.listings.forget();
+        self.folders.clear();
+    }
+
     /// Keeps others out of this folder of snapshots.
     pub async fn lock_snapshots(&self, folder: &Path) -> Result<OwnedMutexGuard<()>> {
         let lock = self.snapshot_locks.get_or_default(folder.into());

@@ -73,8 +73,8 @@ fn the_promises_hold_in_random_lives() {
     let mut effects = 0;
     for world in (first.parse().unwrap()..end.parse().unwrap()).map(live) {
         facts += world.threads.values().map(|thread| thread.state.seq).sum::<u64>();
-        crashes = crashes + world.crashes;
-        effects = effects + world.effects.len();
+        crashes += world.crashes;
+        effects += world.effects.len();
     }
     println!("seeds {seeds}: {facts} facts, {crashes} crashes, {effects} effects");
 }

@@ -231,7 +231,7 @@ impl World {
                 Fact::Agents(AgentFact::Posted { to, message }) => {
                     self.thread(*to).mail.push_back(message.clone())
                 }
-                Fact::Prompt(PromptFact::Rewritten { .. } | PromptFact::Mended { .. }) => {
+                Fact::Prompt(PromptFact::Rewritten { .. } | PromptFact::Repaired { .. }) => {
                     self.thread(id).last_request = None
                 }
                 _ => {}

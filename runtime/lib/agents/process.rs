@@ -152,7 +152,7 @@ impl Process {
         fault
     }
 
-    /// Lets it end by itself. Returns whether it did.
+    /// Closes its input. Returns whether its output has ended within [`EXIT_TIMEOUT`].
     pub async fn finish(&mut self) -> bool {
         drop(self.lines.get_mut().shutdown().await);
         let reading_to_the_end = async { while let Some(Ok(_)) = self.lines.next().await {} };

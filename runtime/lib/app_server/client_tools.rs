@@ -73,8 +73,8 @@ impl ClientTools {
         let latest = |clients: &Vec<(ThreadId, Arc<Outbox>)>| {
             clients
                 .iter()
-                .rfind(|client| client.0 == thread && client.1.is_open())
-                .map(|client| client.1.clone())
+                .rfind(|(served, outbox)| *served == thread && outbox.is_open())
+                .map(|(_, outbox)| outbox.clone())
         };
         let mut found = None;
         self.0

@@ -34,7 +34,7 @@ pub struct Connection {
 
 struct Followed {
     _pump: AbortOnDropHandle<()>,
-    gate: Arc<RwLock<()>>,
+    reply_barrier: Arc<RwLock<()>>,
 }
 
 /// While this lives, a thread's notifications wait.
@@ -66,8 +66,8 @@ impl Connection {
         thread: &Thread,
         events: Subscription,
     ) -> Result<HeldBack, RpcError> {
-        let gate = Arc::new(RwLock::new(()));
-        let held_back = gate.clone().read_owned().await;
+        let reply_barrier = Arc::new(RwLock::new(()));
+        let held_back = reply_barrier.clone().read_owned().await;
         let mut followed = self.followed.lock();
         if followed.len() >= MAX_FOLLOWED {
             return Err(RpcError::refused(format!(
@@ -79,20 +79,21 @@ impl Connection {
             self.outbox.clone(),
             thread.clone(),
             events,
-            gate.clone(),
+            reply_barrier.clone(),
         );
         followed.insert(
             thread.id(),
-            Followed { _pump: AbortOnDropHandle::new(tokio::spawn(pump)), gate },
+            Followed { _pump: AbortOnDropHandle::new(tokio::spawn(pump)), reply_barrier },
         );
         Ok(held_back)
     }
 
     /// Follows the thread if the client does not yet, so that it hears of the turn that it starts, after the reply.
     pub async fn hold_back(&self, thread: &Thread) -> Result<HeldBack, RpcError> {
-        let gate = self.followed.lock().get(&thread.id()).map(|followed| followed.gate.clone());
-        match gate {
-            Some(gate) => Ok(gate.read_owned().await),
+        let reply_barrier =
+            self.followed.lock().get(&thread.id()).map(|followed| followed.reply_barrier.clone());
+        match reply_barrier {
+            Some(reply_barrier) => Ok(reply_barrier.read_owned().await),
             None => self.follow(thread, thread.subscribe(None)?).await,
         }
     }

@@ -16,7 +16,7 @@ struct Pump {
     outbox: Arc<Outbox>,
     thread: Thread,
     /// Closed while a reply that must come first is on its way.
-    gate: Arc<RwLock<()>>,
+    reply_barrier: Arc<RwLock<()>>,
     caught_up: bool,
     turn_began: Option<u64>,
 }
@@ -26,11 +26,11 @@ pub async fn pump(
     outbox: Arc<Outbox>,
     thread: Thread,
     mut events: Subscription,
-    gate: Arc<RwLock<()>>,
+    reply_barrier: Arc<RwLock<()>>,
 ) {
-    drop(gate.write().await);
+    drop(reply_barrier.write().await);
     let _serving = server.client_tools.enlist(thread.id(), &outbox);
-    let mut pump = Pump { outbox, thread, gate, caught_up: false, turn_began: None };
+    let mut pump = Pump { outbox, thread, reply_barrier, caught_up: false, turn_began: None };
     while let Some(event) = events.next().await.filter(|_| pump.outbox.is_open()) {
         pump.pass_on(event).await;
     }
@@ -88,7 +88,7 @@ impl Pump {
         match &what {
             Happening::TurnStarted => {
                 self.turn_began = Some(at);
-                drop(self.gate.write().await);
+                drop(self.reply_barrier.write().await);
             }
             Happening::TurnEnded(_) if self.turn_began.is_none() => {
                 self.turn_began = turn.and_then(|id| Some(self.thread.turn(id).ok()?.started_at));

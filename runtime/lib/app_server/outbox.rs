@@ -63,7 +63,7 @@ impl Outbox {
             .capabilities
             .get()
             .and_then(|capabilities| capabilities.opt_out_notification_methods.as_ref());
-        unwanted.is_some_and(|methods| methods.iter().any(|unwanted| unwanted == method))
+        unwanted.is_some_and(|methods| methods.iter().any(|name| name == method))
     }
 
     pub fn is_open(&self) -> bool {

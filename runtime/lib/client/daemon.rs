@@ -22,7 +22,7 @@ use crate::{
 };
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
-const MAX_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REDIAL_WAIT: Duration = Duration::from_secs(60);
 
 /// A running daemon, or a host that serves its home. A request outlasts a restart of up to a minute.
 #[derive(Clone)]
@@ -67,7 +67,7 @@ impl Dial for Home {
     }
 
     fn redial(&self, timeout: Duration) -> BoxFuture<'_, anyhow::Result<UnixStream>> {
-        let deadline = Instant::now() + timeout.min(MAX_TIMEOUT);
+        let deadline = Instant::now() + timeout.min(MAX_REDIAL_WAIT);
         Box::pin(async move {
             loop {
                 match Home::dial(self).await {
@@ -116,7 +116,7 @@ impl Daemon {
             config: Some(self.config.clone()),
             ..Default::default()
         };
-        Client { timeout: MAX_TIMEOUT, ..Client::new(self.home.clone(), context) }
+        Client { timeout: MAX_REDIAL_WAIT, ..Client::new(self.home.clone(), context) }
     }
 
     async fn call<M: crate::protocol::Method>(

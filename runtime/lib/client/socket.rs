@@ -14,9 +14,9 @@ use crate::protocol::{Frame, notification_frame, params::ClientContext};
 
 pub type Socket = WebSocketStream<UnixStream>;
 
-/// Silence is counted in beats, so that a time in which this process was stopped is only one.
-const BEAT: Duration = Duration::from_secs(2);
-const MAX_SILENT_BEATS: u32 = 5;
+/// Silence is counted in intervals, so that a long suspension of this process counts as only one.
+const SILENCE_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_SILENT_INTERVALS: u32 = 5;
 
 /// The server is there, and does nothing.
 #[derive(Debug)]
@@ -35,8 +35,8 @@ impl std::error::Error for Unresponsive {}
 
 async fn patiently<T>(work: impl Future<Output = T>) -> Result<T, Unresponsive> {
     let mut work = pin!(work);
-    for _ in 0..MAX_SILENT_BEATS {
-        if let Ok(done) = timeout(BEAT, &mut work).await {
+    for _ in 0..MAX_SILENT_INTERVALS {
+        if let Ok(done) = timeout(SILENCE_INTERVAL, &mut work).await {
             return Ok(done);
         }
     }
@@ -59,8 +59,8 @@ pub(super) async fn send(socket: &mut Socket, frame: String) -> Result<(), Unres
 /// `None` when the connection breaks. A server that is only busy answers pings.
 pub(super) async fn read(socket: &mut Socket) -> Result<Option<Frame>, Unresponsive> {
     let mut silent_beats = 0;
-    while silent_beats < MAX_SILENT_BEATS {
-        match timeout(BEAT, socket.next()).await {
+    while silent_beats < MAX_SILENT_INTERVALS {
+        match timeout(SILENCE_INTERVAL, socket.next()).await {
             Ok(Some(Ok(message))) => match Frame::parse(&message.into_data()) {
                 Ok(frame) => return Ok(Some(frame)),
                 Err(_) => silent_beats = 0,

@@ -181,7 +181,7 @@ impl TryFrom<RuleFields> for RuleEntry {
 pub fn model_for_key() -> Option<&'static str> {
     DEFAULT_MODELS
         .iter()
-        .find(|(key, _)| env::var_os(key).is_some_and(|key| !key.is_empty()))
+        .find(|(key, _)| env::var_os(key).is_some_and(|value| !value.is_empty()))
         .map(|(_, model)| *model)
 }
 

@@ -1,4 +1,4 @@
-//! The files in which a project asks for powers.
+//! The files in which a project asks for hooks, MCP servers, rules and settings.
 
 use std::{
     collections::BTreeMap,

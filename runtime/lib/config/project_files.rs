@@ -53,7 +53,7 @@ fn rule_files(folder: &Path) -> Vec<String> {
     names
 }
 
-/// The files of `folder` that may ask for powers, or that did when it was trusted.
+/// The files of `folder` that may hold configuration, or that did when it was trusted.
 fn names_in(folder: &Path, top: &Path, recorded: &Digests) -> Vec<String> {
     let mut names = [FILES.map(String::from).into(), rule_files(folder)].concat();
     let inside = folder.strip_prefix(top).unwrap_or(folder);
@@ -341,7 +341,7 @@ impl ProjectFiles {
         }
         warnings.extend(
             self.unreadable_guards()
-                .map(|error| format!("each call is asked about until this is mended: {error}")),
+                .map(|error| format!("each call is asked about until this is fixed: {error}")),
         );
         warnings
     }

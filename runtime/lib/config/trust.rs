@@ -28,7 +28,7 @@ pub enum Trust {
     Modified,
 }
 
-/// A file in which a project asks for powers.
+/// One of a project's configuration files.
 pub struct ConfigFile {
     pub path: PathBuf,
     pub bytes: Vec<u8>,

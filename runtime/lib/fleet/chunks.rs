@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Nats,
-    nats::{Refused, StreamKind, persist},
+    nats::{Refused, StreamKind, retry_until_answered},
 };
 
 /// In base64, as the engine returns it, one still fits the default limit on a message.
@@ -51,7 +51,8 @@ impl<'a> Chunks<'a> {
     pub async fn put(&self, bytes: Bytes) -> Result<String> {
         let digest = digest(&bytes);
         let name = self.name(&digest);
-        persist(|| self.nats.publish(StreamKind::Chunks, &name, None, bytes.clone())).await?;
+        retry_until_answered(|| self.nats.publish(StreamKind::Chunks, &name, None, bytes.clone()))
+            .await?;
         Ok(digest)
     }
 
@@ -61,7 +62,8 @@ impl<'a> Chunks<'a> {
             Refused("the task names a chunk wrongly".into())
         );
         let name = self.name(&wanted);
-        let found = persist(|| self.nats.read(StreamKind::Chunks, &name, None)).await?;
+        let found =
+            retry_until_answered(|| self.nats.read(StreamKind::Chunks, &name, None)).await?;
         let sound = found.map(|message| message.payload).filter(|bytes| digest(bytes) == wanted);
         Ok(sound.ok_or_else(|| {
             Refused(format!("the fleet's engine has lost or damaged the chunk {wanted}"))

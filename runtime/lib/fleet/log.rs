@@ -13,10 +13,10 @@ use serde_json::value::RawValue;
 use super::{
     Nats, VERSION,
     chunks::{Chunks, MAX_CHUNK_BYTES},
-    nats::{PAUSE, Refused, StreamKind, persist},
+    nats::{PAUSE, Refused, StreamKind, retry_until_answered},
 };
 
-/// A bell can be lost, so a reader also looks this often.
+/// A notification can be lost, so a reader also looks this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,7 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
         Self { nats: nats.clone(), stream_kind, name: name.into(), records: PhantomData }
     }
 
-    fn bell(&self) -> String {
+    fn notification_subject(&self) -> String {
         format!("bell.{}", self.stream_kind.subject(&self.name))
     }
 
@@ -82,8 +82,10 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
     }
 
     pub async fn next(&self, after: Cursor) -> Result<Option<(Cursor, T)>> {
-        let found =
-            persist(|| self.nats.read(self.stream_kind, &self.name, Some(after.position))).await?;
+        let found = retry_until_answered(|| {
+            self.nats.read(self.stream_kind, &self.name, Some(after.position))
+        })
+        .await?;
         let Some(message) = found else { return Ok(None) };
         let (cursor, record) = self.open(message).await?;
         ensure!(
@@ -95,19 +97,25 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
 
     /// Each record after `cursor`, as it comes. `None` is a moment at which there was no more.
     pub fn follow(&self, cursor: Cursor) -> impl Stream<Item = Result<Option<(Cursor, T)>>> + Send {
-        futures::stream::try_unfold((cursor, None, false), async |(cursor, bell, is_idle)| {
-            let mut bell = match bell {
-                Some(bell) => bell,
-                None => self.nats.client.subscribe(self.bell()).await?,
-            };
-            if is_idle {
-                drop(tokio::time::timeout(LOOK_AGAIN, bell.next()).await);
-            }
-            let found = self.next(cursor).await?;
-            let state =
-                (found.as_ref().map_or(cursor, |found| found.0), Some(bell), found.is_none());
-            Ok(Some((found, state)))
-        })
+        futures::stream::try_unfold(
+            (cursor, None, false),
+            async |(cursor, notifications, is_idle)| {
+                let mut notifications = match notifications {
+                    Some(notifications) => notifications,
+                    None => self.nats.client.subscribe(self.notification_subject()).await?,
+                };
+                if is_idle {
+                    drop(tokio::time::timeout(LOOK_AGAIN, notifications.next()).await);
+                }
+                let found = self.next(cursor).await?;
+                let state = (
+                    found.as_ref().map_or(cursor, |found| found.0),
+                    Some(notifications),
+                    found.is_none(),
+                );
+                Ok(Some((found, state)))
+            },
+        )
     }
 
     /// `None` if the record at `after` is no longer the last. A write that timed out may land later, so
@@ -124,9 +132,13 @@ impl<T: Serialize + DeserializeOwned + Send> Log<T> {
             false => envelope.body = Some(body),
         }
         let payload = Bytes::from(serde_json::to_vec(&envelope)?);
-        let position = persist(|| self.try_to_append(after, payload.clone())).await?;
+        let position = retry_until_answered(|| self.try_to_append(after, payload.clone())).await?;
         drop(
-            tokio::time::timeout(PAUSE, self.nats.client.publish(self.bell(), Bytes::new())).await,
+            tokio::time::timeout(
+                PAUSE,
+                self.nats.client.publish(self.notification_subject(), Bytes::new()),
+            )
+            .await,
         );
         Ok(position.map(|position| Cursor { position, count: number }))
     }

@@ -20,7 +20,7 @@ use super::Membership;
 pub(super) const PAUSE: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// A chunk may have to cross a slow line.
-const CHUNK_PATIENCE: Duration = Duration::from_secs(30);
+const CHUNK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A stream, whose subjects start with `selvedge.` and its name.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,30 +72,30 @@ tokio::task_local! {
 }
 
 /// Tries until the engine answers, however long it is away.
-pub(super) async fn persist<T, F: Future<Output = Result<T>>>(
+pub(super) async fn retry_until_answered<T, F: Future<Output = Result<T>>>(
     mut attempt: impl FnMut() -> F,
 ) -> Result<T> {
     let began = tokio::time::Instant::now();
-    let mut told = None;
-    let tell = |trouble: &Option<String>| {
+    let mut reported = None;
+    let report = |trouble: &Option<String>| {
         _ = TROUBLE.try_with(|listener| listener.send_replace(trouble.clone()))
     };
     loop {
         let error = match attempt().await {
             Err(error) if !error.is::<Refused>() => error,
             ended => {
-                if told.is_some() {
-                    tell(&None);
+                if reported.is_some() {
+                    report(&None);
                 }
                 return ended;
             }
         };
         let trouble = Some(explain(&error));
-        // A leader's change passes sooner than this.
-        if began.elapsed() > TIMEOUT && trouble != told {
+        // An election in NATS is shorter than this, and is not worth a warning.
+        if began.elapsed() > TIMEOUT && trouble != reported {
             tracing::warn!(trouble, "the fleet's engine keeps failing");
-            tell(&trouble);
-            told = trouble;
+            report(&trouble);
+            reported = trouble;
         }
         tokio::time::sleep(PAUSE).await;
     }
@@ -160,7 +160,7 @@ impl Nats {
             |timeout| jetstream::ContextBuilder::new().timeout(timeout).build(client.clone());
         Ok(Self {
             quick: context(TIMEOUT),
-            slow: context(CHUNK_PATIENCE),
+            slow: context(CHUNK_TIMEOUT),
             client,
             member: membership.member.clone(),
         })

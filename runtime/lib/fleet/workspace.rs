@@ -15,7 +15,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{
     chunks::{AT_ONCE, Chunks, MAX_CHUNK_BYTES, digest},
-    nats::{Refused, persist},
+    nats::{Refused, retry_until_answered},
 };
 
 const MAX_WORKSPACE_BYTES: u64 = 8 << 30;
@@ -44,7 +44,7 @@ fn archive(folder: &Path, into: impl Write) -> Result<()> {
 
 /// Sends the chunks that the engine lacks, and returns the digests of all.
 pub(super) async fn send(chunks: &Chunks<'_>, folder: PathBuf) -> Result<Vec<String>> {
-    let mut stored = HashSet::<String>::from_iter(persist(|| chunks.digests()).await?);
+    let mut stored = HashSet::<String>::from_iter(retry_until_answered(|| chunks.digests()).await?);
     let (reader, writer) = io::pipe()?;
     let (new, mut unsent) = mpsc::channel(AT_ONCE);
     let archiving = spawn_blocking(move || archive(&folder, writer));
@@ -137,17 +137,24 @@ fn unpack(archive: impl io::Read, folder: &Path) -> Result<()> {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         let kind = entry.header().entry_type();
-        let is_plain = path.components().all(|part| matches!(part, std::path::Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
+        let is_plain = path.components().all(is_plain_name);
+        // An entry beneath a link could be written outside the folder.
         let is_through_link = path.ancestors().any(|above| links.contains(above));
         ensure!(
             is_plain && !is_through_link && (kind.is_file() || kind.is_dir() || kind.is_symlink()),
-            "{} may not be in one",
+            "{} is not allowed in a workspace's archive",
             path.display()
         );
-        links.extend(kind.is_symlink().then_some(path));
+        if kind.is_symlink() {
+            links.insert(path);
+        }
         entry.unpack_in(folder)?;
     }
     Ok(())
+}
+
+fn is_plain_name(part: std::path::Component<'_>) -> bool {
+    matches!(part, std::path::Component::Normal(name) if !name.eq_ignore_ascii_case(".git"))
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ fn expand(text: &str, variables: &Variables) -> Result<String, String> {
         && let Some((inner, after)) = opened.split_once('}')
     {
         let (name, default) =
-            inner.split_once(":-").map_or((inner, None), |split| (split.0, Some(split.1)));
+            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
         let value = variables
             .get(name)
             .map(String::as_str)

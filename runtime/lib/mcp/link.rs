@@ -40,11 +40,11 @@ use super::{
     login, sse,
 };
 
-const PING_PATIENCE: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_BEFORE_REAPING: Duration = Duration::from_secs(600);
 const REAPING_PAUSE: Duration = Duration::from_secs(2);
 const LAST_WORDS_BYTES: usize = 1500;
-const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(300);
+const LAST_WORDS_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub(super) type Session = Arc<RunningService<RoleClient, Host>>;
 /// The last attempt to connect, and when it was last used or failed.
@@ -82,7 +82,7 @@ impl Host {
     /// `error`, with what the server wrote last.
     pub async fn explain(&self, launch: &Launch, error: String) -> String {
         let mut errors = self.errors.clone();
-        drop(timeout(LAST_WORDS_PATIENCE, async { while errors.changed().await.is_ok() {} }).await);
+        drop(timeout(LAST_WORDS_TIMEOUT, async { while errors.changed().await.is_ok() {} }).await);
         let words = selvedge_core::text::clean(&errors.borrow());
         launch.redacted(&match words.trim() {
             "" => error,
@@ -115,7 +115,7 @@ pub(super) async fn within_startup<T>(
 pub(super) async fn is_alive(launch: &Launch, session: &Session) -> bool {
     let ping = async || {
         let request = session.send_request(ClientRequest::PingRequest(Default::default()));
-        match timeout(PING_PATIENCE, request).await {
+        match timeout(PING_TIMEOUT, request).await {
             Ok(Err(ServiceError::McpError(error))) => error.code == ErrorCode::METHOD_NOT_FOUND,
             reply => matches!(reply, Ok(Ok(_))),
         }

@@ -19,7 +19,7 @@ use tokio::{
 use super::{McpServer, attached, failure::Failure};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
-const REQUEST_PATIENCE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
 const NO_LOGIN: &str = "this server offers no login. If it wants a token, name the variable that holds it in the server's `bearer_token_env_var`";
 const THANKS: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\nYou can close this page.\n";
@@ -124,7 +124,7 @@ pub(super) async fn log_in(
 async fn callback(listener: TcpListener) -> io::Result<String> {
     loop {
         let (mut stream, _) = listener.accept().await?;
-        if let Ok(Ok(target)) = timeout(REQUEST_PATIENCE, target_of(&mut stream)).await
+        if let Ok(Ok(target)) = timeout(REQUEST_TIMEOUT, target_of(&mut stream)).await
             && target.starts_with("/callback")
         {
             stream.write_all(THANKS.as_bytes()).await?;

@@ -128,7 +128,7 @@ methods! {
     SkillsList "skills/list": p::OfFolders => Listed<SkillsOfFolder>,
     HooksList "hooks/list": p::OfFolders => Listed<HooksOfFolder>,
     McpStatusList "mcpServerStatus/list": p::OfFolders => Listed<McpStatus>,
-    WordsRead "project/words/read": p::Folder => ProjectInstructions,
+    InstructionsRead "project/words/read": p::Folder => ProjectInstructions,
     CommandExec "command/exec": p::CommandExec => Executed,
     PolicyCheck "policy/check": p::PolicyCheck => Ruling,
     GrantsList "policy/grants/list": p::Nothing => Listed<String>,

@@ -26,7 +26,7 @@ const MAX_LISTING_BYTES: usize = 16 << 20;
 const EVENTS_AT_ONCE: usize = 256;
 
 /// Long enough to park the turn, which then waits without using up its retries.
-const KEY_PATIENCE: Duration = Duration::from_secs(61);
+const MISSING_KEY_RETRY_AFTER: Duration = Duration::from_secs(61);
 
 fn transient(error: impl Error) -> Fault {
     let causes = std::iter::successors(error.source(), |cause| (*cause).source());
@@ -147,7 +147,7 @@ pub(super) fn key_for(provider: &Provider, request: &Request) -> Result<Option<S
         |entry| matches!(&**entry, Entry::Assistant { model, .. } if *model == request.model),
     ) {
         missing.kind = FaultKind::Transient;
-        missing.retry_after = Some(KEY_PATIENCE);
+        missing.retry_after = Some(MISSING_KEY_RETRY_AFTER);
     }
     key_in(name).map(Some).ok_or(missing)
 }

@@ -1,4 +1,4 @@
-//! Models behind HTTP.
+//! Routes a model's name to an HTTP provider, or to another agent's program.
 
 mod anthropic;
 mod body;
@@ -258,17 +258,15 @@ impl Providers {
         agents::info(model).is_some() && !self.known().providers.contains_key(&model.provider)
     }
 
-    /// For the models that the agent `named` turns out to ask. A limit must hold for an unknown one too.
+    /// Prices for the models that the agent `named` calls, each with whether it is a guess. An unknown
+    /// model gets the nearest known price, so that limits in dollars still hold.
     fn prices_behind(&self, named: &ModelName) -> agents::Prices {
         let providers = self.clone();
         let stated = self.info(named);
         Arc::new(move |asked| {
             let info = stated.or(providers.info(asked));
-            if info.output_price.is_some() && info.input_price.is_some() {
-                (info, false)
-            } else {
-                (catalogue::nearest(asked), true)
-            }
+            let is_guess = info.output_price.is_none() || info.input_price.is_none();
+            (if is_guess { catalogue::nearest(asked) } else { info }, is_guess)
         })
     }
 

@@ -1,4 +1,4 @@
-//! Connecting to a host that the gate has admitted, directly or through the user's own proxy.
+//! Connecting to a host that the host filter has admitted, directly or through the user's own proxy.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! A confined command's only door to the network. It enforces a list and reports; it decides nothing.
+//! A confined command's only way to the network. It enforces a list and reports; it decides nothing.
 //!
 //! This crate is a part of `selvedge`, which holds the stable API.
 

@@ -17,13 +17,13 @@ use crate::{dial::Io, filter::Stop};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
-pub(crate) fn text(words: String) -> Body {
-    Full::from(words).map_err(|never: Infallible| match never {}).boxed_unsync()
+pub(crate) fn text(message: String) -> Body {
+    Full::from(message).map_err(|never: Infallible| match never {}).boxed_unsync()
 }
 
 impl Stop {
     pub fn into_response(self, host: &Host) -> Response<Body> {
-        let (status, words) = match self {
+        let (status, message) = match self {
             Self::Refused(why) => {
                 (StatusCode::FORBIDDEN, format!("The sandbox refused {host}: {why}.\n"))
             }
@@ -31,7 +31,7 @@ impl Stop {
                 (StatusCode::BAD_GATEWAY, format!("{host} cannot be reached: {why}.\n"))
             }
         };
-        let mut response = Response::new(text(words));
+        let mut response = Response::new(text(message));
         *response.status_mut() = status;
         response
             .headers_mut()

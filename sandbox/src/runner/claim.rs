@@ -140,7 +140,7 @@ impl Claim {
             files.into_iter().try_for_each(File::sync_all).step("sync the exit record")?;
         }
         open.folder.unlock().step("release the spool")?;
-        dup2_stdout(io::stderr()).step("ring the bell")
+        dup2_stdout(io::stderr()).step("close the exit signal")
     }
 
     fn write_exit(&self, exit: &Exit) -> io::Result<()> {

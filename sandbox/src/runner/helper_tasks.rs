@@ -26,7 +26,7 @@ pub(crate) enum HelperTask {
 
 pub(super) fn run(view: &str, task: &str, arguments: &[String]) -> Result<i32> {
     let view: View = serde_json::from_str(view).step("read the view")?;
-    match serde_json::from_str(task).step("read the errand")? {
+    match serde_json::from_str(task).step("read the task")? {
         HelperTask::Hold { policy } => hold(&view, policy.as_ref())?,
         HelperTask::Disarm { policy, spool } => {
             let _holder = view.enter()?;

@@ -53,7 +53,7 @@ fn start_and_watch(
     let null = File::options().read(true).write(true).open("/dev/null").step("open /dev/null")?;
     dup2_stdin(&null).step("close the input")?;
     if stdio.is_some() {
-        dup2_stdout(&null).step("let go of the bell")?;
+        dup2_stdout(&null).step("close init's copy of the exit signal")?;
     }
     if spec.tier == Tier::Namespaces {
         mounts::build(layout, stdio.as_ref().and_then(|stdio| ttyname(stdio).ok()))?;

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! runner   holds the spool's lock, records output, keeps the deadline
-//! ├ door     only with allowed hosts: stays in the machine's network, and is the proxy
+//! ├ proxy    only with allowed hosts: stays in the machine's network, and is the proxy
 //! └ init     PID 1 of the sandbox: builds its mounts or is its broker, and kills whatever is left
 //!   └ leader   gives up its rights, and becomes the command
 //! ```
@@ -45,9 +45,9 @@ use crate::{
 pub(crate) use self::helper_tasks::HelperTask;
 
 pub(crate) const FLAG: &str = "--selvedge-runner";
-/// The helper may be of an earlier release, which knows this word alone.
+/// The helper may be of an earlier release, which knows these two words alone.
 pub(crate) const PREFORK: &str = "nursery";
-pub(crate) const WITH_DOOR: &str = "door";
+pub(crate) const WITH_PROXY: &str = "door";
 pub(crate) const REACH_IN: &str = "reach-in";
 pub(crate) const IN_VIEW: &str = "in-view";
 pub(crate) const KEEP: &str = "keep";
@@ -138,7 +138,7 @@ fn run() -> Result<i32> {
             return helper_tasks::run(view, task, more);
         }
         [role, program, more @ ..] if role == KEEP => return keeper::run(program, more),
-        [role, more @ ..] if role == PREFORK => prefork::run(more == [WITH_DOOR])?,
+        [role, more @ ..] if role == PREFORK => prefork::run(more == [WITH_PROXY])?,
         _ => Preparation::new(),
     };
     nix::unistd::setsid().step("leave the launcher's session")?;

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use super::namespaces;
 use crate::{Result, Tier, error::Step, run_spec::RunSpec, sys};
 
-const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 const PROXY_VARIABLES: [&str; 13] = [
     "http_proxy",
     "HTTP_PROXY",
@@ -116,7 +116,7 @@ impl ProxyProcess {
     /// Returns once the proxy has reported its traffic.
     pub fn close(mut self) {
         let closed =
-            self.0.shutdown(Shutdown::Write).and(self.0.set_read_timeout(Some(REPORT_PATIENCE)));
+            self.0.shutdown(Shutdown::Write).and(self.0.set_read_timeout(Some(REPORT_TIMEOUT)));
         drop(closed.and_then(|()| self.0.read(&mut [0])));
     }
 }

@@ -7,7 +7,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 
-use super::{PATIENCE, eventually, list, script};
+use super::{TIMEOUT, eventually, list, script};
 
 pub struct Client {
     socket: WebSocket<UnixStream>,
@@ -31,7 +31,7 @@ fn merged(mut base: Value, more: Value) -> Value {
 impl Client {
     pub fn connect(socket: &Path, work: &Path) -> Option<Self> {
         let stream = UnixStream::connect(socket).ok()?;
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         let mut client = Self {
             socket: tungstenite::client("ws://localhost/", stream).ok()?.0,
             work: work.into(),

@@ -25,7 +25,7 @@ pub use serde_json::{Value, json};
 pub use site::Site;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_selvedge");
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 /// Part of a command that lasts until [`Rig::release`], or until the rig is gone.
 pub const HOLD: &str = "while [ -e hold ]; do sleep 0.02; done";
 
@@ -50,7 +50,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(began.elapsed() < TIMEOUT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -5,9 +5,6 @@
 #[path = "../../../actors/src/project/front_matter.rs"]
 mod front_matter;
 
-
-
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = format!("---\n{}", String::from_utf8_lossy(bytes));
     if let Ok(document) = front_matter::parse(&text) {

@@ -18,7 +18,7 @@ pub struct CallResult {
     pub output: CommandOutput,
     /// What it has made for the owner.
     pub product: Product,
-    /// The guides that the model now has use for.
+    /// The instruction files that the model now needs.
     pub instruction_files: Vec<InstructionFile>,
     /// For the user.
     pub warnings: Vec<String>,

@@ -49,7 +49,8 @@ impl OperationId {
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant's line covers its fields")]
 pub enum OperationKind {
-    /// Gather instructions and tools. What was said of the `environment_context` before is said again, for the cache's sake.
+    /// Gather instructions and tools. An earlier `environment_context` is used again, so that the
+    /// provider's prompt cache stays valid.
     Gather { environment_context: Option<String> },
     /// Ask the model.
     Sample(Sampling),
@@ -95,7 +96,7 @@ pub enum RejectionCause {
     Conversation,
     /// What the entries say.
     ProjectInstructions,
-    /// Nothing that can be mended.
+    /// Nothing that can be repaired.
     Unknown,
 }
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Fact, PromptFact,
     agents::{self, Agents},
-    call::{self, Call, Calls},
+    call::{self, Calls},
     goal::GoalState,
     hooks::Hooks,
     job::Job,
@@ -186,7 +186,7 @@ impl State {
     pub(super) fn window(&self) -> u64 {
         let mut known = self.prompt.system.iter().flat_map(|system| &system.windows);
         self.settings()
-            .window(known.find(|(model, _)| model == self.model()).map(|window| window.1))
+            .window(known.find(|(model, _)| model == self.model()).map(|(_, tokens)| *tokens))
     }
 
     /// The model that is being asked, which may be a fallback.

@@ -44,7 +44,7 @@ impl Arguments for Args {
     fn action(self, _: &Path) -> Result<Action, String> {
         let url = self.url.trim();
         let has_scheme =
-            ["http://", "https://"].iter().any(|it| url.to_lowercase().starts_with(it));
+            ["http://", "https://"].iter().any(|scheme| url.to_lowercase().starts_with(scheme));
         if !has_scheme || url.len() > MAX_URL_BYTES || url.contains('\0') {
             return Err(format!(
                 "url must start with https:// or http://, and hold up to {MAX_URL_BYTES} bytes"

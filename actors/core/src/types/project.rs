@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Hosts, Role, Rule, hook::Hook};
 
-/// A thread's project, with the powers that the user has trusted it with.
+/// A thread's project, with the configuration that the user has trusted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Project {

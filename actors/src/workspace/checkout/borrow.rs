@@ -73,8 +73,8 @@ fn overlays_of(checkout: &Checkout) -> Vec<Folder> {
     mounted.map(folder).collect()
 }
 
-/// `outer` is the checkout that was surveyed, if it was one. Its overlays look like empty folders.
-pub(super) fn of_survey(inventory: &Inventory, outer: Option<&Checkout>) -> Vec<Folder> {
+/// `outer` is the checkout that the inventory is of, if it was one. Its overlays look like empty folders.
+pub(super) fn of_inventory(inventory: &Inventory, outer: Option<&Checkout>) -> Vec<Folder> {
     let mut folders = outer.map(overlays_of).unwrap_or_default();
     folders.retain(|folder| !folder.path.iter().any(|name| name == ".git"));
     for (path, kind) in &inventory.tree.unlisted {
@@ -95,7 +95,7 @@ pub(super) fn prefer_dependencies_of(
     let tracked = Tracked::default();
     let tree =
         Walk { root: &root, skipped: &[], tracked: &tracked, lists_all_ignored: false }.run()?;
-    for mut theirs in of_survey(&Inventory { root, tree, tracked }, Some(job)) {
+    for mut theirs in of_inventory(&Inventory { root, tree, tracked }, Some(job)) {
         let is_changed = || has_changed_dependencies(&theirs.layers[0], since);
         if theirs.kind != FolderKind::Dependencies || !is_changed() {
             continue;

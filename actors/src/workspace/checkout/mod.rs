@@ -196,7 +196,7 @@ impl Workspace {
             copy::copy_listed(&inventory.root, &inventory.tree, &checkout.files())?;
             let repositories =
                 repository::copy_all(&inventory, &checkout, outer.as_deref(), &skipped)?;
-            let mut folders = borrow::of_survey(&inventory, outer.as_deref());
+            let mut folders = borrow::of_inventory(&inventory, outer.as_deref());
             for (path, layers) in repositories.stores {
                 folders.push(borrow::Folder::of(path, FolderKind::Cache, layers));
             }

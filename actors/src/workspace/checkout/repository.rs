@@ -75,7 +75,7 @@ impl Original {
     }
 }
 
-/// `outer` is the checkout that was surveyed, if it was one.
+/// `outer` is the checkout that the inventory is of, if it was one.
 pub(super) fn copy_all(
     inventory: &Inventory,
     checkout: &Checkout,
@@ -85,7 +85,7 @@ pub(super) fn copy_all(
     // A command can write a `.git` file, or the list of a repository's alternates.
     let may_read = |path: &Path| {
         let is_sources = path.starts_with(&inventory.root)
-            || outer.is_some_and(|own| path.starts_with(&own.folder));
+            || outer.is_some_and(|outer| path.starts_with(&outer.folder));
         is_sources || !secret.iter().any(|folder| path.starts_with(folder))
     };
     let mut copied = Copied::default();

@@ -3,7 +3,7 @@
 git init -q --bare --template= "$scratch/raw"
 mkdir "$scratch/raw/info"
 echo '* -text -filter -ident -working-tree-encoding !diff' > "$scratch/raw/info/attributes"
-cd "$scratch/raw"
+cd "$scratch/raw" || exit
 git config core.bare false
 git config core.worktree "$scratch/before"
 export GIT_DIR="$scratch/raw"

@@ -46,7 +46,7 @@ impl From<io::Error> for GitError {
     }
 }
 
-type Ran<T> = Result<T, GitError>;
+type GitResult<T> = Result<T, GitError>;
 
 /// git, at the top of a workspace's repository.
 pub(crate) struct Git<'a> {
@@ -94,18 +94,18 @@ fn paths(printed: &[u8]) -> Vec<PathBuf> {
 
 impl Git<'_> {
     /// The files that git tracks although a rule ignores them.
-    pub(super) async fn tracked_and_ignored(&self) -> Ran<Vec<PathBuf>> {
+    pub(super) async fn tracked_and_ignored(&self) -> GitResult<Vec<PathBuf>> {
         Ok(paths(
             &self.confined("git ls-files -z --cached --ignored --exclude-standard", &[]).await?,
         ))
     }
 
     /// The branch that is checked out, or else the commit.
-    pub(super) async fn head(&self) -> Ran<String> {
+    pub(super) async fn head(&self) -> GitResult<String> {
         Ok(words(&self.confined("git symbolic-ref -q HEAD || head_commit", &[]).await?).concat())
     }
 
-    pub(super) async fn set_head(&self, head: &str) -> Ran<()> {
+    pub(super) async fn set_head(&self, head: &str) -> GitResult<()> {
         let script = r#"case $head in
             refs/*) git symbolic-ref HEAD "$head" ;;
             *) git update-ref --no-deref HEAD "$head" ;;
@@ -113,32 +113,32 @@ impl Git<'_> {
         self.confined(script, &[("head", head)]).await.map(drop)
     }
 
-    pub(super) async fn start_from(&self, commit: &str) -> Ran<()> {
+    pub(super) async fn start_from(&self, commit: &str) -> GitResult<()> {
         self.confined(include_str!("start_from.sh"), &[("commit", commit)]).await.map(drop)
     }
 
     /// Whether `revision` names a commit.
-    pub async fn has_commit(&self, revision: &str) -> Ran<bool> {
+    pub async fn has_commit(&self, revision: &str) -> GitResult<bool> {
         let script = r#"git rev-parse -q --verify --end-of-options "$revision^{commit}" || true"#;
         Ok(!self.confined(script, &[("revision", revision)]).await?.is_empty())
     }
 
     /// Whether the index or any commit has `path`, or something beneath it.
-    pub async fn knows(&self, path: &Path) -> Ran<bool> {
+    pub async fn knows(&self, path: &Path) -> GitResult<bool> {
         let script = r#"git ls-files -- "$path" | head -n 1
             git log --all --reflog --full-history -n 1 --format=%H -- "$path""#;
         Ok(!self.confined(script, &[("path", &path.to_string_lossy())]).await?.is_empty())
     }
 
     /// The messages of the latest commits, newest first.
-    pub async fn recent_messages(&self) -> Ran<String> {
+    pub async fn recent_messages(&self) -> GitResult<String> {
         let script = r#"[ -z "$(head_commit)" ] ||
             git log -n 12 --no-merges --no-show-signature --format='%B%n---' | head -c 6000"#;
         Ok(String::from_utf8_lossy(&self.confined(script, &[]).await?).into())
     }
 
     /// Needs the work [laid out](super::work::JobWork::lay_out). Returns its base and its commit.
-    pub async fn publish(&self) -> Ran<(String, String)> {
+    pub async fn publish(&self) -> GitResult<(String, String)> {
         let name = ref_of(self.workspace.thread);
         let printed = self.confined(include_str!("publish.sh"), &[("ref", &name)]).await?;
         let [base, tip] = words(&printed).try_into().map_err(|_| unexpected())?;
@@ -146,26 +146,26 @@ impl Git<'_> {
     }
 
     /// Makes `tip`, which is in the repository, the thread's work there. `None` removes the ref.
-    pub async fn set_ref(&self, tip: Option<&str>) -> Ran<()> {
+    pub async fn set_ref(&self, tip: Option<&str>) -> GitResult<()> {
         let script = r#"if [ -n "$tip" ]; then git update-ref "$ref" "$tip"; else git update-ref -d "$ref"; fi"#;
         let name = ref_of(self.workspace.thread);
         self.confined(script, &[("ref", &name), ("tip", tip.unwrap_or_default())]).await.map(drop)
     }
 
     /// Needs the work laid out.
-    pub async fn binary_diff(&self) -> Ran<Vec<u8>> {
+    pub async fn binary_diff(&self) -> GitResult<Vec<u8>> {
         let script = format!("({}\n) > \"$scratch/diff\"", include_str!("binary_diff.sh"));
         self.confined(&script, &[]).await?;
         Ok(fs::read(self.scratch.join("diff"))?)
     }
 
     /// With no `tip`, returns the files of `base`.
-    pub(super) async fn export(&self, base: &str, tip: &str) -> Ran<Vec<PathBuf>> {
+    pub(super) async fn export(&self, base: &str, tip: &str) -> GitResult<Vec<PathBuf>> {
         Ok(paths(&self.confined(include_str!("export.sh"), &[("base", base), ("tip", tip)]).await?))
     }
 
     /// Applies a worker's patch to the checkout. `raw` is a folder for this patch alone.
-    pub async fn apply(&self, patch: &[u8], raw: PathBuf) -> Ran<()> {
+    pub async fn apply(&self, patch: &[u8], raw: PathBuf) -> GitResult<()> {
         let settings = &self.workspace.confinement.settings;
         let top = self.workspace.top();
         let subfolder = settings.cwd.strip_prefix(&top).unwrap_or(Path::new(""));
@@ -187,12 +187,12 @@ impl Git<'_> {
     }
 
     /// Fails if no commit can be made now, on the present branch or else on the new `branch`.
-    pub async fn may_commit(&self, branch: &str) -> Ran<()> {
+    pub async fn may_commit(&self, branch: &str) -> GitResult<()> {
         self.as_user(include_str!("may_commit.sh"), &[("branch", branch)]).await.map(drop)
     }
 
     /// In a scratch copy, with the work laid out. Returns the tree, and the message as the hooks left it.
-    pub async fn run_hooks(&self, message: &str) -> Ran<(String, String)> {
+    pub async fn run_hooks(&self, message: &str) -> GitResult<(String, String)> {
         let file = self.scratch.join("message");
         fs::write(&file, message)?;
         let tree = words(&self.as_user(include_str!("run_hooks.sh"), &[]).await?).concat();
@@ -205,7 +205,7 @@ impl Git<'_> {
         tree: &str,
         message: &str,
         branch: &str,
-    ) -> Ran<Option<PreparedCommit>> {
+    ) -> GitResult<Option<PreparedCommit>> {
         fs::write(self.scratch.join("message"), message)?;
         let variables = [("tree", tree), ("branch", branch)];
         let mut printed =
@@ -220,7 +220,7 @@ impl Git<'_> {
         Ok((!commit.id.is_empty()).then_some(commit))
     }
 
-    pub async fn make_branch(&self, branch: &str, commit: &PreparedCommit) -> Ran<()> {
+    pub async fn make_branch(&self, branch: &str, commit: &PreparedCommit) -> GitResult<()> {
         let script = r#"ref=refs/heads/$branch
             [ "$(git rev-parse -q --verify "$ref" || true)" != "$commit" ] || exit 0
             rm -f "$(git rev-parse --git-path "$ref.lock")" 2> /dev/null || true
@@ -229,18 +229,23 @@ impl Git<'_> {
     }
 
     /// Puts `commit` on the present branch, and into the index.
-    pub async fn advance_branch(&self, commit: &PreparedCommit, is_resumed: bool) -> Ran<()> {
+    pub async fn advance_branch(&self, commit: &PreparedCommit, is_resumed: bool) -> GitResult<()> {
         let PreparedCommit { id, parent, staged_before, staged_after } = commit;
         self.move_branch([parent, id], [staged_before, staged_after], is_resumed).await
     }
 
     /// Takes [`advance_branch`](Self::advance_branch) back.
-    pub async fn take_back(&self, commit: &PreparedCommit) -> Ran<()> {
+    pub async fn take_back(&self, commit: &PreparedCommit) -> GitResult<()> {
         let PreparedCommit { id, parent, staged_before, staged_after } = commit;
         self.move_branch([id, parent], [staged_after, staged_before], false).await
     }
 
-    async fn move_branch(&self, commits: [&str; 2], trees: [&str; 2], is_resumed: bool) -> Ran<()> {
+    async fn move_branch(
+        &self,
+        commits: [&str; 2],
+        trees: [&str; 2],
+        is_resumed: bool,
+    ) -> GitResult<()> {
         let variables = [
             ("old", commits[0]),
             ("new", commits[1]),
@@ -251,20 +256,20 @@ impl Git<'_> {
         self.as_user(include_str!("move_branch.sh"), &variables).await.map(drop)
     }
 
-    pub async fn run_post_commit_hook(&self) -> Ran<()> {
+    pub async fn run_post_commit_hook(&self) -> GitResult<()> {
         self.as_user("hook post-commit >&2", &[]).await.map(drop)
     }
 
-    async fn confined(&self, text: &str, variables: &[(&str, &str)]) -> Ran<Vec<u8>> {
+    async fn confined(&self, text: &str, variables: &[(&str, &str)]) -> GitResult<Vec<u8>> {
         self.run(Script { text, variables, is_confined: true, ..Script::default() }).await
     }
 
-    async fn as_user(&self, text: &str, variables: &[(&str, &str)]) -> Ran<Vec<u8>> {
+    async fn as_user(&self, text: &str, variables: &[(&str, &str)]) -> GitResult<Vec<u8>> {
         self.run(Script { text, variables, ..Script::default() }).await
     }
 
     /// Returns what it printed.
-    async fn run(&self, script: Script<'_>) -> Ran<Vec<u8>> {
+    async fn run(&self, script: Script<'_>) -> GitResult<Vec<u8>> {
         failpoint("checkout.before_git");
         let confinement = self.workspace.confinement.with(|settings| {
             settings.cwd = self.workspace.top();

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2030,SC2031
 # Goes before each script, which runs at the top of a repository. $scratch is a folder for its files.
 set -eu
 export GIT_OPTIONAL_LOCKS=0 GIT_LITERAL_PATHSPECS=1

@@ -21,9 +21,12 @@ use crate::{
         Workspace,
         contents::{NewContents, remove_others},
         kinds::is_build_product,
-        snapshot::{Listed, Listing, Pack, Snapshots, load_pinned},
+        listing::{Listed, Listing},
+        pack::Pack,
+        snapshot::{Snapshot, Snapshots},
+        stamp::last_changed,
         transaction,
-        walk::{Tracked, has_changed_dependencies, last_changed},
+        walk::{Tracked, has_changed_dependencies},
     },
 };
 
@@ -86,8 +89,10 @@ impl Workspace {
         mut job_work: JobWork,
     ) -> io::Result<Collected> {
         let pins = pins_of(&self.confinement.home, self.thread);
-        let pinned =
-            order.earlier.as_ref().map(|work| load_pinned(&pins.join(work.listing.to_string())));
+        let pinned = order
+            .earlier
+            .as_ref()
+            .map(|work| snapshots.load_pinned(&pins.join(work.listing.to_string())));
         let pinned = pinned.transpose().map_err(|error| {
             io::Error::other(format!(
                 "the files that it started from are no longer known ({error})"
@@ -97,7 +102,7 @@ impl Workspace {
         if let Some((listing, _)) = &pinned {
             tracked = tracked_in_base(listing, &job_work);
         }
-        let listing = snapshots.list(files, &tracked)?;
+        let Snapshot { listing, unlisted } = snapshots.list(files, &tracked)?;
         let contents = job_work.contents.clone();
         let mut delta = Delta {
             workspace: self,
@@ -128,7 +133,7 @@ impl Workspace {
         }
         if order.looks_at_dependencies {
             work.changed_dependencies =
-                self.changed_dependencies(snapshots, &listing, work.began_at);
+                self.changed_dependencies(snapshots, &unlisted, work.began_at);
         }
         // The earlier work stays the job's until this collection has its receipt.
         if let Some(earlier) = order.earlier.as_ref().filter(|_| order.known.is_none()) {
@@ -144,11 +149,10 @@ impl Workspace {
     fn changed_dependencies(
         &self,
         snapshots: &Snapshots,
-        listing: &Listing,
+        unlisted: &[(PathBuf, FolderKind)],
         since: Millis,
     ) -> Vec<String> {
-        let listed =
-            listing.unlisted.iter().map(|(path, kind)| (path, snapshots.root.join(path), *kind));
+        let listed = unlisted.iter().map(|(path, kind)| (path, snapshots.root.join(path), *kind));
         let overlays = self.confinement.checkout.iter().flat_map(|checkout| &checkout.overlays);
         let overlays = overlays.map(|own| (&own.overlay.path, own.overlay.upper.clone(), own.kind));
         let changed = listed.chain(overlays).filter(|(_, real, kind)| {
@@ -237,16 +241,20 @@ struct Delta<'a> {
 
 impl Delta<'_> {
     fn take_all(&mut self, earlier: &Listing, pack: &Pack, now: &Listing) -> io::Result<()> {
-        let mut unmatched = earlier.by_path();
-        for new in &now.files {
-            let old = unmatched.remove(new.path.as_os_str());
+        let mut unmatched = Vec::new();
+        for pair in earlier.beside(now) {
+            let (old, new) = pair.left_and_right();
+            let Some(new) = new else {
+                unmatched.extend(old);
+                continue;
+            };
             if old.is_none_or(|old| old.differs_from(new)) {
                 self.take(&new.path, old, pack, Some(new))?;
             } else if let Some(file) = self.work.get_mut(&new.path) {
                 file.is_ignored = new.is_ignored;
             }
         }
-        for old in unmatched.into_values() {
+        for old in unmatched {
             let found = self.files.metadata(&self.snapshots.real(&old.path));
             if found.is_none_or(|found| !found.is_file() && !found.is_symlink()) {
                 self.take(&old.path, Some(old), pack, None)?;

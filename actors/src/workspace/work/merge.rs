@@ -17,10 +17,10 @@ use walkdir::WalkDir;
 use super::{JobWork, WorkFile, not_kept};
 use crate::workspace::{
     Plan, Workspace,
-    snapshot::digest_of_stamp,
+    listing::digest_of_stamp,
+    stamp::Stamp,
     transaction::{self, Content, FileReplacement},
     unified::hunks,
-    walk::Stamp,
 };
 
 /// A merge is made in memory.

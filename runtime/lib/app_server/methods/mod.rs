@@ -33,6 +33,7 @@ type Outcome<T> = Result<T, RpcError>;
 /// A result, and what has to wait until it is on its way.
 struct Reply<T> {
     result: T,
+    /// This and `room` are guards, which are released once the reply is queued.
     held_back: Option<HeldBack>,
     room: Option<OwnedSemaphorePermit>,
     then: Option<Notification>,
@@ -158,7 +159,7 @@ handlers! {
     SkillsList => project::skills,
     HooksList => project::hooks,
     McpStatusList => project::servers,
-    WordsRead => project::words,
+    InstructionsRead => project::instructions,
     CommandExec => server::exec,
     PolicyCheck => server::check_policy,
     GrantsList => server::grants,

@@ -33,7 +33,7 @@ impl Connection {
         Ok(self.resolve(None, &Overrides { cwd: Some(cwd.into()), ..Overrides::default() })?)
     }
 
-    async fn words_in(&self, cwd: &Path) -> Outcome<ProjectInstructions> {
+    async fn instructions_in(&self, cwd: &Path) -> Outcome<ProjectInstructions> {
         Ok(self.server.runtime.project_instructions(self.settings_in(cwd)?).await?)
     }
 }
@@ -58,18 +58,22 @@ fn skills_of(cwd: PathBuf, words: ProjectInstructions) -> SkillsOfFolder {
 pub async fn skills(client: &Connection, params: OfFolders) -> Outcome<Listed<SkillsOfFolder>> {
     let mut all = Vec::new();
     for cwd in client.folders(params)? {
-        let words = client.words_in(&cwd).await.unwrap_or_else(|error| ProjectInstructions {
-            left_out: vec![(cwd.join("skills"), error.message)],
-            ..ProjectInstructions::default()
-        });
+        let words =
+            client.instructions_in(&cwd).await.unwrap_or_else(|error| ProjectInstructions {
+                left_out: vec![(cwd.join("skills"), error.message)],
+                ..ProjectInstructions::default()
+            });
         all.push(skills_of(cwd, words));
     }
     Ok(all.into_iter().collect())
 }
 
-pub async fn words(client: &Connection, params: Folder) -> Outcome<project::ProjectInstructions> {
+pub async fn instructions(
+    client: &Connection,
+    params: Folder,
+) -> Outcome<project::ProjectInstructions> {
     let cwd = client.folder().join(params.cwd.unwrap_or_default());
-    let words = client.words_in(&cwd).await?;
+    let words = client.instructions_in(&cwd).await?;
     Ok(project::ProjectInstructions {
         instructions: words
             .instructions
@@ -95,11 +99,12 @@ pub async fn read(client: &Connection, params: Folder) -> Outcome<project::Proje
     query.cwds = vec![folder.clone()];
     let runtime = &client.server.runtime;
     for job in runtime.list(&query, &crate::Paging::newest(RECENT_JOBS))?.entries {
-        if check.is_none()
-            && let Ok(goal) = runtime.thread(job.id).goal().await
-        {
-            check = goal.map(|goal| goal.checks.join(" && ")).filter(|checks| !checks.is_empty());
+        if check.is_some() {
+            break;
         }
+        // With no check in the config, that of the latest job that had one is offered.
+        let goal = runtime.thread(job.id).goal().await.ok().flatten();
+        check = goal.map(|goal| goal.checks.join(" && ")).filter(|checks| !checks.is_empty());
     }
     let is_repository = crate::config::top_of(&folder).join(".git").exists();
     Ok(project::ProjectFacts { folder, is_repository, check })

@@ -1,4 +1,4 @@
-//! `codex`: Codex's terminal UI, as a client of the daemon.
+//! `selvedge codex`: Codex's terminal UI, as a client of the daemon.
 
 use std::{os::unix::process::CommandExt, process::Command};
 

@@ -1,4 +1,4 @@
-//! `diff`.
+//! `selvedge diff`.
 
 use std::io::{self, IsTerminal, Write};
 

@@ -1,4 +1,4 @@
-//! `discard`.
+//! `selvedge discard`.
 
 use crate::{client::Client, protocol::method};
 use anyhow::Result;

@@ -1,4 +1,4 @@
-//! `ls`.
+//! `selvedge ls`.
 
 use std::io::{self, IsTerminal, Write};
 

@@ -1,4 +1,4 @@
-//! `merge`. The daemon does the work; this starts it, and shows how it goes.
+//! `selvedge merge`. The daemon does the work; this starts it, and shows how it goes.
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -48,7 +48,7 @@ pub struct Merge {
     /// The commit's message; without one, the job's model writes it
     #[arg(short, long)]
     message: Option<String>,
-    /// Give a conflict or a failed check back to the job's agent, and merge once it is mended
+    /// Give a conflict or a failed check back to the job's agent, and merge once it is fixed
     #[arg(long)]
     resolve: bool,
     /// Merge work that is not done, and run no check
@@ -114,7 +114,7 @@ fn tell_of_passed_over(id: &str, end: &MergeEnd, options: &MergeOptions) {
     note(format_args!("{heading} Nothing was changed: {}", safe(end.to_string().trim_end())));
     if end.can_be_resolved() && !options.resolve {
         note(format_args!(
-            "With --resolve, as in `selvedge merge {id} --resolve`, its agent mends that."
+            "With --resolve, as in `selvedge merge {id} --resolve`, its agent fixes that."
         ));
     }
     if matches!(end, MergeEnd::Conflict { .. }) {

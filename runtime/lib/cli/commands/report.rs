@@ -1,4 +1,4 @@
-//! `report`: one screen on a job, or a few lines on each since yesterday.
+//! `selvedge report`: one screen on a job, or a few lines on each since yesterday.
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};

@@ -1,4 +1,4 @@
-//! `review`.
+//! `selvedge review`.
 
 use std::{path::PathBuf, process::ExitCode};
 

@@ -1,4 +1,4 @@
-//! `schedule`.
+//! `selvedge schedule`.
 
 use std::time::Duration;
 

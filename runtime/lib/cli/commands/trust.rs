@@ -31,7 +31,9 @@ pub async fn run(home: &Home, Args { revoke, yes }: Args) -> Result<()> {
     home.create()?;
     if revoke {
         project_files.set_trusted(false)?;
-        note(format_args!("From its next turn on, no thread here has the powers of {root}."));
+        note(format_args!(
+            "From its next turn on, no thread here uses the hooks, servers or settings that needed trust in {root}."
+        ));
         return Ok(());
     }
     let asking: Vec<_> = project_files.files.iter().filter(|file| file.needs_trust()).collect();

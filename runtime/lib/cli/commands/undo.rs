@@ -1,4 +1,4 @@
-//! `undo`.
+//! `selvedge undo`.
 
 use std::path::PathBuf;
 

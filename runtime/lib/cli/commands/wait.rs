@@ -1,4 +1,4 @@
-//! `wait`.
+//! `selvedge wait`.
 
 use std::{process::ExitCode, time::Duration};
 

@@ -309,7 +309,7 @@ async fn merge(client: &mut Client, thread: ThreadId, words: &str) -> Result<Str
         }
         Some(MergeEnd::Merged { .. }) => format!("Merged {id} into your files."),
         Some(end) if end.can_be_resolved() => {
-            format!("Not merged: {end}\n/merge {id} --resolve has its agent mend that.")
+            format!("Not merged: {end}\n/merge {id} --resolve has its agent fix that.")
         }
         Some(end) => format!("Not merged: {end}"),
     })

@@ -46,8 +46,8 @@ impl WatchOptions {
     /// A goal makes any turn part of a job.
     pub async fn for_goal_of(self, follower: &mut Follower) -> Result<Self> {
         let goal = follower.client.call(method::GoalGet, &follower.thread.into()).await?.goal;
-        let is_pursued = goal.is_some_and(|goal| goal.makes_a_job());
-        Ok(Self { whole_job: self.whole_job || is_pursued, ..self })
+        let is_job = goal.is_some_and(|goal| goal.makes_a_job());
+        Ok(Self { whole_job: self.whole_job || is_job, ..self })
     }
 }
 

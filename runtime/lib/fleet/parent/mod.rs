@@ -21,7 +21,7 @@ use super::{
     chunks::Chunks,
     log::Log,
     membership::NOT_JOINED,
-    nats::{PAUSE, Refused, StreamKind, persist},
+    nats::{PAUSE, Refused, StreamKind, retry_until_answered},
     presence,
     records::{Heartbeat, Record, Submitted},
     workspace,
@@ -124,12 +124,12 @@ impl Delegator {
             assignment.controls.last().is_some_and(|control| **control == Control::Interrupt);
         let withdrawn = || Ok((TurnEnd::Interrupted.into(), Vec::new()));
         queued("reaching the fleet".into());
-        let nats = persist(|| self.nats()).await?;
+        let nats = retry_until_answered(|| self.nats()).await?;
         let name = name_of(&nats.member, assignment.id);
         let log = Log::<Record>::new(&nats, StreamKind::Tasks, &name);
         // First, so that a worker which claims the task from now on starts nothing that was interrupted.
         send_controls(&Log::new(&nats, StreamKind::Controls, &name), assignment.controls).await?;
-        let last = persist(|| log.last()).await?;
+        let last = retry_until_answered(|| log.last()).await?;
         let is_claimed = last.as_ref().is_some_and(|(_, record)| record.heartbeat().is_some());
         match &last {
             last if last.as_ref().map_or(0, |(cursor, _)| cursor.count)
@@ -149,7 +149,10 @@ impl Delegator {
         }
         if !is_claimed {
             // A second entry in the queue does no harm.
-            persist(|| nats.publish(StreamKind::Queue, label, None, name.clone().into())).await?;
+            retry_until_answered(|| {
+                nats.publish(StreamKind::Queue, label, None, name.clone().into())
+            })
+            .await?;
         }
         // The end is in the record that was imported last, if the runtime stopped before its receipt.
         if let Some((_, Record::Heartbeat(heartbeat))) =
@@ -174,7 +177,7 @@ impl Delegator {
                         return Ok((end, Chunks::of_task(&nats, &name).get_all(&patch).await?));
                     }
                 }
-                None if persist(|| log.last()).await?.is_none() => bail!(LOST),
+                None if retry_until_answered(|| log.last()).await?.is_none() => bail!(LOST),
                 None if !is_claimed && imported.is_none() => {
                     queued(why_it_waits(&nats, label).await)
                 }
@@ -215,7 +218,10 @@ async fn send_controls(log: &Log<Control>, controls: &[Json<Control>]) -> Result
         return Ok(());
     }
     loop {
-        let cursor = persist(|| log.last()).await?.map(|(cursor, _)| cursor).unwrap_or_default();
+        let cursor = retry_until_answered(|| log.last())
+            .await?
+            .map(|(cursor, _)| cursor)
+            .unwrap_or_default();
         let Some(next) = controls.get(cursor.count as usize) else { return Ok(()) };
         if log.append(cursor, next).await?.is_none() {
             tokio::time::sleep(PAUSE).await;

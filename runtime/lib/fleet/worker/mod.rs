@@ -22,7 +22,7 @@ use self::attempt::Attempt;
 use super::{
     Membership, Nats, VERSION,
     log::Log,
-    nats::{PAUSE, StreamKind, persist},
+    nats::{PAUSE, StreamKind, retry_until_answered},
     presence::{self, Presence},
     records::{Heartbeat, Record, Submitted},
     workspace::Cache,
@@ -72,7 +72,7 @@ impl Worker {
         let config = setup.config();
         config.default_model().map_err(anyhow::Error::msg)?;
         Ok(Arc::new(Self {
-            nats: persist(|| Nats::connect(&membership)).await?,
+            nats: retry_until_answered(|| Nats::connect(&membership)).await?,
             cache: Cache {
                 folder: setup.home.0.join("chunks"),
                 keep: config.fleet.keep_workspace(),
@@ -149,7 +149,7 @@ impl Worker {
 
     /// One entry for each free slot, so that none waits here while another worker is idle.
     async fn pull(self: &Arc<Self>, label: &str) -> Result<()> {
-        let mut consumer = persist(|| self.consumer(label)).await?;
+        let mut consumer = retry_until_answered(|| self.consumer(label)).await?;
         loop {
             while self.runtime.trouble().is_some() {
                 sleep(PAUSE).await;
@@ -172,7 +172,7 @@ impl Worker {
                 sleep(PAUSE / 10).await;
                 // An engine that was wiped has lost it, and a pull then only stays unanswered.
                 if consumer.info().await.is_err() {
-                    consumer = persist(|| self.consumer(label)).await?;
+                    consumer = retry_until_answered(|| self.consumer(label)).await?;
                 }
                 continue;
             };
@@ -238,7 +238,7 @@ impl Worker {
             return Ok(Entry::Spent);
         };
         loop {
-            let Some((cursor, last)) = persist(|| log.last()).await? else {
+            let Some((cursor, last)) = retry_until_answered(|| log.last()).await? else {
                 return Ok(Entry::Spent);
             };
             let heartbeat = match last.heartbeat() {
@@ -278,10 +278,10 @@ impl Worker {
         }
     }
 
-    /// The first beat of a new attempt, or the end of a task that has had all of its.
+    /// The first heartbeat of a new attempt, or the end of a task that has had all of its.
     fn claim(&self, submitted: &Submitted, last: Option<&Heartbeat>) -> Heartbeat {
-        let (attempts, spent_before) = last.map_or(Default::default(), |beat| {
-            (beat.news.attempt, beat.spent_before + beat.news.usage.known_cost)
+        let (attempts, spent_before) = last.map_or(Default::default(), |heartbeat| {
+            (heartbeat.news.attempt, heartbeat.spent_before + heartbeat.news.usage.known_cost)
         });
         if let Some(last) = last.filter(|_| attempts >= submitted.max_attempts()) {
             let lost =

@@ -19,9 +19,9 @@ function view([name, pane, turnId, words]) {
     h("section", { class: "pane" }, it);
   switch (name) {
     case "":
-case "threads":
-return frame("Jobs", "What needs you, and what you can merge.", null, scrolling(h(Board, {})));
-case "new":
+    case "threads":
+      return frame("Jobs", "What needs you, and what you can merge.", null, scrolling(h(Board, {})));
+    case "new":
       return frame("A new job", "It goes on working when you close this page.", null, h(NewJob, {}));
     case "inbox":
       return frame("Inbox", "The approvals and questions of every thread.", null, scrolling(h(Inbox, {})));
@@ -47,7 +47,7 @@ function dismiss() {
 function App() {
   const [hash, setHash] = useState(location.hash);
   const { threads } = useChanging(overview);
-const waiting = overview.needingPerson();
+  const waiting = overview.needingPerson();
   const place = hash
     .slice(1)
     .split("/")
@@ -58,8 +58,8 @@ const waiting = overview.needingPerson();
       location.hash.startsWith("#token=") ? location.reload() : setHash(location.hash);
   }, []);
   // What was said of one thread or view is not true of the next.
-useLayoutEffect(() => announce(""), [place[0]]);
-document.body.classList.toggle("reading", place[0] !== "threads");
+  useLayoutEffect(() => announce(""), [place[0]]);
+  document.body.classList.toggle("reading", place[0] !== "threads");
   document.title = `${waiting ? `(${waiting}) ` : ""}${thread ? `${title(thread)} · ` : ""}Selvedge`;
   useChanging(banner);
   const words = [banner.words, banner.trouble].filter(Boolean).join("\n");

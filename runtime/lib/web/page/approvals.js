@@ -65,7 +65,7 @@ function decisions(approval, send, disabled) {
       button("Cancel the turn", "cancel"),
     ),
     quiet(revealed(`In this thread covers ${approval.sessionReach}.`)),
-covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),
+    covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),
   ];
 }
 
@@ -94,8 +94,12 @@ function Questions({ approval: { questions }, send, disabled }) {
     "form",
     { onSubmit },
     fields,
-    h("div", { class: "buttons" }, h("button", { class: "primary", disabled }, "Answer"),
-h("button", { type: "button", disabled, onClick: () => send({ decision: "decline" }) }, "Decline")),
+    h(
+      "div",
+      { class: "buttons" },
+      h("button", { class: "primary", disabled }, "Answer"),
+      h("button", { type: "button", disabled, onClick: () => send({ decision: "decline" }) }, "Decline"),
+    ),
   );
 }
 

@@ -39,7 +39,11 @@ export function Changes({ thread, version }) {
   const button = (/** @type {string} */ label, /** @type {() => Promise<void>} */ act) =>
     action(label, () => act().finally(() => setActs((count) => count + 1)));
   const option = (/** @type {TurnChanges} */ listed) => {
-    const words = [listed.isRunning ? "running" : when(listed.atMs), nameOf(listed, threadId), listed.isUndone && "undone"];
+    const words = [
+      listed.isRunning ? "running" : when(listed.atMs),
+      nameOf(listed, threadId),
+      listed.isUndone && "undone",
+    ];
     return h("option", { value: listed.turnId }, words.filter(Boolean).join(" · "));
   };
   const onChange = (/** @type {Event} */ event) =>
@@ -49,7 +53,8 @@ export function Changes({ thread, version }) {
     announce("Your comment is with the agent.");
   };
   const shown = turn ?? whole;
-  const mayUndo = turn && !turn.isUndone && !turn.isRunning && !overview.threads.get(turn.threadId)?.worktreeOf;
+  const mayUndo =
+    turn && !turn.isUndone && !turn.isRunning && !overview.threads.get(turn.threadId)?.worktreeOf;
   const mayUndoMerge = !turn && isMerged && !isUnderWay(thread);
   const source = turn ? `, as changed by ${nameOf(turn, threadId)}` : "";
   return h(
@@ -70,6 +75,10 @@ export function Changes({ thread, version }) {
     ),
     shown?.skipped.map((words) => h("p", { class: "warning" }, `Note: ${words}`)),
     // The key closes a comment that was opened on another turn's lines.
-    h("div", { key: chosen, class: "stack" }, shown && (shown.diff ? files(shown.diff, { threadId, source, send }) : quiet("No file is changed."))),
+    h(
+      "div",
+      { key: chosen, class: "stack" },
+      shown && (shown.diff ? files(shown.diff, { threadId, source, send }) : quiet("No file is changed.")),
+    ),
   );
 }

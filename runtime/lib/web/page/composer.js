@@ -52,13 +52,22 @@ export function Composer({ name, label, placeholder, fields, children, send }) {
     if (sends || target.matches("input")) event.preventDefault();
     if (sends) target.closest("form")?.requestSubmit();
   };
-  const onInput = (/** @type {Event} */ event) => keep(/** @type {HTMLTextAreaElement} */ (event.target).value);
+  const onInput = (/** @type {Event} */ event) =>
+    keep(/** @type {HTMLTextAreaElement} */ (event.target).value);
   const onChange = (/** @type {Event} */ event) =>
     /** @type {HTMLElement} */ (event.target).matches("textarea") || keep(draft.text);
   return h(
     "form",
     { class: fields ? "composer job pane" : "composer", onSubmit, onKeyDown, onChange },
-    h("textarea", { name: "message", rows: 2, "aria-label": "Message", required: true, placeholder, value: draft.text, onInput }),
+    h("textarea", {
+      name: "message",
+      rows: 2,
+      "aria-label": "Message",
+      required: true,
+      placeholder,
+      value: draft.text,
+      onInput,
+    }),
     fields,
     children,
     h("button", { class: "primary", disabled: isSending }, label),

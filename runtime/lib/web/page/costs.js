@@ -8,7 +8,12 @@ import { count, dollars, quiet, short, when } from "./words.js";
 /** @import {Spent, SpentBy} from "./protocol.js" */
 
 /** @type {[number, string][]} */
-const PERIODS = [[1, "Today"], [7, "The last 7 days"], [30, "The last 30 days"], [365, "The last year"]];
+const PERIODS = [
+  [1, "Today"],
+  [7, "The last 7 days"],
+  [30, "The last 30 days"],
+  [365, "The last year"],
+];
 const MAX_ROWS = 31;
 
 /** In dollars, or in tokens where no price is known. @param {{points: SpentBy[], limit?: number | null}} props */
@@ -41,12 +46,19 @@ export function Plot({ points, limit }) {
 
 /** @param {Spent} job */
 const jobLink = ({ name, title }) =>
-  typeof title === "string" ? h("a", { href: `#${name}` }, title.slice(0, 80)) : `A deleted job, ${short(name)}`;
+  typeof title === "string"
+    ? h("a", { href: `#${name}` }, title.slice(0, 80))
+    : `A deleted job, ${short(name)}`;
 
 /** @param {string} heading @param {Spent[]} sums @param {(sum: Spent) => import("preact").ComponentChild} name */
 function ranking(heading, sums, name = (sum) => sum.name) {
   const row = (/** @type {Spent} */ sum) =>
-    h("li", { class: "line" }, h("span", { class: "grow" }, name(sum)), sum.costUsd ? dollars(sum.costUsd) : count(sum.totalTokens, "token"));
+    h(
+      "li",
+      { class: "line" },
+      h("span", { class: "grow" }, name(sum)),
+      sum.costUsd ? dollars(sum.costUsd) : count(sum.totalTokens, "token"),
+    );
   if (!sums.length) return null;
   return h(
     "section",
@@ -65,9 +77,13 @@ function startOf(days) {
 
 export function Costs() {
   const [days, setDays] = useState(30);
-  const tokens = [...useChanging(overview).threads.values()].reduce((sum, thread) => sum + thread.totalTokens, 0);
+  const tokens = [...useChanging(overview).threads.values()].reduce(
+    (sum, thread) => sum + thread.totalTokens,
+    0,
+  );
   const spending = useReply("usage/read", { sinceMs: startOf(days) }, tokens);
-  const onChange = (/** @type {Event} */ event) => setDays(Number(/** @type {HTMLSelectElement} */ (event.target).value));
+  const onChange = (/** @type {Event} */ event) =>
+    setDays(Number(/** @type {HTMLSelectElement} */ (event.target).value));
   const periods = PERIODS.map(([value, label]) => h("option", { value }, label));
   return h(
     "div",

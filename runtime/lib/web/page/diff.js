@@ -84,10 +84,16 @@ function File({ path, label, patch, comment }) {
         h("code", {}, hasColours ? paint(Prism.tokenize(revealed(text), grammar)) : revealed(text)),
       ),
       at === chosen?.at &&
-        h(Composer, {
-          name: `${comment?.threadId}${comment?.source} ${path} ${sign}${number}`,
-          label: "Comment",
-          placeholder: "Tell the agent about this line", send, }, h("button", { type: "button", onClick: () => setChosen(null) }, "Cancel")),
+        h(
+          Composer,
+          {
+            name: `${comment?.threadId}${comment?.source} ${path} ${sign}${number}`,
+            label: "Comment",
+            placeholder: "Tell the agent about this line",
+            send,
+          },
+          h("button", { type: "button", onClick: () => setChosen(null) }, "Cancel"),
+        ),
     );
   };
   const tally = (/** @type {string} */ sign) =>

@@ -27,8 +27,8 @@ class Link {
   greeters = new Set();
   /** @type {(words: string) => void} */
   onTrouble = () => {};
-/** Told when a person's decision goes out, so that word of an earlier failure can come down. */
-onAct = () => {};
+  /** Told when a person's decision goes out, so that word of an earlier failure can come down. */
+  onAct = () => {};
   /** @type {WebSocket | null} */
   #socket = null;
   /** @type {Map<number, {frame: string, repeats: boolean, settle: (reply: Reply) => void}>} */
@@ -103,7 +103,7 @@ onAct = () => {};
   async act(method, params) {
     if (!this.#socket) throw new Error(`${OUT_OF_REACH}, so that was not sent.`);
     this.onAct();
-return this.call(method, params, undefined, false);
+    return this.call(method, params, undefined, false);
   }
 }
 

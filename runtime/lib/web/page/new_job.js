@@ -30,12 +30,16 @@ async function start(form, text, idempotencyKey) {
     worktree: hasCheckout(form, facts),
   });
   await say(thread.id, text, idempotencyKey, check ? [check] : undefined);
-  localStorage.setItem(STORED, JSON.stringify({ project: form.project, model: form.model, limit: form.limit }));
+  localStorage.setItem(
+    STORED,
+    JSON.stringify({ project: form.project, model: form.model, limit: form.limit }),
+  );
   location.hash = `${thread.id}/timeline`;
 }
 
 /** @param {Form} form @param {ProjectFacts | undefined} facts */
-const hasCheckout = (form, facts) => form.hasCheckout ?? (!!facts?.isRepository && form.sandbox !== "read-only");
+const hasCheckout = (form, facts) =>
+  form.hasCheckout ?? (!!facts?.isRepository && form.sandbox !== "read-only");
 
 /** A path that is half typed is no fault, so nothing is said of it. @param {string | undefined} project */
 function useFacts(project) {
@@ -52,10 +56,17 @@ function useFacts(project) {
 }
 
 /** @param {string} id @param {string[]} values */
-const choices = (id, values) => h("datalist", { id }, [...new Set(values)].map((value) => h("option", { value })));
+const choices = (id, values) =>
+  h(
+    "datalist",
+    { id },
+    [...new Set(values)].map((value) => h("option", { value })),
+  );
 
 export function NewJob() {
-  const [form, setForm] = useState(() => /** @type {Form} */ (JSON.parse(localStorage.getItem(STORED) ?? "{}")));
+  const [form, setForm] = useState(
+    () => /** @type {Form} */ (JSON.parse(localStorage.getItem(STORED) ?? "{}")),
+  );
   const facts = useFacts(form.project);
   const models = useReply("model/list", { includeHidden: true })?.data.filter((model) => !model.hidden) ?? [];
   const recent = useChanging(overview).roots().map(folder);
@@ -67,11 +78,19 @@ export function NewJob() {
   /** @param {Exclude<keyof Form, "hasCheckout">} name @param {string} label @param {string} placeholder */
   const field = (name, label, placeholder, more = {}) => {
     const onInput = (/** @type {Event} */ event) => change({ [name]: target(event).value });
-    return h("label", {}, label, h("input", { type: "text", value: form[name] ?? "", placeholder, onInput, ...more }));
+    return h(
+      "label",
+      {},
+      label,
+      h("input", { type: "text", value: form[name] ?? "", placeholder, onInput, ...more }),
+    );
   };
   const sandbox = h(
     "select",
-    { value: form.sandbox ?? "", onChange: (/** @type {Event} */ event) => change({ sandbox: target(event).value }) },
+    {
+      value: form.sandbox ?? "",
+      onChange: (/** @type {Event} */ event) => change({ sandbox: target(event).value }),
+    },
     SANDBOXES.map((value) => h("option", { value }, value || "As configured")),
   );
   const checkout = h("input", {
@@ -85,7 +104,9 @@ export function NewJob() {
     { class: "fields" },
     field("project", "Project", facts?.folder ?? "Such as: ~/code/app", { list: "projects" }),
     field("model", "Model or agent", defaultModel, { list: "models" }),
-    field("check", "Check that must pass", "Such as: cargo test", { value: form.check ?? facts?.check ?? "" }),
+    field("check", "Check that must pass", "Such as: cargo test", {
+      value: form.check ?? facts?.check ?? "",
+    }),
     field("limit", "Limit in dollars", "By default $25", { type: "number", min: 0, step: "any" }),
     h("label", {}, "Sandbox", sandbox),
     field("hosts", "Hosts that it may reach", "Such as: @crates, example.com"),

@@ -36,7 +36,8 @@ export function Output({ text, threadId, wholeId, colouredId }) {
   // A long output loses its middle when its command ends. Someone who is reading it keeps what they see.
   const streamed = useRef(text);
   if (!wholeId || isAtEnd.current) streamed.current = text;
-  const shown = useReply("thread/output/read", outputId ? { threadId, outputId } : null)?.text ?? streamed.current;
+  const shown =
+    useReply("thread/output/read", outputId ? { threadId, outputId } : null)?.text ?? streamed.current;
   const box = useRef(/** @type {HTMLPreElement | null} */ (null));
   useLayoutEffect(() => {
     if (box.current && isAtEnd.current && !isWhole) box.current.scrollTop = box.current.scrollHeight;

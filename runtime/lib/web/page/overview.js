@@ -16,15 +16,15 @@ class Overview extends Changing {
   nextCursor = null;
   /** It changes when a schedule does, and when anything may have been missed. */
   version = 0;
-/** The jobs that the daemon has chosen for the board. @type {string[] | null} */
-#onBoard = null;
-#isBoardStale = false;
-#isReadingBoard = false;
+  /** The jobs that the daemon has chosen for the board. @type {string[] | null} */
+  #onBoard = null;
+  #isBoardStale = false;
+  #isReadingBoard = false;
 
-start() {
-// The user's own edits can put a job in conflict, and nothing tells of those.
-window.addEventListener("focus", () => this.refreshBoard());
-link.greeters.add(() => this.#startAfresh().catch(complain));
+  start() {
+    // The user's own edits can put a job in conflict, and nothing tells of those.
+    window.addEventListener("focus", () => this.refreshBoard());
+    link.greeters.add(() => this.#startAfresh().catch(complain));
     link.listeners.add((heard) => {
       if (heard.method === "thread/changes/missed") this.#startAfresh().catch(complain);
       if (heard.method === "thread/changed") this.#take(heard.params.threadId, heard.params.thread);

@@ -61,7 +61,7 @@ export function receipt(it) {
       gaps: enforced?.gaps.join("; "),
       output: it.outputDigest && `${it.outputBytes} bytes, ${it.outputDigest.slice(0, 12)}`,
       files: it.files.join(", "),
-hosts: /** @type {Traffic[]} */ (it.hosts).map(traffic).join("; "),
+      hosts: /** @type {Traffic[]} */ (it.hosts).map(traffic).join("; "),
     }),
   ];
   return h(

@@ -57,7 +57,8 @@ function evidence(report) {
     changedCheckFiles.length > 0 && warning(`The work changes the check: ${changedCheckFiles.join(", ")}`),
     check("Without those changes", report.originalCheck),
     check("The hidden check", report.hiddenCheck),
-    changedDependencies.length > 0 && warning(`Its pass may rest on changes to ${changedDependencies.join(", ")}, which no merge brings.`),
+    changedDependencies.length > 0 &&
+      warning(`Its pass may rest on changes to ${changedDependencies.join(", ")}, which no merge brings.`),
   );
 }
 
@@ -93,7 +94,7 @@ export function Report({ threadId, version }) {
       Restarts: report.restarts || null,
     }),
     evidence(report),
-files.length > 0 &&
+    files.length > 0 &&
       part(
         `${count(files.length, "file")} changed`,
         h("ul", {}, files.map(file)),

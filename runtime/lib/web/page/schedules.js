@@ -27,7 +27,9 @@ function card(schedule) {
     const isMeant = () => verb !== "remove" || confirm(`Remove “${name}” for good?`);
     return action(label, async () => isMeant() && link.act(`schedule/${verb}`, { scheduleId: schedule.id }));
   };
-  const next = schedule.paused ? `paused, since ${schedule.paused}` : schedule.nextAtMs && `next at ${when(schedule.nextAtMs)}`;
+  const next = schedule.paused
+    ? `paused, since ${schedule.paused}`
+    : schedule.nextAtMs && `next at ${when(schedule.nextAtMs)}`;
   return h(
     "article",
     { key: schedule.id, class: "schedule" },
@@ -35,11 +37,18 @@ function card(schedule) {
       "header",
       {},
       h("strong", { class: "grow" }, name),
-      schedule.lastRun && h("span", { class: `badge ${STANDINGS[schedule.lastRun.standing][1]}` }, `last run: ${STANDINGS[schedule.lastRun.standing][0]}`),
+      schedule.lastRun &&
+        h(
+          "span",
+          { class: `badge ${STANDINGS[schedule.lastRun.standing][1]}` },
+          `last run: ${STANDINGS[schedule.lastRun.standing][0]}`,
+        ),
     ),
     quiet([times(schedule), next, count(schedule.runs, "run"), schedule.cwd].filter(Boolean).join(" · ")),
     schedule.failures > 0 && schedule.lastRun && h("p", { class: "warning" }, revealed(schedule.lastRun.why)),
-h("div", { class: "buttons" },
+    h(
+      "div",
+      { class: "buttons" },
       button("Run now", "run"),
       schedule.paused ? button("Resume", "resume") : button("Pause", "pause"),
       button("Remove", "remove"),

@@ -45,14 +45,22 @@ export function Sidebar({ current }) {
   const { inbox, nextCursor, threads } = useChanging(overview);
   const waiting = overview.needingPerson();
   const listed = useReply("thread/search", searchTerm ? { searchTerm, limit: MAX_HITS } : null);
-  const archived = useReply("thread/search", searchTerm ? { searchTerm, limit: MAX_HITS, archived: true } : null);
+  const archived = useReply(
+    "thread/search",
+    searchTerm ? { searchTerm, limit: MAX_HITS, archived: true } : null,
+  );
   const hits = listed && archived && [...listed.data, ...archived.data];
   const found = hits?.map(({ thread, snippet, turnId }) => {
     const place = turnId ? `/timeline/${turnId}/${encodeURIComponent(searchTerm)}` : "";
     return h(
       "li",
       { key: thread.id },
-      row(threads.get(thread.id) ?? thread, [thread.archived && "Archived · ", marked(snippet, searchTerm)], current, `#${thread.id}${place}`),
+      row(
+        threads.get(thread.id) ?? thread,
+        [thread.archived && "Archived · ", marked(snippet, searchTerm)],
+        current,
+        `#${thread.id}${place}`,
+      ),
     );
   });
   const rows = found ?? overview.roots().map((it) => h("li", { key: it.id }, row(it, about(it), current)));
@@ -72,7 +80,7 @@ export function Sidebar({ current }) {
       "div",
       { class: "places" },
       place("", "Jobs ", waiting > 0 && h("span", { class: "badge needsPerson" }, waiting)),
-place("inbox", "Inbox ", inbox.length > 0 && h("span", { class: "badge needsPerson" }, inbox.length)),
+      place("inbox", "Inbox ", inbox.length > 0 && h("span", { class: "badge needsPerson" }, inbox.length)),
       place("schedules", "Schedules"),
       place("costs", "Costs"),
     ),
@@ -89,8 +97,9 @@ place("inbox", "Inbox ", inbox.length > 0 && h("span", { class: "badge needsPers
       { id: "threads" },
       rows.length ? rows : h("li", { class: "quiet empty" }, found ? "Nothing found." : "No threads yet."),
     ),
-    (listed?.nextCursor || archived?.nextCursor) && h("p", { class: "quiet" }, "More threads fit; add a word."),
-nextCursor && !found && h("button", { onClick: () => overview.more().catch(complain) }, "More threads"),
+    (listed?.nextCursor || archived?.nextCursor) &&
+      h("p", { class: "quiet" }, "More threads fit; add a word."),
+    nextCursor && !found && h("button", { onClick: () => overview.more().catch(complain) }, "More threads"),
   );
 }
 

@@ -20,7 +20,9 @@ async function merge(job, options) {
   overview.refreshBoard();
   switch (end.type) {
     case "merged": {
-      const done = end.commit ? `Committed as ${end.commit.slice(0, 12)}` : `Merged into ${count(end.files.length, "file")}`;
+      const done = end.commit
+        ? `Committed as ${end.commit.slice(0, 12)}`
+        : `Merged into ${count(end.files.length, "file")}`;
       return announce([`${done}: ${title(job).slice(0, 60)}`, ...end.notes].join("\n"));
     }
     case "conflict":
@@ -82,7 +84,17 @@ export function Steps({ job, hasComposer }) {
   return h(
     "div",
     { class: "steps" },
-    h("div", { class: "buttons" }, job.nextSteps.map((step) => controls[step]())),
-    isReplying && h(Composer, { name: threadId, label: "Send", placeholder: `To: ${revealed(title(job).slice(0, 60))}`, send }),
+    h(
+      "div",
+      { class: "buttons" },
+      job.nextSteps.map((step) => controls[step]()),
+    ),
+    isReplying &&
+      h(Composer, {
+        name: threadId,
+        label: "Send",
+        placeholder: `To: ${revealed(title(job).slice(0, 60))}`,
+        send,
+      }),
   );
 }

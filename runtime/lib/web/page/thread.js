@@ -159,7 +159,7 @@ export function ThreadView({ threadId, pane, sought }) {
       ? h(Timeline, { transcript, sought })
       : h("section", { key: shown, id: shown, class: "pane", tabIndex: 0 }, panes[shown]?.() ?? quiet("…")),
     h(Pending, { thread }),
-!thread.parentThreadId && h(Steps, { job: thread, hasComposer: true }),
+    !thread.parentThreadId && h(Steps, { job: thread, hasComposer: true }),
     h(
       "section",
       { id: "approvals", "aria-label": "Waiting for you", "aria-live": "polite" },

@@ -65,7 +65,9 @@ function mark(element, words) {
     }
     CSS.highlights.set("found", new Highlight(...ranges));
     const box = ranges[0]?.startContainer.parentElement?.closest(".output");
-    if (box) box.scrollTop += ranges[0].getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2;
+    if (box)
+      box.scrollTop +=
+        ranges[0].getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2;
     return ranges.length > 0;
   };
   const arriving = new MutationObserver(markAll);
@@ -84,7 +86,7 @@ export function Timeline({ transcript, sought }) {
   const { entries, earlier, turns } = useChanging(transcript);
   const pane = useRef(/** @type {HTMLElement | null} */ (null));
   const lastTop = useRef(0);
-const [isAway, setAway] = useState(false);
+  const [isAway, setAway] = useState(false);
   const [found, setFound] = useState(/** @type {{at: number} | null} */ (null));
   useLayoutEffect(() => {
     const element = /** @type {HTMLElement} */ (pane.current);
@@ -130,7 +132,7 @@ const [isAway, setAway] = useState(false);
     const isNear = scrollHeight - scrollTop - clientHeight < NEAR_PIXELS;
     transcript.isAtEnd = isNear || (transcript.isAtEnd && scrollTop >= lastTop.current);
     lastTop.current = scrollTop;
-setAway(!transcript.isAtEnd);
+    setAway(!transcript.isAtEnd);
   };
 
   /** @type {Map<string, Entry[]>} */
@@ -150,12 +152,8 @@ setAway(!transcript.isAtEnd);
   return h(
     "section",
     { id: "timeline", class: "pane", tabIndex: 0, "aria-label": "Timeline", ref: pane, onScroll },
-    h(
-      "button",
-      { hidden: !earlier, onClick: () => showEarlier().catch(complain) },
-      "Show earlier",
-    ),
+    h("button", { hidden: !earlier, onClick: () => showEarlier().catch(complain) }, "Show earlier"),
     h("div", {}, sections),
-h("button", { id: "latest", hidden: !isAway, onClick: () => transcript.goToEnd() }, "To the latest"),
+    h("button", { id: "latest", hidden: !isAway, onClick: () => transcript.goToEnd() }, "To the latest"),
   );
 }

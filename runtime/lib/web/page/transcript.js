@@ -71,11 +71,11 @@ export class Transcript extends Changing {
   }
 
   goToEnd() {
-this.isAtEnd = true;
-this.changed();
-}
+    this.isAtEnd = true;
+    this.changed();
+  }
 
-async loadEarlier() {
+  async loadEarlier() {
     const query = { threadId: this.threadId, asOf: this.#seq, limit: PAGE, sortDirection: "desc" };
     const page = await link.call("thread/items/list", { ...query, cursor: this.earlier });
     const oldest = page.data.at(-1)?.turnId;

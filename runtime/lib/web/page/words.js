@@ -60,7 +60,8 @@ export const STANDINGS = {
 
 /** While it is under way, what it is doing says more. @param {Thread} thread */
 export function state({ activity, job }) {
-  if (job.standing === "underWay") return h("span", { class: `badge ${activity.state}`, title: doing(activity) }, activity.state);
+  if (job.standing === "underWay")
+    return h("span", { class: `badge ${activity.state}`, title: doing(activity) }, activity.state);
   const [word, tone] = STANDINGS[job.standing];
   const isOtherLimit = job.spentLimit && job.spentLimit !== "dollars";
   return h("span", { class: `badge ${tone}`, title: job.why }, isOtherLimit ? "out of budget" : word);
@@ -71,4 +72,5 @@ export const quiet = (...words) => h("p", { class: "quiet" }, ...words);
 
 /** It differs after each turn and each model call. `updatedAt` alone would not, for two turns in one second.
  * @param {Thread} thread */
-export const stamp = (thread) => `${thread.updatedAt} ${thread.activity.state} ${thread.job.standing} ${thread.totalTokens}`;
+export const stamp = (thread) =>
+  `${thread.updatedAt} ${thread.activity.state} ${thread.job.standing} ${thread.totalTokens}`;

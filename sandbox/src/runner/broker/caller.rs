@@ -91,7 +91,7 @@ impl Caller<'_> {
         Ok(bytes)
     }
 
-    pub fn text(&self, address: u64) -> Result<PathBuf> {
+    pub fn read_path(&self, address: u64) -> Result<PathBuf> {
         let mut bytes = self.bytes(address, libc::PATH_MAX as usize)?;
         bytes.truncate(bytes.iter().position(|byte| *byte == 0).ok_or(Errno::ENAMETOOLONG)?);
         Ok(OsString::from_vec(bytes).into())
@@ -138,12 +138,12 @@ impl Caller<'_> {
 
     /// The entry that the path names. A link there is not followed.
     pub fn entry(&self, argument: PathArgument) -> Result<Entry> {
-        self.entry_at(argument.start, &self.text(argument.address)?)
+        self.entry_at(argument.start, &self.read_path(argument.address)?)
     }
 
     /// The entry that the path leads to, which need not exist.
     pub fn target(&self, argument: PathArgument) -> Result<Entry> {
-        let mut path = self.text(argument.address)?;
+        let mut path = self.read_path(argument.address)?;
         for _ in 0..MAX_LINKS {
             if let Some((number, rest)) = through_descriptor(&path)
                 && rest.as_os_str().is_empty()

@@ -200,7 +200,7 @@ fn change(caller: &Caller<'_>, layout: &Layout, request: Request) -> Option<Resu
         }
         Request::Link { target_address, path } => {
             let entry = movable(path)?;
-            symlinkat(&caller.text(target_address).ok()?, &entry.folder, &*entry.name)
+            symlinkat(&caller.read_path(target_address).ok()?, &entry.folder, &*entry.name)
         }
     })
 }

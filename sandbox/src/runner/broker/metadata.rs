@@ -96,7 +96,7 @@ pub(super) fn change(caller: &Caller<'_>, layout: &Layout, terminals: &Terminals
 
 fn request_of(caller: &Caller<'_>) -> Result<(OwnedFd, Change)> {
     let named = |path: PathArgument, flags: i32| {
-        let text = caller.text(path.address)?;
+        let text = caller.read_path(path.address)?;
         if text.as_os_str().is_empty() && flags & libc::AT_EMPTY_PATH == 0 {
             return Err(Errno::ENOENT);
         }

@@ -6,14 +6,14 @@ use crate::{
     types::*,
 };
 
-/// The fact that `asked` makes of the question, and word of it for the thread's ancestors.
+/// Records the question as the fact that `to_fact` builds, and tells the thread's ancestors.
 pub(super) fn announce(
     state: &State,
     call: &Call,
     subject: Subject,
     reason: String,
     cx: &Context<'_>,
-    asked: impl FnOnce(Json<Ask>) -> CallFact,
+    to_fact: impl FnOnce(Json<Ask>) -> CallFact,
 ) -> Vec<Fact> {
     let sandbox =
         call.permit().map_or_else(|| sandbox_wanted(state, call).0, |permit| permit.sandbox);
@@ -30,7 +30,7 @@ pub(super) fn announce(
         project: state.settings().project.root.clone(),
     });
     let upwards = agents::tell_ancestors(state, AgentMessage::Asked { ask: ask.clone() });
-    [vec![call.fact(asked(ask))], upwards].concat()
+    [vec![call.fact(to_fact(ask))], upwards].concat()
 }
 
 pub(super) fn resolve(state: &State, call: &Call, ask: AskId, answer: Option<Answer>) -> Vec<Fact> {

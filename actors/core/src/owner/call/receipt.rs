@@ -41,9 +41,10 @@ pub(super) fn settle_with(
         remote::note_attempts(state, &mut result.effect);
     }
     let found = facts_of(&result.product);
-    let guidance = guidance(state, &mut result);
+    let instructions_and_warnings = instructions_and_warnings(state, &mut result);
     let consequences = consequences(state, call, &result, cx);
-    [end_item(state, call, verdict, result, cx), found, guidance, consequences].concat()
+    [end_item(state, call, verdict, result, cx), found, instructions_and_warnings, consequences]
+        .concat()
 }
 
 /// What is true of the job's files, whatever follows from it.
@@ -63,12 +64,13 @@ fn facts_of(product: &Product) -> Vec<Fact> {
     }
 }
 
-fn guidance(state: &State, result: &mut CallResult) -> Vec<Fact> {
+fn instructions_and_warnings(state: &State, result: &mut CallResult) -> Vec<Fact> {
     let new = result.instruction_files.drain(..).filter(|instruction_file| {
         !state.prompt.instruction_files.contains(&instruction_file.path)
     });
-    let guided = new.map(|instruction_file| PromptFact::Guided { instruction_file }.into());
-    guided.chain(result.warnings.drain(..).map(warning)).collect()
+    let added =
+        new.map(|instruction_file| PromptFact::InstructionFileAdded { instruction_file }.into());
+    added.chain(result.warnings.drain(..).map(warning)).collect()
 }
 
 fn consequences(state: &State, call: &Call, result: &CallResult, cx: &Context<'_>) -> Vec<Fact> {

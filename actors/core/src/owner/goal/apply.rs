@@ -16,21 +16,22 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &Fact) {
         state.goal = Some(GoalState { goal: goal.clone(), mark, is_tried, ..GoalState::default() });
         state.thread.paused &= goal.status != GoalStatus::Active;
     }
-    let Some(pursued) = &mut state.goal else { return };
+    let Some(goal_state) = &mut state.goal else { return };
     match fact {
         Fact::Goal(GoalFact::Cleared) => state.goal = None,
-        Fact::Goal(GoalFact::Missed { said, stalls }) => {
-            pursued.last_said = Some(*said);
-            pursued.stalls = *stalls;
-            pursued.idle_rounds = if pursued.has_moved { 0 } else { pursued.idle_rounds + 1 };
-            pursued.has_moved = false;
+        Fact::Goal(GoalFact::Missed { output_digest, stalls }) => {
+            goal_state.last_output_digest = Some(*output_digest);
+            goal_state.stalls = *stalls;
+            goal_state.idle_rounds =
+                if goal_state.has_moved { 0 } else { goal_state.idle_rounds + 1 };
+            goal_state.has_moved = false;
         }
         Fact::Call(_, CallFact::Opened { origin: CallOrigin::Model, .. }) => {
-            pursued.has_moved |= !pursued.goal.has_checks();
+            goal_state.has_moved |= !goal_state.goal.has_checks();
         }
-        Fact::Job(JobFact::Collected { has_moved, .. }) => pursued.has_moved |= has_moved,
-        Fact::Agents(AgentFact::Received { report }) => pursued.has_moved |= report.has_changes,
-        Fact::Turn(TurnFact::Ended { .. }) => pursued.is_tried = true,
+        Fact::Job(JobFact::Collected { has_moved, .. }) => goal_state.has_moved |= has_moved,
+        Fact::Agents(AgentFact::Received { report }) => goal_state.has_moved |= report.has_changes,
+        Fact::Turn(TurnFact::Ended { .. }) => goal_state.is_tried = true,
         _ => {}
     }
 }

@@ -201,7 +201,7 @@ impl State {
     }
 
     pub(in crate::owner) fn goal_status(&self) -> Option<GoalStatus> {
-        self.goal.as_ref().map(|pursued| pursued.goal.status)
+        self.goal.as_ref().map(|goal_state| goal_state.goal.status)
     }
 
     pub(in crate::owner) fn active_goal(&self) -> Option<&Goal> {
@@ -211,7 +211,7 @@ impl State {
 
     /// Whether it has a goal with checks, and that is complete.
     pub(in crate::owner) fn has_completed_goal(&self) -> bool {
-        let goal = self.goal.as_ref().map(|pursued| &pursued.goal);
+        let goal = self.goal.as_ref().map(|goal_state| &goal_state.goal);
         goal.is_some_and(|goal| goal.status == GoalStatus::Complete && goal.has_checks())
     }
 }

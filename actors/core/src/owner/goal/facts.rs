@@ -12,6 +12,6 @@ pub enum GoalFact {
     Cleared,
     /// The check at this place is to be run, in this turn. Only format 2 wrote this.
     CheckDue { index: usize },
-    /// The check failed. `said` is a digest of its output without timings, so that two runs can be compared.
-    Missed { said: Digest, stalls: u32 },
+    /// The check failed. `output_digest` leaves out timings, so that two runs can be compared.
+    Missed { output_digest: Digest, stalls: u32 },
 }

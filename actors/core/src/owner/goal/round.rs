@@ -37,8 +37,8 @@ fn output_digest(result: &CallResult) -> Digest {
     blake3::hash(format!("{:?} {lines:?}", result.effect.exit_code).as_bytes())
 }
 
-fn stalls_after(goal: &GoalState, said: Digest) -> u32 {
-    match (goal.has_moved, goal.last_said == Some(said)) {
+fn stalls_after(goal: &GoalState, digest: Digest) -> u32 {
+    match (goal.has_moved, goal.last_output_digest == Some(digest)) {
         (true, _) => 0,
         (false, true) => goal.stalls + 1,
         (false, false) => 1,
@@ -57,9 +57,9 @@ pub(in crate::owner) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     }
 }
 
-fn between_turns(state: &State, pursued: &GoalState, cx: &Context<'_>) -> Vec<Fact> {
+fn between_turns(state: &State, goal_state: &GoalState, cx: &Context<'_>) -> Vec<Fact> {
     let stop = |status, reason: String| moved(state, status, Some(reason), cx);
-    match state.summary().last_end.as_ref().filter(|_| pursued.is_tried) {
+    match state.summary().last_end.as_ref().filter(|_| goal_state.is_tried) {
         // The queue has the user's next word, which would take the goal up again.
         _ if !state.queue().is_empty() && !state.thread.paused => return Vec::new(),
         Some(end @ TurnEnd::BudgetSpent(_)) => {
@@ -77,21 +77,21 @@ fn between_turns(state: &State, pursued: &GoalState, cx: &Context<'_>) -> Vec<Fa
     let id = cx.fresh();
     let start = turn::follow_up(state, id);
     // A worker runs the checks of a task itself.
-    if pursued.is_tried && pursued.goal.has_checks() && state.origin().remote.is_none() {
+    if goal_state.is_tried && goal_state.goal.has_checks() && state.origin().remote.is_none() {
         return vec![start, job::begin_round()];
     } else if let Some(budget) = exhausted(state) {
         return stop(GoalStatus::BudgetLimited, format!("{budget} is spent"));
-    } else if !pursued.is_tried {
-        return [vec![start], tell(id, statement(&pursued.goal), cx)].concat();
+    } else if !goal_state.is_tried {
+        return [vec![start], tell(id, statement(&goal_state.goal), cx)].concat();
     }
-    let said = blake3::hash(b"");
-    match stalls_after(pursued, said) {
+    let digest = blake3::hash(b"");
+    match stalls_after(goal_state, digest) {
         MAX_STALLS.. => stop(
             GoalStatus::Blocked,
             format!("the model did nothing in {MAX_STALLS} turns in a row"),
         ),
         stalls => {
-            let missed = GoalFact::Missed { said, stalls }.into();
+            let missed = GoalFact::Missed { output_digest: digest, stalls }.into();
             [vec![start, missed], tell(id, GO_ON.into(), cx)].concat()
         }
     }
@@ -104,12 +104,12 @@ pub(in crate::owner) fn miss(
     result: &CallResult,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
-    let Some((pursued, turn)) = state.goal.as_ref().zip(state.turn.as_ref()) else {
+    let Some((goal_state, turn)) = state.goal.as_ref().zip(state.turn.as_ref()) else {
         return Vec::new();
     };
-    let said = output_digest(result);
-    let stalls = stalls_after(pursued, said);
-    let idle_rounds = if pursued.has_moved { 0 } else { pursued.idle_rounds + 1 };
+    let digest = output_digest(result);
+    let stalls = stalls_after(goal_state, digest);
+    let idle_rounds = if goal_state.has_moved { 0 } else { goal_state.idle_rounds + 1 };
     let stuck = if stalls >= MAX_STALLS {
         Some(format!("in the same way {stalls} times"))
     } else {
@@ -123,7 +123,8 @@ pub(in crate::owner) fn miss(
     let words = format!(
         "[The goal is not reached: its check failed. Go on with it.]\n$ {command}\n{output}"
     );
-    [vec![GoalFact::Missed { said, stalls }.into()], tell(turn.id, words, cx)].concat()
+    [vec![GoalFact::Missed { output_digest: digest, stalls }.into()], tell(turn.id, words, cx)]
+        .concat()
 }
 
 #[cfg(test)]

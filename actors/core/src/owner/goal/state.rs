@@ -14,7 +14,7 @@ pub(in crate::owner) struct GoalState {
     pub(super) is_tried: bool,
     /// Whether a file has changed since the last round, or for a goal with no check, a call was made.
     pub(super) has_moved: bool,
-    pub(super) last_said: Option<Digest>,
+    pub(super) last_output_digest: Option<Digest>,
     /// How many rounds in a row have changed nothing, and have failed in the same way.
     pub(super) stalls: u32,
     /// How many rounds in a row have changed nothing.

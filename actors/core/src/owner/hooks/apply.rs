@@ -16,7 +16,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &Fact) {
     match fact {
         Fact::Hooks(HookFact::Objected { occasion, reason, asks }) => {
             let reason = reason.clone();
-            hooks.objections.push(HookRefusal { occasion: *occasion, reason, asks: *asks });
+            hooks.refusals.push(HookRefusal { occasion: *occasion, reason, asks: *asks });
         }
         Fact::Call(_, CallFact::Opened { action, .. }) => {
             let Some(run) = action.hook() else { return };
@@ -27,7 +27,7 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &Fact) {
         }
         Fact::Prompt(PromptFact::Responded { .. }) => {
             let was_refused =
-                hooks.objections.iter().any(|refusal| refusal.occasion == HookTrigger::Stop);
+                hooks.refusals.iter().any(|refusal| refusal.occasion == HookTrigger::Stop);
             let stops_refused = hooks.stops_refused + u32::from(was_refused);
             *hooks = Hooks { session: Session::UnderWay, stops_refused, ..Hooks::default() };
         }

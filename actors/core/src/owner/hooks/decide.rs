@@ -86,7 +86,7 @@ fn outcome(state: &State, occasion: HookTrigger) -> HooksOutcome {
         return HooksOutcome::Held(Vec::new());
     }
     let reasons = |asks: bool| {
-        let all = state.hooks.objections.iter();
+        let all = state.hooks.refusals.iter();
         let own = all.filter(|refusal| refusal.occasion == occasion && refusal.asks == asks);
         own.map(|refusal| refusal.reason.clone()).reduce(|one, other| format!("{one}\n{other}"))
     };

@@ -6,7 +6,7 @@ use crate::tools::HookTrigger;
 pub(in crate::owner) struct Hooks {
     /// Since the model last responded.
     pub(super) rounds: Vec<HookTrigger>,
-    pub(super) objections: Vec<HookRefusal>,
+    pub(super) refusals: Vec<HookRefusal>,
     pub(super) session: Session,
     /// How often a hook has kept this turn from ending.
     pub(super) stops_refused: u32,

@@ -18,7 +18,7 @@
 //! | | any of those | a conflict or a failure, with `resolve` | it is moved onto the user's files, and works |
 //! | | any | `MergeEnded` | the next job of the queue is asked |
 //!
-//! `status.rs` is the one place that says how a job has ended.
+//! `outcome.rs` is the one place that says how a job has ended.
 
 mod apply;
 mod calls;
@@ -26,8 +26,8 @@ mod checkout;
 mod facts;
 mod judging;
 mod merging;
+mod outcome;
 mod state;
-mod status;
 mod step;
 
 pub(super) use self::{

@@ -53,11 +53,11 @@ pub(in crate::owner) fn apply(state: &mut State, fact: &PromptFact) {
                 turn.on_rewritten(entries);
             }
         }
-        PromptFact::Mended { entries } => {
+        PromptFact::Repaired { entries } => {
             prompt.entries.clone_from(entries);
             prompt.weight = weight(entries);
         }
-        PromptFact::Guided { instruction_file } => {
+        PromptFact::InstructionFileAdded { instruction_file } => {
             prompt.instruction_files.push(instruction_file.path.clone());
             prompt.notes.push(instruction_file.text.clone());
         }

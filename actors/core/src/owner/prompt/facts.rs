@@ -18,22 +18,22 @@ pub enum PromptFact {
     /// These entries replace all others.
     Rewritten { entries: Vec<Arc<Entry>> },
     /// The same, one for one, because the provider refused something in them.
-    Mended { entries: Vec<Arc<Entry>> },
+    Repaired { entries: Vec<Arc<Entry>> },
     /// The provider refuses these tools, so they are not sent.
     ToolsRefused { names: Vec<String> },
-    /// The model is to be given this guide before it next answers.
-    Guided { instruction_file: InstructionFile },
+    /// The model is to be given this instruction file before it next answers.
+    InstructionFileAdded { instruction_file: InstructionFile },
 }
 
 impl PromptFact {
     pub(in crate::owner) fn blobs(&self) -> Vec<Digest> {
         match self {
             Self::Gathered { system_prompt } => vec![system_prompt.blob],
-            Self::Rewritten { entries } | Self::Mended { entries } => pictures_in(entries),
+            Self::Rewritten { entries } | Self::Repaired { entries } => pictures_in(entries),
             Self::Noted { .. }
             | Self::Responded { .. }
             | Self::ToolsRefused { .. }
-            | Self::Guided { .. } => Vec::new(),
+            | Self::InstructionFileAdded { .. } => Vec::new(),
         }
     }
 }

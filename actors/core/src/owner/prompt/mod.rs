@@ -5,7 +5,7 @@
 //! | no system prompt, or a stale one | `Gathered` | a current one |
 //! | a current one | other settings, `Rewritten` | a stale one |
 //! | any | a message's item ends, `Responded`, a call's `Returned` | one entry longer |
-//! | any | `Noted`, `Guided` | one entry longer, when the model is next asked |
+//! | any | `Noted`, `InstructionFileAdded` | one entry longer, when the model is next asked |
 //! | any | `Rewritten` | other entries |
 
 mod apply;

@@ -103,9 +103,9 @@ pub(super) fn finish(
         "{SUMMARY_MARK}\n{}",
         abridge(&summary, room(state) as usize / 2)
     ))));
-    let pursued = state.goal().into_iter().filter(|goal| goal.status != GoalStatus::Complete);
+    let unfinished = state.goal().into_iter().filter(|goal| goal.status != GoalStatus::Complete);
     prompt.extend(
-        pursued.map(|goal| {
+        unfinished.map(|goal| {
             Arc::new(Entry::user(format!("{SUMMARY_MARK}\n{}", goal::statement(&goal))))
         }),
     );

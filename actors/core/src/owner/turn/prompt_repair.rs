@@ -1,7 +1,7 @@
 //! Changing a prompt that the provider refuses, so that no thread is spoiled for good.
 //!
 //! Providers do not agree on their words, so the cause is sought in what has changed since the last
-//! request that was accepted. The mend that loses least comes first.
+//! request that was accepted. The repair that loses least comes first.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ pub(super) fn untried_tools(state: &State) -> Vec<String> {
         .collect()
 }
 
-/// Whether anything could be mended, if the conversation turned out to be at fault.
+/// Whether anything could be repaired, if the conversation turned out to be at fault.
 pub(super) fn has_suspects(state: &State) -> bool {
     let is_doubtful = |entry: &Arc<Entry>| {
         images(entry.content()).next().is_some()
@@ -45,8 +45,8 @@ fn is_longest_yet(state: &State) -> bool {
     state.prompt.weight > state.prompt.accepted_weight.max(MIN_OVERFLOW_TOKENS)
 }
 
-/// The facts that mend the prompt and ask again, if there is anything left to try.
-pub(super) fn mend(
+/// The facts that repair the prompt and ask again, if there is anything left to try.
+pub(super) fn repair(
     state: &State,
     turn: &Turn,
     fault: &Fault,
@@ -97,7 +97,7 @@ pub(super) fn mend(
 fn rewrite(state: &State, left_out: &str, entries: Prompt) -> Option<Vec<Fact>> {
     let words = format!("the provider refused the prompt, so it is sent again without {left_out}");
     (entries != state.prompt.entries)
-        .then(|| vec![warning(words), PromptFact::Mended { entries }.into()])
+        .then(|| vec![warning(words), PromptFact::Repaired { entries }.into()])
 }
 
 /// The prompt, with `change` made to each entry. It is told whether the model has yet to answer that one.

@@ -18,7 +18,7 @@ const MAX_OUTAGE_MS: u64 = 24 * 3600 * 1000;
 /// An outage is looked at again after a quarter of its length so far, within these.
 const OUTAGE_PAUSE_MS: (u64, u64) = (30_000, 300_000);
 const COME_BACK_AFTER_MS: u64 = 300_000;
-/// For what time is unlikely to mend.
+/// For what time is unlikely to fix.
 const FEW_RETRIES: u32 = 3;
 const MAX_FAULT_BYTES: usize = 4000;
 

@@ -64,7 +64,7 @@ pub(super) fn rejected(
     suspect: RejectionCause,
     cx: &Context<'_>,
 ) -> Vec<Fact> {
-    let next = prompt_repair::mend(state, turn, fault, suspect, cx);
+    let next = prompt_repair::repair(state, turn, fault, suspect, cx);
     [
         abandon_drafts(state, &[]),
         next.unwrap_or_else(|| vec![retrying::after(state, turn, fault, cx)]),
@@ -157,7 +157,7 @@ pub(super) fn respond(
     show(Body::AgentMessage, message.clone(), goes_on);
 
     if !parts.is_empty() {
-        mend_calls(state, &mut parts, cx);
+        repair_calls(state, &mut parts, cx);
         let entry = Entry::Assistant { model: state.model().clone(), parts };
         facts.push(PromptFact::Responded { entry: Arc::new(entry) }.into());
     }
@@ -189,7 +189,7 @@ fn after_cut(state: &State, turn: &Turn, text: Option<String>) -> Vec<Fact> {
 }
 
 /// Gives each call an id and a name that every provider takes back.
-fn mend_calls(state: &State, parts: &mut [Part], cx: &Context<'_>) {
+fn repair_calls(state: &State, parts: &mut [Part], cx: &Context<'_>) {
     let plain = |character: char| character.is_ascii_alphanumeric() || "_-".contains(character);
     let mut ids = HashSet::new();
     for part in parts {

@@ -72,7 +72,7 @@ pub(in crate::owner) fn resume(state: &State) -> Vec<Fact> {
 /// `None` if there is no code that could still clean up.
 pub(in crate::owner) fn cancel(state: &State) -> Option<Vec<Fact>> {
     let workflow = state.workflow.as_ref().filter(|workflow| !workflow.is_cancelled)?;
-    // Stalled code gets its chance once it has been mended.
+    // Stalled code gets its chance once it has been fixed.
     let resumed = matches!(workflow.code, Code::Suspended).then(|| WorkflowFact::Resumed.into());
     Some([WorkflowFact::Cancelled.into()].into_iter().chain(resumed).collect())
 }

@@ -91,7 +91,7 @@ pub async fn commands(client: &mut Client, cwd: &std::path::Path) -> Vec<Availab
         AvailableCommand::new(command.name, command.about)
             .input((!command.arguments.is_empty()).then_some(input))
     });
-    let words = client.call(method::WordsRead, &Folder { cwd: Some(cwd.into()) }).await;
+    let words = client.call(method::InstructionsRead, &Folder { cwd: Some(cwd.into()) }).await;
     let skills = words
         .into_iter()
         .flat_map(|words| words.skills)

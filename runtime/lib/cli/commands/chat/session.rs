@@ -122,7 +122,7 @@ impl Session<'_> {
         }
         self.refresh().await?;
         let cwd = Some(self.thread.worktree_of.as_ref().unwrap_or(&self.thread.cwd).clone());
-        let words = self.follower.client.call(method::WordsRead, &Folder { cwd }).await;
+        let words = self.follower.client.call(method::InstructionsRead, &Folder { cwd }).await;
         self.skills = words.map(|words| words.skills).unwrap_or_default();
         self.skills.retain(|skill| !super::built_in::is_built_in(&skill.name));
         Ok(())

@@ -102,9 +102,10 @@ pub async fn findings(home: &Home, base: &Config, client: &mut Client) -> Result
     findings
         .extend(project.protected.iter().map(|path| ("protected", Ok(path.display().to_string()))));
     findings.extend(settings(home, base, &project_files, client));
-    let words = client.call(method::WordsRead, &Folder::default()).await?;
-    findings
-        .extend(words.instructions.iter().map(|path| ("guide", Ok(path.display().to_string()))));
+    let words = client.call(method::InstructionsRead, &Folder::default()).await?;
+    findings.extend(
+        words.instructions.iter().map(|path| ("instructions", Ok(path.display().to_string()))),
+    );
     findings.extend(
         words
             .skills

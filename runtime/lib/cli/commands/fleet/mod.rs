@@ -1,4 +1,4 @@
-//! `fleet` and `worker`.
+//! `selvedge fleet`.
 
 mod init;
 

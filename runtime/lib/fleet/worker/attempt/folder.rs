@@ -123,7 +123,7 @@ impl Folder {
         Ok(tokio::fs::read(path).await?)
     }
 
-    /// The records go last, so that a restart finishes this.
+    /// Deletes its thread and files. The records go last, so that a restart finds them and finishes this.
     pub async fn discard(&self, runtime: &Runtime) -> Result<()> {
         runtime.set_lease(&self.name(), None);
         match runtime.thread_of_key(&self.name()).delete().await {

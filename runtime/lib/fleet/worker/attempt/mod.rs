@@ -1,4 +1,4 @@
-//! One worker's attempt at a task: a thread of its own runtime, and the beats that tell of it.
+//! One worker's attempt at a task: a thread of its own runtime, and the heartbeats that tell of it.
 
 mod folder;
 mod oversee;
@@ -22,14 +22,14 @@ use crate::{
 
 /// News is gathered for this long.
 const GATHER: Duration = Duration::from_millis(50);
-const BEATS_IN_A_LEASE: u32 = 4;
+const HEARTBEATS_PER_LEASE: u32 = 4;
 
 pub(super) struct Attempt<'a> {
     worker: &'a Worker,
     task: &'a str,
     submitted: &'a Submitted,
     folder: Folder,
-    /// The next beat.
+    /// The next heartbeat.
     heartbeat: watch::Sender<Heartbeat>,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Attempt<'a> {
 
     async fn keep_beating(&self, log: &Log<Record>, mut cursor: Cursor) -> Result<bool> {
         let mut news = self.heartbeat.subscribe();
-        let pause = self.heartbeat.borrow().lease / BEATS_IN_A_LEASE;
+        let pause = self.heartbeat.borrow().lease / HEARTBEATS_PER_LEASE;
         news.mark_changed();
         loop {
             let due = tokio::time::Instant::now() + pause;
@@ -102,7 +102,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Returns where the beat landed, and whether it was the last.
+    /// Returns where the heartbeat landed, and whether it was the last.
     async fn send(&self, log: &Log<Record>, after: Cursor) -> Result<Option<(Cursor, bool)>> {
         let mut heartbeat = Box::default();
         self.heartbeat.send_if_modified(|next| {

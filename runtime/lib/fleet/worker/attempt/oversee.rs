@@ -83,7 +83,7 @@ impl Attempt<'_> {
             .canonicalize()
             .context("the task's folder is not in its workspace")?;
         ensure!(cwd.starts_with(&top), "the task's folder is not in its workspace");
-        // The project's own powers are not read: nobody on this machine has trusted them.
+        // The project's own configuration is not read: nobody on this machine has trusted it.
         let mut settings = config.settings(cwd);
         settings.project.hooks = config.own_hooks(&self.worker.setup.home, &top);
         if let Some(name) = &task.remote.model {
@@ -187,7 +187,7 @@ impl Supervision<'_> {
         });
     }
 
-    /// Brings the next beat up to date. Returns whether the thread and its tree are at rest.
+    /// Brings the next heartbeat up to date. Returns whether the thread and its tree are at rest.
     async fn look(&self) -> Result<bool> {
         let agents = self.thread.descendants()?;
         let mut info = self.thread.info()?;
