@@ -112,7 +112,7 @@ async fn a_run_gives_the_answer_of_a_goal_and_streams_one_turn() {
     ]);
     let runtime = builder(home.path(), model).build().await.unwrap();
     let thread = runtime.start(Settings::new(work.path())).await.unwrap();
-    let goal = Goal::new("go").until("test $(wc -l < rounds) = 2");
+    let goal = Goal::new("go").until("test $(wc -l < rounds) -ge 2");
     let run = thread.run(Message::from("go").goal(goal)).await.unwrap();
     assert_eq!((run.end, run.answer.as_str()), (TurnEnd::Completed, r#"{"n": 2}"#));
     assert_eq!(std::fs::read_to_string(work.path().join("rounds")).unwrap(), "x\nx\n");

@@ -48,7 +48,7 @@ pub use self::{
     services::ApprovalHandler,
     store::Placement,
     sync::Registry,
-    workspace::{ChangedFile, patch},
+    workspace::{ChangedFile, TaskScript, patch},
 };
 
 fn random() -> u128 {

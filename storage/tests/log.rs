@@ -33,9 +33,9 @@ async fn filled(folder: &Path) {
 fn the_encoding_is_fixed() {
     assert_eq!(
         codec::encode(&(300u64, "hi", Some(true))).unwrap(),
-        [2, 251, 44, 1, 2, 104, 105, 1, 1]
+        [3, 251, 44, 1, 2, 104, 105, 1, 1]
     );
-    assert!(matches!(codec::decode::<u8>(&[3, 0]), Err(Error::NewerFormat(_))));
+    assert!(matches!(codec::decode::<u8>(&[4, 0]), Err(Error::NewerFormat(_))));
     assert!(codec::decode::<String>(&[1, 253, 255, 255, 255, 255, 255, 255, 255, 127]).is_err());
 }
 
@@ -56,7 +56,7 @@ async fn a_store_has_one_owner_and_a_newer_one_is_left_untouched() {
     let log = Log::open(folder.path()).unwrap();
     assert!(matches!(Log::open(folder.path()), Err(Error::Locked(_))));
     log.close();
-    fs::write(folder.path().join("format"), "3\n").unwrap();
+    fs::write(folder.path().join("format"), "4\n").unwrap();
     let journal = || fs::metadata(folder.path().join("db/0.jnl")).unwrap().modified().unwrap();
     let before = journal();
     assert!(matches!(Log::open(folder.path()), Err(Error::NewerFormat(_))));

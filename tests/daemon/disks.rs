@@ -245,11 +245,13 @@ fn a_job_lands_exactly_once_whenever_the_power_is_cut() {
             rig.write("moved", "so that the merge is checked\n");
             machine.work.sync();
             let rig = &mut machine.rig;
-            let job = list(&rig.connect().call("job/list", json!({}))["data"])[0]["id"].clone();
+            let job = list(&rig.connect().call("job/list", json!({ "cwd": rig.work }))["data"])[0]
+                ["id"]
+                .clone();
             rig.arm(failpoint, &format!("wait {passes}"));
             let request = json!({ "threadIds": [job], "idempotencyKey": "k", "target": "commit", "message": "Land" });
             rig.connect().call("merge/start", request);
-            let is_merged = |rig: &Rig| rig.cli(&["ls"]).contains("merged");
+            let is_merged = |rig: &Rig| rig.cli(&["report", "job", "--json"]).contains(r#""standing":"merged""#);
             eventually("the step or the end", || {
                 (rig.is_waiting() || is_merged(rig)).then_some(())
             });

@@ -139,8 +139,8 @@ fn a_large_picture_is_scaled_down_before_it_is_sent() {
 #[test]
 fn an_interrupted_answer_keeps_the_text_that_was_being_read() {
     let (rig, mut thread) = Rig::with_thread();
-    let turn = thread.submit(&[json!({ "text": "half an answer", "faults": ["stall"] })]);
-    let read = thread.expect("item/agentMessage/delta")["delta"].take();
+    let turn = thread.submit(&[json!({ "say": "half an answer", "faults": ["stall"] })]);
+    let read = thread.expect("item/agentMessage/delta")["params"]["delta"].take();
     rig.cli(&["interrupt"]);
     thread.finished(&turn);
     has(rig.cli(&["show"]), &format!("\n{}", read.as_str().unwrap().trim()));

@@ -144,6 +144,14 @@ fn format_2_opens_and_resumes() {
 }
 
 #[test]
+fn format_3_opens_and_resumes() {
+    assert_eq!(
+        opens_and_resumes(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-3.tar.gz")),
+        46
+    );
+}
+
+#[test]
 fn a_fresh_store_would_make_a_fixture() {
     let mut rig = Rig::new();
     let archive = live_through_everything(&mut rig);
@@ -235,6 +243,11 @@ fn jobs_open(archive: &str) {
 #[test]
 fn the_jobs_of_format_2_open() {
     jobs_open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/jobs-2.tar.gz"));
+}
+
+#[test]
+fn the_jobs_of_format_3_open() {
+    jobs_open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/jobs-3.tar.gz"));
 }
 
 #[test]

@@ -284,7 +284,7 @@ fn tools_can_be_left_out_by_name_and_a_schema_of_alternatives_is_made_plain() {
 fn an_effort_that_the_model_refuses_is_dropped_with_a_warning() {
     let (_rig, mut thread) = Rig::with_thread();
     let refusal = json!({ "status": 400, "message": "Unsupported parameter: 'reasoning_effort'" });
-    let step = json!({ "text": "hello", "faults": [refusal] });
+    let step = json!({ "say": "hello", "faults": [refusal] });
     thread.ask("turn/start", Thread::input(&[step], json!({ "effort": "high" })));
-    has(&thread.expect("warning")["message"], "effort");
+    has(&thread.expect("warning")["params"]["message"], "effort");
 }

@@ -102,7 +102,7 @@ pub fn goes_on(rig: &mut Rig) {
 
 #[test]
 fn unfinished_work_of_each_format_goes_on() {
-    for format in [1, 2] {
+    for format in [1, 2, 3] {
         let mut rig = Rig::new();
         unpack(&rig, format);
         goes_on(&mut rig);

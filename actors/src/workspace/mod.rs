@@ -37,7 +37,6 @@ use selvedge_core::{
 use selvedge_sandbox::Files;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-pub use self::unified::ChangedFile;
 pub(crate) use self::{
     check_files::CheckRules,
     checkout::{Source, remove_checkouts},
@@ -50,6 +49,7 @@ pub(crate) use self::{
     walk::remove_tree,
     work::{JobWork, Markers, Planned},
 };
+pub use self::{git::TaskScript, unified::ChangedFile};
 use crate::{confinement::Confinement, store::Store, sync::Registry};
 
 /// Larger contents are kept beside the log.

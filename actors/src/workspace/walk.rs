@@ -289,3 +289,45 @@ fn open_up(folder: &Path) -> io::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The files that are not ignored once `change` has run, by a walk that follows an earlier one.
+    fn seen_after(change: &str) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
+        let sh = |script| {
+            let ran =
+                std::process::Command::new("sh").args(["-ec", script]).current_dir(root).status();
+            assert!(ran.unwrap().success());
+        };
+        sh("mkdir -p a/b; touch a/b/one a/b/two.log; echo '*.log' > .gitignore");
+        while !Stamp::of_path(root).unwrap().is_settled(crate::clock::now()) {
+            thread::yield_now();
+        }
+        let walk =
+            Walk { root, skipped: &[], tracked: &Tracked::default(), lists_all_ignored: false };
+        let (_, earlier) = walk.run_after(&KnownFolders::default()).unwrap();
+        sh(change);
+        let (tree, _) = walk.run_after(&earlier).unwrap();
+        let seen = tree.files.into_iter().filter(|file| !file.is_ignored);
+        seen.map(|file| file.path.display().to_string()).collect()
+    }
+
+    #[test]
+    fn a_later_walk_sees_a_new_name_in_a_deep_folder() {
+        assert_eq!(seen_after("mv a/b/one a/b/uno"), [".gitignore", "a/b/uno"]);
+    }
+
+    #[test]
+    fn a_later_walk_applies_a_changed_rule_to_folders_that_have_not_changed() {
+        assert_eq!(seen_after("echo one > .gitignore"), [".gitignore", "a/b/two.log"]);
+    }
+
+    #[test]
+    fn a_later_walk_sees_a_folder_that_was_replaced() {
+        assert_eq!(seen_after("rm -r a/b; mkdir a/b; touch a/b/new"), [".gitignore", "a/b/new"]);
+    }
+}

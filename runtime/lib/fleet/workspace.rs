@@ -174,7 +174,10 @@ mod tests {
             header.set_entry_type(tar::EntryType::Regular);
             builder.append_data(&mut header, file, io::empty()).unwrap();
             let refusal = unpack(&builder.into_inner().unwrap()[..], folder.path()).unwrap_err();
-            assert_eq!(refusal.to_string(), format!("{file} may not be in one"));
+            assert_eq!(
+                refusal.to_string(),
+                format!("{file} is not allowed in a workspace's archive")
+            );
         }
     }
 }

@@ -123,7 +123,8 @@ fn changes_come_back_through_gits_conversions() {
     assert_eq!(cluster.wait("job"), Some(0), "{}", rig.cli(&["show", "job"]));
     let diff = rig.cli(&["diff", "--all", "job"]);
     assert_eq!((diff.matches("+two").count(), diff.matches("\n-").count()), (2, 2), "{diff}");
-    has(diff, "rename to folder");
+    has(&diff, "b/folder\nnew file");
+    has(&diff, "b/folder/x\ndeleted file");
 }
 
 #[test]

@@ -35,8 +35,8 @@ fn the_turn_ends_with_the_task() {
         goal: None,
         controls_taken: 0,
     };
-    assert_eq!(
-        with_task(None).report(CallResult::of(Product::Task(end))).last_end(),
-        Some(TurnEnd::Completed)
-    );
+    let mut thread = with_task(None);
+    thread.report(CallResult::of(Product::Task(end)));
+    thread.report(OperationResult::Diffed { diff: Diff::default().into(), uncertain: Vec::new() });
+    assert_eq!(thread.last_end(), Some(TurnEnd::Completed));
 }

@@ -3,6 +3,8 @@
 //!
 //! Each script can be run again after a crash.
 
+mod task;
+
 use std::{
     ffi::OsStr,
     fs, io,
@@ -14,6 +16,7 @@ use std::{
 use selvedge_core::types::{PreparedCommit, SandboxMode, ThreadId};
 use selvedge_sandbox::failpoint;
 
+pub use self::task::TaskScript;
 use super::{Workspace, walk::remove_tree};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
@@ -147,7 +150,7 @@ impl Git<'_> {
 
     /// Makes `tip`, which is in the repository, the thread's work there. `None` removes the ref.
     pub async fn set_ref(&self, tip: Option<&str>) -> GitResult<()> {
-        let script = r#"if [ -n "$tip" ]; then git update-ref "$ref" "$tip"; else git update-ref -d "$ref"; fi"#;
+        let script = r#"set_own_ref "$ref" "$tip""#;
         let name = ref_of(self.workspace.thread);
         self.confined(script, &[("ref", &name), ("tip", tip.unwrap_or_default())]).await.map(drop)
     }
@@ -224,7 +227,8 @@ impl Git<'_> {
         let script = r#"ref=refs/heads/$branch
             [ "$(git rev-parse -q --verify "$ref" || true)" != "$commit" ] || exit 0
             rm -f "$(git rev-parse --git-path "$ref.lock")" 2> /dev/null || true
-            git update-ref -m "branch: Created by selvedge merge" "$ref" "$commit" "" "#;
+            git update-ref -m "branch: Created by selvedge merge" "$ref" "$commit" ""
+            sync_refs"#;
         self.as_user(script, &[("branch", branch), ("commit", &commit.id)]).await.map(drop)
     }
 

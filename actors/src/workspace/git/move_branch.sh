@@ -49,4 +49,4 @@ if ! git -c core.filesRefLockTimeout=3000 update-ref "$@"; then
   [ ! -s "$scratch/paths" ] || stage "$staged_old"
   exit 1
 fi
-sync "$(dirname "$index")" "$(dirname "$(git rev-parse --git-path "$branch")")" 2> /dev/null || true
+sync_refs

@@ -61,6 +61,21 @@ sync_objects() {
   find "$objects" -maxdepth 1 -type d -exec sync {} +
 }
 
+# git syncs a ref's file, but not the folders in which it has renamed or removed that.
+sync_refs() {
+  common=$(git rev-parse --git-common-dir)
+  sync "$common" "$(git rev-parse --git-dir)"
+  find "$common/refs" "$common/reftable" -type d -exec sync {} + 2> /dev/null || true
+}
+
+# Sets the ref $1, which is ours alone, to the commit $2. With none, it removes the ref.
+set_own_ref() {
+  # Only an earlier attempt of ours can have left it.
+  rm -f "$(git rev-parse --git-path "$1.lock")" 2> /dev/null || true
+  if [ -n "$2" ]; then git update-ref "$1" "$2"; else git update-ref -d "$1"; fi
+  sync_refs
+}
+
 # Runs one of the user's hooks, if they have it.
 hook() {
   name=$1

@@ -8,7 +8,5 @@ after=$(tree_with "$before" after)
 base=$(git commit-tree --no-gpg-sign -m "Files as the agent found them" ${head:+-p "$head"} "$before")
 tip=$(git commit-tree --no-gpg-sign -m "Files as the agent left them" -p "$base" "$after")
 sync_objects
-# Only an earlier attempt of ours can have left it.
-rm -f "$(git rev-parse --git-path "$ref.lock")" 2> /dev/null || true
-git update-ref "$ref" "$tip"
+set_own_ref "$ref" "$tip"
 echo "$base $tip"

@@ -5,7 +5,7 @@ use super::{
     state::{Attempt, Evidence, Job},
 };
 use crate::{
-    owner::{AgentFact, CallFact, Fact, State, TurnFact, goal::GoalFact},
+    owner::{AgentFact, CallFact, Fact, State, TurnFact, goal::GoalFact, turn::Turn},
     tools::{Action, ExecutorAction, Round},
     types::*,
 };
@@ -31,13 +31,20 @@ pub(in crate::owner) fn apply(state: &mut State, at: Millis, fact: &Fact) {
         }
         Fact::ItemEnded(Item { receipt: Some(receipt), .. }) => apply_receipt(state, receipt),
         Fact::Turn(TurnFact::Diffed { diff, .. }) => {
-            state.job.is_unchecked |= is_complete && diff.has_changes();
+            state.job.is_unchecked |=
+                is_complete && diff.has_changes() && !is_judged_by_worker(state);
         }
         Fact::Turn(TurnFact::Ended { .. }) => {
             state.job.step.take_if(|step| step.is_judging() || *step == Step::SetUp);
         }
         _ => {}
     }
+}
+
+/// A worker sends its changes and its verdict on them together, in one turn.
+fn is_judged_by_worker(state: &State) -> bool {
+    let is_of_turn = |(goal, turn): (Goal, &Turn)| goal.updated_at >= turn.started_at;
+    state.origin().remote.is_some() && state.goal().zip(state.turn.as_ref()).is_some_and(is_of_turn)
 }
 
 fn apply_own(state: &mut State, at: Millis, fact: &JobFact) {

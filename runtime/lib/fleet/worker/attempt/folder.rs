@@ -7,32 +7,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use selvedge_actors::TaskScript;
 
 use crate::{Error, Runtime, SandboxMode, Settings, fleet::chunks::MAX_WHOLE_BYTES};
 
 const PREFIX: &str = "task-";
 const RECORDS: &str = ".records";
 const GIT_DEADLINE: Duration = Duration::from_secs(600);
-const PRELUDE: &str = r#"set -eu
-git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c gc.auto=0 -c user.name=Selvedge -c user.email=selvedge@localhost "$@"; }
-"#;
-/// The parent's config and filters are not here, so the patch is of the files' own bytes.
-const INIT: &str = "git init -q
-mkdir -p .git/info
-echo '* -text -filter -ident -working-tree-encoding' > .git/info/attributes";
-const COMMIT: &str = r#"git add -A -f
-git commit -q --no-gpg-sign --allow-empty -m "Files as they were sent"
-git rev-parse HEAD > "$1/base.new"
-sync -f .
-mv "$1/base.new" "$1/base"
-sync "$1""#;
-/// The index starts from the base, so that nothing the agent staged or committed counts but its files.
-const DIFF: &str = r#"export GIT_INDEX_FILE="$1/index"
-base=$(cat "$1/base")
-rm -f "$1/index.lock"
-git read-tree "$base"
-git add -A
-git diff-index --cached --binary --no-ext-diff --no-textconv "$base" > "$1/patch""#;
 
 pub(super) struct Folder {
     pub task: String,
@@ -86,14 +67,12 @@ impl Folder {
         self.records().join("base").exists()
     }
 
-    async fn git(&self, runtime: &Runtime, sandbox: SandboxMode, script: &str) -> Result<()> {
+    async fn git(&self, runtime: &Runtime, sandbox: SandboxMode, script: TaskScript) -> Result<()> {
         let mut settings = Settings::new(self.workspace());
         settings.sandbox = sandbox;
         settings.writable_roots = vec![self.records()];
-        let argv =
-            ["/bin/sh", "-c", &[PRELUDE, script].concat(), "sh", &self.records().to_string_lossy()]
-                .map(String::from);
-        let ran = runtime.run(settings, argv.into(), Vec::new(), GIT_DEADLINE).await?;
+        let argv = script.command(&self.records());
+        let ran = runtime.run(settings, argv, Vec::new(), GIT_DEADLINE).await?;
         ensure!(ran.status == 0, "git failed: {}", String::from_utf8_lossy(&ran.stderr).trim());
         Ok(())
     }
@@ -107,13 +86,13 @@ impl Folder {
         remove(&self.workspace()).await?;
         fs::create_dir_all(self.workspace())?;
         // The folder is still empty, so nothing of the parent's runs outside the sandbox.
-        self.git(runtime, SandboxMode::DangerFullAccess, INIT).await?;
+        self.git(runtime, SandboxMode::DangerFullAccess, TaskScript::Init).await?;
         fetch.await?;
-        self.git(runtime, SandboxMode::WorkspaceWrite, COMMIT).await
+        self.git(runtime, SandboxMode::WorkspaceWrite, TaskScript::Commit).await
     }
 
     pub async fn patch(&self, runtime: &Runtime) -> Result<Vec<u8>> {
-        self.git(runtime, SandboxMode::WorkspaceWrite, DIFF).await?;
+        self.git(runtime, SandboxMode::WorkspaceWrite, TaskScript::Diff).await?;
         let path = self.records().join("patch");
         let found = path.symlink_metadata()?;
         ensure!(
