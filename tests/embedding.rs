@@ -125,7 +125,9 @@ async fn a_run_gives_the_answer_of_a_goal_and_streams_one_turn() {
     let events: Vec<_> = thread.events(second).unwrap().map(Result::unwrap).collect().await;
     assert!(matches!(events[0], Event::Recorded { what: Happening::TurnStarted, .. }));
     assert!(
-        events.iter().all(|it| matches!(it, Event::Recorded { turn, .. } if *turn == Some(second)))
+        events
+            .iter()
+            .all(|event| matches!(event, Event::Recorded { turn, .. } if *turn == Some(second)))
     );
 }
 
@@ -157,7 +159,7 @@ async fn a_tool_times_out_reports_progress_and_hears_of_an_interrupt() {
     thread.interrupt(None).await.unwrap();
     thread.finished(turn).await.unwrap();
     let receipts = thread.receipts(&Paging::default()).unwrap().entries;
-    let ends: Vec<_> = receipts.iter().map(|it| it.effect.outcome).collect();
+    let ends: Vec<_> = receipts.iter().map(|receipt| receipt.effect.outcome).collect();
     assert_eq!(
         (ends, receipts[1].effect.output_bytes),
         (vec![Outcome::TimedOut, Outcome::Succeeded], 3)

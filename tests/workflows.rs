@@ -75,7 +75,7 @@ async fn no_crash_doubles_a_step_and_a_cut_one_is_unknown_unless_it_is_idempoten
     let unknown: Vec<_> = results.iter().map(|result| result.0).collect();
     assert_eq!(unknown[..4], [false, true, true, false]);
     assert!(
-        results.len() > 10 && results.iter().all(|it| it.1 == 1 && it.2 == "done"),
+        results.len() > 10 && results.iter().all(|result| result.1 == 1 && result.2 == "done"),
         "{results:?}"
     );
 }
@@ -278,8 +278,10 @@ async fn after_a_cancel_only_clean_up_runs_and_it_outlasts_a_restart() {
     let (_runtime, workflow) = open(home.path(), &clock, code).await;
     assert!(matches!(workflow.result::<String>().await, Err(Error::Cancelled)));
     let receipts = workflow.thread().receipts(&Paging::default()).unwrap().entries;
-    let told: Vec<_> =
-        receipts.iter().map(|it| format!("{} {}", it.summary, it.effect.outcome)).collect();
+    let told: Vec<_> = receipts
+        .iter()
+        .map(|receipt| format!("{} {}", receipt.summary, receipt.effect.outcome))
+        .collect();
     assert_eq!(
         told[..4],
         ["long interrupted", "more interrupted", "grace succeeded", "refund succeeded"]

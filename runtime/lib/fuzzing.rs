@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde::{Deserialize, de::IgnoredAny};
 
-pub use crate::providers::decode_events;
 use crate::{
     Answer,
     config::project_config::ProjectConfig,
     protocol::{Approval, ApprovalReply, Frame, params::*, response_frame},
 };
+pub use crate::{agents::hear_lines, providers::decode_events};
 
 /// Reads `bytes` as each file in which a project sets an agent up.
 pub fn read_project_file(bytes: &[u8]) {

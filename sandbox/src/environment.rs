@@ -37,7 +37,7 @@ const BUILD_CACHES: [&str; 9] = [
 const DOWNLOAD_CACHES: [&str; 6] = [
     "CARGO_HOME",
     "PRE_COMMIT_HOME",
-    "npm_config_store_dir",
+    "PNPM_HOME",
     "GOPATH",
     "GOMODCACHE",
     "GRADLE_USER_HOME",

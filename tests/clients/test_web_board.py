@@ -153,7 +153,7 @@ def test_changes_and_costs_go_on_while_an_approval_waits(daemon, page):
     before = by_day.text_content()
     page.get_by_role("link", name="Changes").click()
     daemon.release()
-    expect(page.locator(".approval")).to_contain_text("In this thread covers this very command")
+    expect(page.locator(".approval")).to_contain_text("in this thread” covers this very command")
     expect(page.locator("#changes .row.added code")).to_have_text("new")
     expect(by_day).not_to_have_text(before)
 

@@ -9,8 +9,9 @@ fn held(word: &str) -> Value {
 }
 
 fn await_output(thread: &mut Thread, word: &str) {
-    thread
-        .expect_where("item/commandExecution/outputDelta", |it| it["delta"] == format!("{word}\n"));
+    thread.expect_where("item/commandExecution/outputDelta", |params| {
+        params["delta"] == format!("{word}\n")
+    });
 }
 
 #[test]
@@ -29,7 +30,7 @@ fn a_kill_with_four_reading_calls_in_flight_gives_four_receipts_in_the_order_ask
     thread.settled(1);
     assert_eq!(each(&thread.receipts(), "outcome"), ["succeeded"; 4]);
     assert_eq!(
-        Vec::from_iter(rig.model.results().iter().map(|it| it.lines().last().unwrap())),
+        Vec::from_iter(rig.model.results().iter().map(|result| result.lines().last().unwrap())),
         words
     );
 }
@@ -86,15 +87,15 @@ fn a_thread_that_only_waits_is_unloaded_and_is_woken_by_what_it_waits_for() {
 fn followers_hear_each_change_of_activity() {
     let (rig, mut thread) = Rig::with_thread();
     let activity = |thread: &mut Thread, state: &str, detail: &str| {
-        thread.expect_where("thread/activity/changed", |it| {
-            it["activity"]["state"] == state
-                && it["activity"]["detail"].as_str().unwrap().contains(detail)
+        thread.expect_where("thread/activity/changed", |params| {
+            params["activity"]["state"] == state
+                && params["activity"]["detail"].as_str().unwrap().contains(detail)
         });
     };
     let child = script(&[escalated("echo from the child"), shell(HOLD)]);
     thread.run(&[call("spawn_agent", json!({ "message": child }))]);
     activity(&mut thread, "needsPerson", "echo from the child");
-    thread.inbox.retain(|it| it["method"] != "thread/activity/changed");
+    thread.inbox.retain(|message| message["method"] != "thread/activity/changed");
     thread.decide("accept");
     activity(&mut thread, "waiting", "1 sub-agent");
     has(rig.cli(&["agents", &thread.id]), "waiting");

@@ -41,9 +41,9 @@ fn each_kind_of_actor_is_restarted_and_a_neighbour_notices_nothing() {
         ended_well(&rig, &mut thread, failpoint);
         has(rig.cli(&["daemon", "metrics"]), "selvedge_restarts_total{actor=");
         assert_eq!(rig.read("neighbour"), "once\n");
-        assert!(neighbour.inbox.iter().all(|it| it["method"] != "warning"
-            && it["method"] != "error"
-            && it["params"]["item"]["abandoned"].is_null()));
+        assert!(neighbour.inbox.iter().all(|message| message["method"] != "warning"
+            && message["method"] != "error"
+            && message["params"]["item"]["abandoned"].is_null()));
     }
 }
 

@@ -104,7 +104,8 @@ fn undo_spares_another_threads_work_and_says_what_it_cannot_be_sure_of() {
     thread.finished(&turn);
 
     let preview = thread.ask("thread/undo", json!({ "dryRun": true }));
-    let paths = |names: &[&str]| Value::from_iter(names.iter().map(|it| json!(rig.work.join(it))));
+    let paths =
+        |names: &[&str]| Value::from_iter(names.iter().map(|name| json!(rig.work.join(name))));
     assert_eq!(preview["restoredFiles"], paths(&["hold", "made", "patched"]));
     assert_eq!(preview["uncertainFiles"], paths(&["hold", "made"]));
     has(rig.cli(&["undo", &thread.id, "--dry-run"]), "work/patched");

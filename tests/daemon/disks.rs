@@ -251,7 +251,9 @@ fn a_job_lands_exactly_once_whenever_the_power_is_cut() {
             rig.arm(failpoint, &format!("wait {passes}"));
             let request = json!({ "threadIds": [job], "idempotencyKey": "k", "target": "commit", "message": "Land" });
             rig.connect().call("merge/start", request);
-            let is_merged = |rig: &Rig| rig.cli(&["report", "job", "--json"]).contains(r#""standing":"merged""#);
+            let is_merged = |rig: &Rig| {
+                rig.cli(&["report", "job", "--json"]).contains(r#""standing":"merged""#)
+            };
             eventually("the step or the end", || {
                 (rig.is_waiting() || is_merged(rig)).then_some(())
             });

@@ -82,10 +82,10 @@ fn the_reconnecting_client_sees_what_a_replay_does() {
     fresh.expect("turn/completed");
     assert_eq!(
         seen,
-        Vec::from_iter(fresh.inbox.iter().filter_map(|it| Some(format!(
+        Vec::from_iter(fresh.inbox.iter().filter_map(|message| Some(format!(
             "{} {}",
-            it["params"].get("seq")?,
-            it["method"]
+            message["params"].get("seq")?,
+            message["method"]
         ))))
     );
 }

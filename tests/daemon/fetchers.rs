@@ -66,7 +66,7 @@ fn fetch_with(credentials: bool) {
     if credentials {
         rig.configure(&format!("[[network.credentials]]\nenv = 'A_TOKEN'\nhosts = ['{host}']"));
     }
-    let steps = FETCH.map(|it| shell(&it.replace("URL", &url)));
+    let steps = FETCH.map(|command| shell(&command.replace("URL", &url)));
     rig.cli(&["run", "-a", "never", "--allow-host", &host, &script(&steps)]);
     rig.model.results().iter().for_each(|result| has(result, "Exit code: 0"));
     assert_eq!(rig.cli(&["receipts"]).matches(&format!("host: {host}, ")).count(), FETCH.len());

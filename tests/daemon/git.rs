@@ -14,7 +14,7 @@ fn the_user_is_safe_in(rig: &Rig, folder: &str) {
 }
 
 fn outcomes(thread: &mut Thread, commands: &[&str]) -> Vec<Value> {
-    each(&thread.run(&Vec::from_iter(commands.iter().map(|it| shell(it)))), "outcome")
+    each(&thread.run(&Vec::from_iter(commands.iter().map(|command| shell(command)))), "outcome")
 }
 
 #[test]
@@ -139,6 +139,6 @@ fn a_patch_cannot_make_a_repository() {
     let mut rig = Rig::new();
     let mut thread = rig.start().thread(json!({ "approvalPolicy": "never" }));
     let steps = ["new/.git/config", "new/.git", "bare/HEAD"]
-        .map(|it| patch(&format!("*** Add File: {it}\n+x")));
+        .map(|path| patch(&format!("*** Add File: {path}\n+x")));
     assert_eq!(each(&thread.run(&steps), "outcome"), ["refused"; 3]);
 }

@@ -95,7 +95,8 @@ fn codexs_goal_outlasts_a_compaction_and_ends_when_the_model_says_so() {
     let objective = "reach the far shore,  word for word";
     let goal = thread.ask("thread/goal/set", json!({ "objective": objective, "tokenBudget": 1 }));
     assert_eq!(goal["goal"]["objective"], objective);
-    thread.expect_where("thread/goal/updated", |it| it["goal"]["status"] == "budgetLimited");
+    thread
+        .expect_where("thread/goal/updated", |params| params["goal"]["status"] == "budgetLimited");
     let turn = thread.ask("thread/compact/start", json!({}))["turnId"].take();
     thread.finished(&turn);
     rig.model.overrule(|request| {
@@ -103,7 +104,7 @@ fn codexs_goal_outlasts_a_compaction_and_ends_when_the_model_says_so() {
         (!is_marked).then(|| call("update_goal", json!({ "status": "complete" })))
     });
     thread.ask("thread/goal/set", json!({ "tokenBudget": null }));
-    thread.expect_where("thread/goal/updated", |it| it["goal"]["status"] == "complete");
+    thread.expect_where("thread/goal/updated", |params| params["goal"]["status"] == "complete");
     has(rig.model.last_request(), objective);
     assert_eq!(thread.ask("thread/goal/clear", json!({}))["cleared"], true);
     thread.expect("thread/goal/cleared");

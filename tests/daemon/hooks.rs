@@ -45,7 +45,7 @@ fn each_event_comes_once_in_order_with_its_json() {
         json!(["hello\n", "manual"])
     );
     assert_eq!(heard.matches("from-hook").count(), 2);
-    assert_eq!(thread.receipts().iter().filter(|it| it["origin"] == "hook").count(), 6);
+    assert_eq!(thread.receipts().iter().filter(|receipt| receipt["origin"] == "hook").count(), 6);
     let listed = thread.call("hooks/list", json!({ "cwds": [rig.work] }));
     assert_eq!(each(&list(&listed["data"][0]["hooks"]), "trustStatus"), ["trusted"; 6]);
 }

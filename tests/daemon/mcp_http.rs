@@ -44,7 +44,8 @@ fn result_of(path: &str, request: &Value) -> Option<Value> {
 async fn respond(method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response<String> {
     let base = format!("http://{}", headers["host"].to_str().unwrap());
     let request: Value = serde_json::from_str(&body).unwrap_or_default();
-    let is_let_in = headers.get("authorization").is_some_and(|it| it == "Bearer granted-token");
+    let is_let_in =
+        headers.get("authorization").is_some_and(|value| value == "Bearer granted-token");
     let (status, reply) = match uri.path() {
         path if path.contains("oauth-protected-resource") => {
             (200, json!({ "resource": format!("{base}/private"), "authorization_servers": [base] }))
@@ -133,7 +134,8 @@ fn a_projects_server_of_the_newest_protocol_has_resources_and_distinct_names() {
     assert!(!tool_names(&rig).concat().contains("mcp__"));
     rig.cli(&["trust"]);
     rig.cli(&["run", "--continue", "hello"]);
-    let long: Vec<_> = tool_names(&rig).into_iter().filter(|it| it.contains("so-long")).collect();
+    let long: Vec<_> =
+        tool_names(&rig).into_iter().filter(|name| name.contains("so-long")).collect();
     let steps = [
         call(&long[0], json!({})),
         call(&long[1], json!({})),

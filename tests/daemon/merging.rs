@@ -81,8 +81,8 @@ fn the_readmes_first_example_works_under_random_kills() {
         let mut rig = with_repository();
         let mut random = fastrand::Rng::with_seed(seed);
         let fix = shell("echo x >> app/fixes; sed -i s/1/one/ app/lines");
-        rig.model.overrule(move |it| {
-            history(it).last()?.to_string().contains("its check failed").then(|| fix.clone())
+        rig.model.overrule(move |request| {
+            history(request).last()?.to_string().contains("its check failed").then(|| fix.clone())
         });
         rig.start();
         let check = "cd app && sh tests/t.sh";

@@ -51,7 +51,14 @@ fn nothing_leads_around_the_list() {
         format!("curl -fsS --noproxy '' http://localhost:{}/ >> got", other.port),
     ];
     let hosts = format!("{},*:{}", allowed.host(), other.port);
-    rig.cli(&["run", "-a", "never", "--allow-host", &hosts, &script(&steps.map(|it| shell(&it)))]);
+    rig.cli(&[
+        "run",
+        "-a",
+        "never",
+        "--allow-host",
+        &hosts,
+        &script(&steps.map(|command| shell(&command))),
+    ]);
     assert_eq!(rig.read("got"), "hello\n");
     has(&rig.model.results()[2], &format!("The sandbox refused {}", other.host()));
     has(&rig.model.results()[4], "private address");

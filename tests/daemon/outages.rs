@@ -26,8 +26,8 @@ fn a_provider_that_has_worked_is_waited_for_on_disk_and_retry_goes_on_at_once() 
     let is_down = break_models(&rig, "");
     rig.release();
     // Each quick retry is jittered, so all of them take about half a minute.
-    thread.expect_where("error", |it| {
-        it["error"]["message"].as_str().unwrap().contains("selvedge retry")
+    thread.expect_where("error", |params| {
+        params["error"]["message"].as_str().unwrap().contains("selvedge retry")
     });
     rig.kill();
     assert_eq!(rig.start().call("thread/loaded/list", json!({}))["data"], json!([]));

@@ -90,8 +90,8 @@ fn instructions_come_from_the_home_down_and_a_subfolders_come_once_when_it_is_en
     has(text(&output.stderr), "the sandbox hides it");
     let all = heard(&rig);
     let requests = rig.model.requests();
-    let order =
-        ["of-home", "of-top", "of-import", "of-lib", "of-deep"].map(|it| all.find(it).expect(it));
+    let order = ["of-home", "of-top", "of-import", "of-lib", "of-deep"]
+        .map(|word| all.find(word).expect(word));
     assert!(order.is_sorted() && !all.contains("of-overridden") && !all.contains("of-secret"));
     assert_eq!(all.matches("of-deep").count(), 1);
     assert!(!requests[1].to_string().contains("of-deep"));

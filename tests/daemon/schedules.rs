@@ -24,12 +24,12 @@ fn each_firing_runs_once_through_kills() {
         &script(&[shell("echo x >> runs")]),
     ]);
     for runs in 1..=3 {
-        await_schedule(&rig, |it| it["runs"].as_u64() >= Some(runs));
+        await_schedule(&rig, |schedule| schedule["runs"].as_u64() >= Some(runs));
         rig.kill();
         rig.start();
     }
     rig.cli(&["schedule", "pause", "TICK"]);
-    let runs = await_schedule(&rig, |it| it["isRunning"] == false)["runs"].take();
+    let runs = await_schedule(&rig, |schedule| schedule["isRunning"] == false)["runs"].take();
     assert_eq!(
         json!([rig.read("runs").lines().count(), rig.cli(&["ls"]).lines().count()]),
         json!([runs, runs])
@@ -55,7 +55,7 @@ fn a_run_does_not_overlap_the_last_and_takes_runs_flags() {
     rig.cli(&["run", "--thread", run.trim(), &script(&[shell("touch made")])]);
     rig.cli(&["merge", run.trim()]);
     assert!(rig.work.join("made").exists());
-    let schedule = await_schedule(&rig, |it| it["isRunning"] == false);
+    let schedule = await_schedule(&rig, |schedule| schedule["isRunning"] == false);
     assert_eq!(schedule["nextAtMs"].as_u64().unwrap() / 3_600_000 % 24, 18);
 }
 

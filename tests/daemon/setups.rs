@@ -78,3 +78,15 @@ fn a_command_can_give_the_providers_token() {
     rig.cli(&["run", "--model", "cloud/any", "hello"]);
     assert_eq!(rig.model.last_request()["headers"]["authorization"], "Bearer printed-token");
 }
+
+#[test]
+fn doctor_accounts_for_the_files_that_nothing_reads() {
+    let rig = Rig::new();
+    rig.write(".claude/output-styles/terse.md", "Be brief.");
+    rig.write("web/.claude/commands/serve.md", "Serve it.");
+    rig.write("web/AGENTS.md", "Use tabs.");
+    let said = String::from_utf8(rig.try_cli(&["doctor"]).stdout).unwrap();
+    has(&said, "as any file: (1) .claude/output-styles/terse.md");
+    has(&said, "start in their folder: (1) web/.claude/commands/serve.md");
+    has(&said, "works in their folder: (1) web/AGENTS.md");
+}

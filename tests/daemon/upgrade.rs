@@ -72,7 +72,7 @@ pub fn migrate_up_to(rig: &mut Rig, passes: u32) -> bool {
 fn ran_once_under_its_key(thread: &mut Thread) {
     let items = list(&thread.settled(1)[0]["items"]);
     let commands: Vec<_> =
-        items.into_iter().filter(|it| it["type"] == "commandExecution").collect();
+        items.into_iter().filter(|item| item["type"] == "commandExecution").collect();
     let first = format!("{}\nbefore the upgrade\n", commands[0]["id"].as_str().unwrap());
     assert_eq!(each(&commands, "aggregatedOutput"), [&first, "after\n"]);
     assert_eq!(each(&thread.receipts(), "outcome"), ["succeeded"; 2]);

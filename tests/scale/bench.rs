@@ -49,7 +49,7 @@ fn main() {
     }
     for (name, size) in SIZES
         .into_iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
     {
         println!("{name:44}{size:>10}{:>10}{:>8}", size * 10, "ratio");
         for ((figure, small), (_, large)) in

@@ -24,7 +24,9 @@ use self::{
 use crate::home::Home;
 
 /// Nobody is there to page through output, close an editor or type a password.
-const UNATTENDED: [(&str, &str); 15] = [
+const UNATTENDED: [(&str, &str); 16] = [
+    // Or each `npm run` would ask for the registry.
+    ("npm_config_update_notifier", "false"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("GH_PAGER", "cat"),

@@ -126,7 +126,7 @@ fn times_fire_once(world: &World, schedule: &Thread) {
         };
         assert_eq!(
             facts.windows(2).filter(is_start).count(),
-            runs.iter().filter(|it| *it == run && !is_workflow).count(),
+            runs.iter().filter(|other| *other == run && !is_workflow).count(),
             "a firing was lost or doubled"
         );
     }

@@ -61,7 +61,7 @@ fn kind_of(fact: &Fact) -> String {
         Fact::Remote(fact) => format!("Remote{fact:?}"),
         Fact::ItemStarted(_) | Fact::ItemEnded(_) => format!("{fact:?}"),
     };
-    words.chars().take_while(|it| it.is_alphabetic()).collect()
+    words.chars().take_while(|letter| letter.is_alphabetic()).collect()
 }
 
 #[test]

@@ -105,7 +105,7 @@ impl World {
                 let tools = sampling
                     .untried_tools
                     .first()
-                    .map(|it| RejectionCause::Tools(vec![it.clone()]));
+                    .map(|tool| RejectionCause::Tools(vec![tool.clone()]));
                 let suspect = tools.unwrap_or(RejectionCause::Conversation);
                 OperationResult::Rejected {
                     fault: Fault::new(FaultKind::Rejected, "no"),

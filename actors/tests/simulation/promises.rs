@@ -43,8 +43,12 @@ pub fn hold_for_record(before: &State, record: &Record) {
 
 /// A call that may write runs alone, sessions apart.
 pub fn hold_for_jobs(thread: &Thread) {
-    let calls = thread.operations.iter().filter_map(|it| {
-        if let OperationKind::Perform(intent) = &it.operation.kind { Some(intent) } else { None }
+    let calls = thread.operations.iter().filter_map(|running| {
+        if let OperationKind::Perform(intent) = &running.operation.kind {
+            Some(intent)
+        } else {
+            None
+        }
     });
     let calls: Vec<_> = calls.collect();
     let writer = calls.iter().find(|call| {
@@ -243,7 +247,7 @@ pub fn hold_at_rest(world: &World) {
         assert!(
             tallies
                 .values()
-                .any(|it| it.intended.contains(call) && it.ended[call].receipt.is_some()),
+                .any(|other| other.intended.contains(call) && other.ended[call].receipt.is_some()),
             "{call} acted without an intent or a receipt"
         );
     }

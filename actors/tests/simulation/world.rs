@@ -94,12 +94,13 @@ impl Thread {
     fn deploy(&mut self, id: ThreadId) {
         let owed: Vec<(OperationId, bool)> = self.state.operations().collect();
         self.stale.extend(
-            self.operations.extract_if(.., |it| owed.iter().all(|(id, _)| *id != it.operation.id)),
+            self.operations
+                .extract_if(.., |running| owed.iter().all(|(id, _)| *id != running.operation.id)),
         );
         let begun_up_to = self.begun_up_to;
         for (operation, stop) in owed {
             if let Some(running) =
-                self.operations.iter_mut().find(|it| it.operation.id == operation)
+                self.operations.iter_mut().find(|running| running.operation.id == operation)
             {
                 running.operation.stop = stop;
                 continue;
@@ -291,7 +292,7 @@ impl World {
         match self.rng.u32(..100) {
             0 => self.crash(),
             1 => {
-                self.thread(id).operations.retain(|it| it.operation.turn.is_none());
+                self.thread(id).operations.retain(|running| running.operation.turn.is_none());
                 self.tell(id, Input::Restarted);
             }
             2..6 => {

@@ -65,31 +65,32 @@ const VARIABLES: [(&str, &str); 8] = [
 const READ_ONLY: [&str; 7] =
     ["settings.json", "CLAUDE.md", "hooks", "plugins", "skills", "commands", "agents"];
 
-fn open(opening: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
-    let own_folder = opening.own_folder("CLAUDE_CONFIG_DIR", ".claude");
-    let mut read_only = opening.cloud_folders(&own_folder.join("settings.json"));
+fn open(options: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
+    let own_folder = options.own_folder("CLAUDE_CONFIG_DIR", ".claude");
+    let mut read_only = options.cloud_folders(&own_folder.join("settings.json"));
     read_only.extend(READ_ONLY.map(|name| own_folder.join(name)));
-    read_only.push(opening.in_home(".claude.json"));
+    read_only.push(options.in_home(".claude.json"));
 
     let mut arguments = ARGUMENTS.map(String::from).to_vec();
-    arguments.extend(opening.model().map(|model| format!("--model={model}")));
-    arguments.extend(opening.request.effort.iter().map(|effort| format!("--effort={effort}")));
-    match &opening.session {
+    arguments.extend(options.model().map(|model| format!("--model={model}")));
+    arguments.extend(options.request.effort.iter().map(|effort| format!("--effort={effort}")));
+    match &options.session {
         SessionChoice::New => {}
         SessionChoice::Resumed(id) => arguments.push(format!("--resume={id}")),
         SessionChoice::Throwaway => arguments.push("--no-session-persistence".into()),
     }
     let variables = VARIABLES.map(|(name, value)| (name, value.into())).into();
     let wire = Claude {
-        instructions: opening.instructions.clone(),
-        tools: opening.request.tools.clone(),
+        instructions: options.instructions.clone(),
+        tools: options.request.tools.clone(),
         ..Claude::default()
     };
     (AgentProgram { name: AGENT.name, arguments, variables, own_folder, read_only }, Box::new(wire))
 }
 
 #[derive(Default)]
-struct Claude {
+#[cfg_attr(fuzzing, derive(Default))]
+pub(super) struct Claude {
     instructions: String,
     tools: Arc<[ToolSpec]>,
     /// The request of the call that waits for its result.
@@ -108,11 +109,11 @@ impl AgentProtocol for Claude {
         json!({ "type": "control_request", "request_id": "greeting", "request": request })
     }
 
-    fn hear(&mut self, line: &Value, reaction: &mut LineOutcome) {
-        let events = &mut reaction.events;
+    fn hear(&mut self, line: &Value, outcome: &mut LineOutcome) {
+        let events = &mut outcome.events;
         match line["type"].as_str().unwrap_or_default() {
             "control_response" => greeted(&line["response"], events),
-            "control_request" => self.serve(line, reaction),
+            "control_request" => self.serve(line, outcome),
             "system" if line["subtype"] == "init" => {
                 events.push(Event::Session(text(&line["session_id"])))
             }
@@ -173,10 +174,10 @@ fn reply_to(request: &Value, result: Value) -> Value {
 }
 
 impl Claude {
-    fn serve(&mut self, request: &Value, reaction: &mut LineOutcome) {
+    fn serve(&mut self, request: &Value, outcome: &mut LineOutcome) {
         if request["request"]["subtype"] != "mcp_message" {
             let refused = json!({ "subtype": "error", "request_id": request["request_id"], "error": "not supported" });
-            return reaction
+            return outcome
                 .replies
                 .push(json!({ "type": "control_response", "response": refused }));
         }
@@ -194,7 +195,7 @@ impl Claude {
             "tools/call" => {
                 self.waiting = request.clone();
                 let id = text(&params["_meta"]["claudecode/toolUseId"]);
-                return reaction.events.push(Event::Call(ToolCall::new(
+                return outcome.events.push(Event::Call(ToolCall::new(
                     id,
                     text(&params["name"]),
                     params["arguments"].to_string(),
@@ -202,7 +203,7 @@ impl Claude {
             }
             _ => json!({}),
         };
-        reaction.replies.push(reply_to(request, result));
+        outcome.replies.push(reply_to(request, result));
     }
 
     fn stream(&mut self, event: &Value, events: &mut Vec<Event>) {

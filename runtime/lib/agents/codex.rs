@@ -39,9 +39,9 @@ const SETTINGS: [&str; 5] = [
 const READ_ONLY: [&str; 6] =
     ["config.toml", "hooks.json", "AGENTS.md", "rules", "plugins", "packages"];
 
-fn open(opening: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
-    let own_folder = opening.own_folder("CODEX_HOME", ".codex");
-    let mut read_only = opening.cloud_folders(&own_folder.join("config.toml"));
+fn open(options: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
+    let own_folder = options.own_folder("CODEX_HOME", ".codex");
+    let mut read_only = options.cloud_folders(&own_folder.join("config.toml"));
     read_only.extend(READ_ONLY.map(|name| own_folder.join(name)));
 
     let features = FEATURES_OFF.split_whitespace().map(|name| format!("features.{name}=false"));
@@ -49,24 +49,24 @@ fn open(opening: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
         features.chain(SETTINGS.map(String::from)).map(|setting| format!("--config={setting}"));
     let arguments = ["app-server".into()].into_iter().chain(settings).collect();
 
-    let request = opening.request;
-    let mut params = json!({ "model": opening.model(), "developerInstructions": opening.instructions, "approvalPolicy": "never", "sandbox": "read-only" });
+    let request = options.request;
+    let mut params = json!({ "model": options.model(), "developerInstructions": options.instructions, "approvalPolicy": "never", "sandbox": "read-only" });
     let describe = |tool: &ToolSpec| {
         let name = format!("{}{}", AGENT.tool_prefix, tool.name);
         json!({ "type": "function", "name": name, "description": tool.description, "inputSchema": tool.parameters })
     };
-    let method = if let SessionChoice::Resumed(id) = &opening.session {
+    let method = if let SessionChoice::Resumed(id) = &options.session {
         params["threadId"] = id.as_str().into();
         params["excludeTurns"] = true.into();
         "thread/resume"
     } else {
         params["dynamicTools"] = request.tools.iter().map(describe).collect();
-        params["ephemeral"] = (opening.session == SessionChoice::Throwaway).into();
+        params["ephemeral"] = (options.session == SessionChoice::Throwaway).into();
         params["environments"] = json!([]);
         "thread/start"
     };
     let wire = Codex {
-        opening: json!({ "id": "thread", "method": method, "params": params }),
+        options: json!({ "id": "thread", "method": method, "params": params }),
         effort: request.effort.clone(),
         ..Codex::default()
     };
@@ -77,9 +77,10 @@ fn open(opening: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
 }
 
 #[derive(Default)]
-struct Codex {
+#[cfg_attr(fuzzing, derive(Default))]
+pub(super) struct Codex {
     /// The request that starts or resumes its thread.
-    opening: Value,
+    options: Value,
     effort: Option<String>,
     is_on_plan: bool,
     thread: String,
@@ -98,29 +99,29 @@ impl AgentProtocol for Codex {
         json!({ "id": "greeting", "method": "initialize", "params": { "clientInfo": client, "capabilities": { "experimentalApi": true } } })
     }
 
-    fn hear(&mut self, line: &Value, reaction: &mut LineOutcome) {
+    fn hear(&mut self, line: &Value, outcome: &mut LineOutcome) {
         let params = &line["params"];
         match (line["method"].as_str(), line.get("id")) {
             (None, _) if line["error"].is_object() => {
-                reaction.events.push(Event::Failed(mishap(text(&line["error"]["message"]))))
+                outcome.events.push(Event::Failed(mishap(text(&line["error"]["message"]))))
             }
-            (None, _) => self.answered(&text(&line["id"]), &line["result"], reaction),
+            (None, _) => self.answered(&text(&line["id"]), &line["result"], outcome),
             (Some("item/tool/call"), Some(id)) => {
                 self.waiting = id.clone();
                 let name = text(&params["tool"]);
                 let name = name.strip_prefix(AGENT.tool_prefix).unwrap_or(&name);
-                reaction.events.push(Event::Call(ToolCall::new(
+                outcome.events.push(Event::Call(ToolCall::new(
                     text(&params["callId"]),
                     name,
                     params["arguments"].to_string(),
                 )));
             }
-            (Some(_), Some(id)) => reaction
+            (Some(_), Some(id)) => outcome
                 .replies
                 .push(json!({ "id": id, "error": { "code": -32601, "message": "not supported" } })),
             (Some(_), None)
                 if params["threadId"].is_string() && params["threadId"] != self.thread => {}
-            (Some(method), None) => reaction.events.extend(self.notified(method, params)),
+            (Some(method), None) => outcome.events.extend(self.notified(method, params)),
         }
     }
 
@@ -150,8 +151,8 @@ impl AgentProtocol for Codex {
 
 impl Codex {
     /// Each step of the start follows the answer to the one before.
-    fn answered(&mut self, request: &str, result: &Value, reaction: &mut LineOutcome) {
-        let LineOutcome { events, replies } = reaction;
+    fn answered(&mut self, request: &str, result: &Value, outcome: &mut LineOutcome) {
+        let LineOutcome { events, replies } = outcome;
         match request {
             "greeting" => {
                 events.extend(
@@ -175,8 +176,8 @@ impl Codex {
                 let servers = result["config"]["mcp_servers"].as_object().into_iter().flatten();
                 let switched_off =
                     Value::from_iter(servers.map(|(name, _)| (name, json!({ "enabled": false }))));
-                self.opening["params"]["config"] = json!({ "mcp_servers": switched_off });
-                replies.push(self.opening.take());
+                self.options["params"]["config"] = json!({ "mcp_servers": switched_off });
+                replies.push(self.options.take());
             }
             "thread" => {
                 self.thread = text(&result["thread"]["id"]);

@@ -109,3 +109,15 @@ pub(crate) fn respond(
     };
     opening.try_flatten_stream().boxed()
 }
+
+/// Reads `lines` as each agent's output.
+#[cfg(fuzzing)]
+pub fn hear_lines(lines: &[serde_json::Value]) {
+    let protocols: [&mut dyn wire::AgentProtocol; 2] =
+        [&mut claude::Claude::default(), &mut codex::Codex::default()];
+    for protocol in protocols {
+        for line in lines {
+            protocol.hear(line, &mut wire::LineOutcome::default());
+        }
+    }
+}

@@ -125,7 +125,7 @@ pub(super) struct LineOutcome {
 pub(super) trait AgentProtocol: Send {
     /// The first line to send.
     fn greeting(&self) -> Value;
-    fn hear(&mut self, line: &Value, reaction: &mut LineOutcome);
+    fn hear(&mut self, line: &Value, outcome: &mut LineOutcome);
     /// A message, which starts a turn or joins the running one.
     fn message(&mut self, pieces: Vec<Piece>) -> Value;
     /// The result of the latest [`Event::Call`].

@@ -35,16 +35,12 @@ pub struct Thread {
     pub project_id: Option<String>,
     pub turns: Vec<Turn>,
     /// Extension: what it is doing, for people.
-    #[serde(default)]
     pub activity: Activity,
     /// Extension: how its job has ended, and what has become of its work.
-    #[serde(default)]
     pub job: JobStatus,
     /// Extension: how soon it wants a person.
-    #[serde(default)]
     pub attention: crate::job::Attention,
     /// Extension: what a person can do about it, the likeliest first.
-    #[serde(default)]
     pub next_steps: Vec<crate::job::NextStep>,
     /// Extension: the schedule that it is a run of.
     pub run_of: Option<ThreadId>,

@@ -316,7 +316,7 @@ fn a_phase_goes_back_to_any_model() {
     assert!(
         sent_back(WireApi::Responses, response.unwrap())
             .iter()
-            .all(|it| it.contains("final_answer"))
+            .all(|text| text.contains("final_answer"))
     );
 }
 

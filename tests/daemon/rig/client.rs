@@ -168,8 +168,10 @@ impl Thread {
         let items = self
             .inbox
             .iter()
-            .filter(|it| it["method"] == "item/completed" && it["params"]["turnId"] == turn)
-            .map(|it| it["params"]["item"].clone());
+            .filter(|message| {
+                message["method"] == "item/completed" && message["params"]["turnId"] == turn
+            })
+            .map(|message| message["params"]["item"].clone());
         items.filter(|item| item.get("outcome").is_some()).collect()
     }
 
@@ -195,7 +197,7 @@ impl Thread {
             if std::mem::replace(&mut shown, activity.clone()) != activity {
                 println!("{activity}");
             }
-            Some(activity).filter(|it| it["state"] == state)
+            Some(activity).filter(|activity| activity["state"] == state)
         })
     }
 

@@ -305,9 +305,9 @@ impl Rig {
         };
         eventually("all its processes are gone", || {
             let processes =
-                fs::read_dir("/proc").unwrap().flatten().filter(|it| is_ours(&it.path()));
+                fs::read_dir("/proc").unwrap().flatten().filter(|entry| is_ours(&entry.path()));
             let ids: Vec<_> =
-                processes.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+                processes.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
             for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
                 ids.iter().for_each(|id| _ = kill(Pid::from_raw(*id), signal));
             }

@@ -22,6 +22,7 @@ libfuzzer_sys::fuzz_target!(|typed: &str| {
         assert!(has_no_effect || hosts.listing(&host) == closed.listing(&host), "a denial lost");
     }
     drop(typed.parse::<Usd>().map(|amount| amount.to_string()));
+    selvedge_sandbox::holds_secret(typed);
     assert!(!label(typed).unwrap_or_default().contains(['.', '*', '>', ' ']));
     assert!(cron::next(typed, "Europe/Berlin", NOW).unwrap_or(u64::MAX) > NOW);
 });

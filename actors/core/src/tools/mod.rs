@@ -131,6 +131,7 @@ actions! {
 
 /// What a call asks for, once its arguments are understood.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every action is an executor's")]
 pub enum Action {
     /// An executor carries it out.
     Executor(ExecutorAction),

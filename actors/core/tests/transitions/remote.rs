@@ -37,6 +37,6 @@ fn the_turn_ends_with_the_task() {
     };
     let mut thread = with_task(None);
     thread.report(CallResult::of(Product::Task(end)));
-    thread.report(OperationResult::Diffed { diff: Diff::default().into(), uncertain: Vec::new() });
+    thread.report(OperationResult::Diffed { diff: Diff::default(), uncertain: Vec::new() });
     assert_eq!(thread.last_end(), Some(TurnEnd::Completed));
 }

@@ -82,6 +82,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 #[command(defer = true)]
+#[expect(clippy::large_enum_variant, reason = "a process has only one")]
 pub enum Command {
     /// Give an agent a task
     #[command(after_help = run::EXAMPLES)]

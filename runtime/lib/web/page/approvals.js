@@ -8,7 +8,7 @@ import { announce, complain, useChanging } from "./state.js";
 import { count, quiet, revealed, short, title } from "./words.js";
 
 /** @import {Approval, ApprovalAnswer} from "./protocol.js" */
-/** @typedef {Pick<ApprovalAnswer, "decision" | "answers">} Verdict */
+/** @typedef {Pick<ApprovalAnswer, "decision" | "answers" | "reason">} Verdict */
 
 /** When cards come or go, others move under the pointer. None can be answered for this long. */
 const SETTLING_MS = 700;
@@ -41,7 +41,7 @@ function decisions(approval, send, disabled) {
       "div",
       { class: "subject" },
       command && h("pre", {}, revealed(command)),
-      approval.changes.map((it) => change(it, "")),
+      approval.changes.map((file) => change(file, "")),
     ),
     h(
       "p",
@@ -64,8 +64,8 @@ function decisions(approval, send, disabled) {
       h("button", { disabled, onClick: declineWithReason }, "Say why not…"),
       button("Cancel the turn", "cancel"),
     ),
-    quiet(revealed(`In this thread covers ${approval.sessionReach}.`)),
-    covered && quiet(revealed(`Always covers ${covered}, in every thread of ${project ?? "every project"}.`)),
+    quiet(revealed(`“Allow in this thread” covers ${approval.sessionReach}.`)),
+    covered && quiet(revealed(`“Always allow” covers ${covered}, in every thread of ${project ?? "every project"}.`)),
   ];
 }
 
@@ -117,7 +117,7 @@ function asker(approval, current) {
 
 /** @param {{approvals: Approval[], current?: string}} props */
 export function Cards({ approvals, current }) {
-  const layout = approvals.map((it) => it.approvalId).join();
+  const layout = approvals.map((approval) => approval.approvalId).join();
   const [settled, setSettled] = useState("");
   const [isSending, setSending] = useState(false);
   useEffect(() => {

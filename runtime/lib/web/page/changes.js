@@ -33,7 +33,7 @@ export function Changes({ thread, version }) {
   const [chosen, setChosen] = useState("");
   const now = `${version} ${acts}`;
   const turns = useReply("thread/changes/list", { threadId }, now)?.data ?? [];
-  const turn = turns.find((it) => it.turnId === chosen);
+  const turn = turns.find((listed) => listed.turnId === chosen);
   const whole = useReply("thread/diff/read", turn ? null : { threadId, all: true }, now);
   const isMerged = useReply("thread/report", thread.worktreeOf ? { threadId } : null, now)?.isMerged;
   const button = (/** @type {string} */ label, /** @type {() => Promise<void>} */ act) =>

@@ -41,7 +41,7 @@ function plan(item, update) {
     h(
       "ol",
       { class: "plan" },
-      steps.map((it) => h("li", { class: kind(it.status) }, String(it.step))),
+      steps.map((step) => h("li", { class: kind(step.status) }, String(step.step))),
     ),
   );
 }
@@ -95,7 +95,7 @@ export function view(item, streamed, place) {
       return call(
         item,
         item.changes.length ? `Edit ${count(item.changes.length, "file")}` : "An edit that was not made",
-        item.changes.map((it) => change(it, place.folder)),
+        item.changes.map((file) => change(file, place.folder)),
       );
     case "collabAgentToolCall": {
       const links = item.receiverThreadIds.map((id) => h("a", { href: `#${id}/timeline` }, short(id)));

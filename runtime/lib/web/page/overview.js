@@ -69,9 +69,9 @@ class Overview extends Changing {
 
   /** @param {string} id @param {Thread | null | undefined} thread */
   #take(id, thread) {
-    const waiting = (/** @type {Approval[]} */ all) => all.map((it) => it.approvalId).join();
-    const own = thread?.pendingApprovals.filter((it) => !it.agentThreadId) ?? [];
-    if (waiting(own) !== waiting(this.inbox.filter((it) => it.threadId === id)))
+    const waiting = (/** @type {Approval[]} */ all) => all.map((approval) => approval.approvalId).join();
+    const own = thread?.pendingApprovals.filter((approval) => !approval.agentThreadId) ?? [];
+    if (waiting(own) !== waiting(this.inbox.filter((approval) => approval.threadId === id)))
       this.#readInbox().catch(complain);
     const known = this.threads.get(id);
     const hasMoved = known?.job.standing !== thread?.job.standing || known?.archived !== thread?.archived;

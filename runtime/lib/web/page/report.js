@@ -30,7 +30,7 @@ const calls = (heading, { count, first }) =>
   count > 0 &&
   part(
     `${heading}: ${count}`,
-    first.map((it) => h("p", {}, badge(it.outcome), " ", h("code", {}, revealed(it.summary)))),
+    first.map((receipt) => h("p", {}, badge(receipt.outcome), " ", h("code", {}, revealed(receipt.summary)))),
   );
 
 /** A failed run is open. @param {string} heading @param {Check | null | undefined} run @param {boolean} [isPast] */

@@ -63,7 +63,8 @@ export function Sidebar({ current }) {
       ),
     );
   });
-  const rows = found ?? overview.roots().map((it) => h("li", { key: it.id }, row(it, about(it), current)));
+  const rows =
+    found ?? overview.roots().map((root) => h("li", { key: root.id }, row(root, about(root), current)));
   const place = (/** @type {string} */ name, /** @type {import("preact").ComponentChild[]} */ ...label) =>
     h("a", { href: `#${name}`, "aria-current": name === current || undefined }, ...label);
   return h(

@@ -65,18 +65,18 @@ function Pending({ thread }) {
     /** @type {ComponentChildren} */ button,
   ) => h("li", { class: `line ${kind}` }, h("span", { class: "grow" }, revealed(words)), button);
   const said = (/** @type {Queued} */ { input }) =>
-    input.map((it) => (it.type === "text" ? it.text : "[picture]")).join(" ");
+    input.map((part) => (part.type === "text" ? part.text : "[picture]")).join(" ");
   const why = thread.activity?.state !== "needsPerson" && doing(thread.activity);
   return h(
     "ul",
     { id: "pending" },
     why && thread.preview && line(`activity ${thread.activity?.state}`, why, remedy(thread)),
-    steers.map((it) => line("unread", `Not yet read: ${said(it)}`, null)),
-    queue.map((it) =>
+    steers.map((steer) => line("unread", `Not yet read: ${said(steer)}`, null)),
+    queue.map((queued) =>
       line(
         "unread",
-        `Queued: ${said(it)}`,
-        action("Drop", () => link.act("thread/queue/delete", { threadId, queuedSubmissionId: it.id })),
+        `Queued: ${said(queued)}`,
+        action("Drop", () => link.act("thread/queue/delete", { threadId, queuedSubmissionId: queued.id })),
       ),
     ),
     terminals.map(({ command, processId }) =>
@@ -91,7 +91,7 @@ function Pending({ thread }) {
 
 /** @param {Thread} thread @param {Thread[]} tree @param {number} cost */
 function about(thread, tree, cost) {
-  const parent = tree.find((it) => it.id === thread.parentThreadId);
+  const parent = tree.find((member) => member.id === thread.parentThreadId);
   const spent = cost ? dollars(cost) : count(thread.totalTokens, "token");
   const facts = [
     `${thread.modelProvider}/${thread.model}`,
@@ -131,7 +131,7 @@ export function ThreadView({ threadId, pane, sought }) {
   const [shown, tree] = [pane || first, overview.tree(thread.sessionId)];
   const cost = tree.reduce((sum, it) => sum + (it.costUsd ?? 0), 0);
   const isWorking = thread.status.type === "active";
-  const root = tree.find((it) => it.id === thread.sessionId);
+  const root = tree.find((member) => member.id === thread.sessionId);
   const version = tree.map(stamp).join();
   /** @type {Record<string, () => ComponentChildren>} */
   const panes = {

@@ -94,7 +94,9 @@ export function Timeline({ transcript, sought }) {
     const resizing = new ResizeObserver(
       () => transcript.isAtEnd && (element.scrollTop = element.scrollHeight),
     );
-    [element, .../** @type {Iterable<Element>} */ (element.children)].forEach((it) => resizing.observe(it));
+    [element, .../** @type {Iterable<Element>} */ (element.children)].forEach((child) =>
+      resizing.observe(child),
+    );
     return () => resizing.disconnect();
   }, []);
   useEffect(() => {

@@ -32,7 +32,7 @@ export const folder = (thread) => thread.worktreeOf ?? thread.cwd;
 
 /** @param {Thread} thread */
 export const isUnderWay = ({ activity }) =>
-  ["needsPerson", "retrying", "working", "queued", "waiting"].includes(activity?.state ?? "");
+  ["needsPerson", "retrying", "working", "queued", "waiting"].includes(activity.state);
 
 /** What there is to say beside the state. @param {Activity | undefined} activity */
 export const doing = (activity) =>

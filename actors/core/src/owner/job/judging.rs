@@ -253,5 +253,5 @@ fn warn_model(state: &State, check: &RunCheck, result: &CallResult, cx: &Context
 
 fn rests_on_changed_check(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     let files = changed_files_in_words(state);
-    goal::leave_unproven(state, format!("its check passes only as it changed it: {files}"), cx)
+    goal::leave_unproven(state, format!("it passes only by changing its check: {files}"), cx)
 }

@@ -1,5 +1,6 @@
 //! `selvedge doctor`.
 
+mod other_files;
 mod setup;
 mod trial;
 
@@ -51,7 +52,8 @@ impl Report {
             |text| (styles.on('✗').red(), text),
             |text| (styles.on('✓').green(), text),
         );
-        let mark = if topic == "left out" { styles.on('!').yellow() } else { mark };
+        let mark =
+            if matches!(topic, "left out" | "untrusted") { styles.on('!').yellow() } else { mark };
         say(format_args!("{mark} {topic:8} {}", safe(&text).replace('\n', "\n           ")))
     }
 }

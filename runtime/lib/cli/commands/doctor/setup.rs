@@ -8,12 +8,13 @@ use crate::{
     protocol::{
         method,
         params::{Folder, OfFolders},
+        project::Skill,
     },
 };
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::trial::Finding;
+use super::{other_files, trial::Finding};
 use crate::{
     cli::{commands::mcp, ui::text::brief},
     config::{self, Config, ProjectFiles, Trust},
@@ -64,7 +65,8 @@ fn settings(
 }
 
 pub async fn findings(home: &Home, base: &Config, client: &mut Client) -> Result<Vec<Finding>> {
-    let project_files = ProjectFiles::of(home, &std::env::current_dir()?);
+    let cwd = std::env::current_dir()?;
+    let project_files = ProjectFiles::of(home, &cwd);
     let asks = project_files.files.iter().any(|file| file.needs_trust());
     let state = if asks && project_files.trust == Trust::Trusted { " (trusted)" } else { "" };
     let mut findings = vec![("project", Ok(format!("{}{state}", project_files.root.display())))];
@@ -74,26 +76,27 @@ pub async fn findings(home: &Home, base: &Config, client: &mut Client) -> Result
             Err(error) => findings.push(("project", Err(error.clone()))),
             Ok(project_config) if project_config.ignored.is_empty() => {}
             Ok(project_config) => {
-                let words =
-                    format!("{}: {}", file.path.display(), project_config.ignored.join(", "));
+                let words = format!(
+                    "not supported, in {}: {}",
+                    file.path.display(),
+                    project_config.ignored.join(", ")
+                );
                 findings.push(("left out", Ok(words)));
             }
         }
     }
     for (file, project_config) in project_files.asked() {
-        let state = if file.needs_trust() && project_files.trust != Trust::Trusted {
-            "waits for trust"
-        } else {
-            "used"
-        };
+        let waits = file.needs_trust() && project_files.trust != Trust::Trusted;
+        let state = if waits { "waits for trust" } else { "used" };
         findings.push(("set-up", Ok(format!("{}  ({state})", file.path.display()))));
         let unused = project_config
             .config
             .mcp_servers
             .keys()
             .filter(|name| !project_files.servers().contains_key(*name));
-        findings.extend(unused.map(|name| {
-            ("left out", Ok(format!("the server {name}, which is disabled or waits for trust")))
+        findings.extend(unused.map(|name| match waits {
+            true => ("untrusted", Ok(format!("the server {name}"))),
+            false => ("left out", Ok(format!("the server {name}, which is disabled"))),
         }));
     }
     let project = project_files.project(home, base);
@@ -102,18 +105,28 @@ pub async fn findings(home: &Home, base: &Config, client: &mut Client) -> Result
     findings
         .extend(project.protected.iter().map(|path| ("protected", Ok(path.display().to_string()))));
     findings.extend(settings(home, base, &project_files, client));
-    let words = client.call(method::InstructionsRead, &Folder::default()).await?;
+    let project_instructions = client.call(method::InstructionsRead, &Folder::default()).await?;
     findings.extend(
-        words.instructions.iter().map(|path| ("instructions", Ok(path.display().to_string()))),
+        project_instructions
+            .instructions
+            .iter()
+            .map(|path| ("prompt", Ok(path.display().to_string()))),
     );
     findings.extend(
-        words
+        project_instructions
             .skills
             .iter()
             .map(|skill| ("skill", Ok(format!("{}  ({})", skill.name, skill.path.display())))),
     );
-    findings.extend(words.roles.into_iter().map(|role| ("role", Ok(role))));
-    findings.extend(words.warnings.into_iter().map(|warning| ("left out", Ok(warning))));
+    let mut named: Vec<_> = project_files.files.iter().map(|file| file.path.clone()).collect();
+    named.extend(project_instructions.instructions.iter().cloned());
+    for Skill { path, .. } in &project_instructions.skills {
+        let folder = path.parent().filter(|_| path.ends_with("SKILL.md"));
+        named.push(folder.unwrap_or(path).into());
+    }
+    findings.extend(project_instructions.roles.into_iter().map(|role| ("role", Ok(role))));
+    findings
+        .extend(project_instructions.warnings.into_iter().map(|warning| ("left out", Ok(warning))));
     let hooks = client.call(method::HooksList, &OfFolders::default()).await?.data;
     for hook in hooks.into_iter().flat_map(|listed| listed.hooks) {
         let reach = if hook.sandboxed { "" } else { ", outside the sandbox" };
@@ -124,9 +137,10 @@ pub async fn findings(home: &Home, base: &Config, client: &mut Client) -> Result
             brief(&hook.command, 200),
             hook.source_path.display()
         );
-        findings.push((if hook.enabled { "hook" } else { "left out" }, Ok(line)));
+        findings.push((if hook.enabled { "hook" } else { "untrusted" }, Ok(line)));
     }
     let servers = client.call(method::McpStatusList, &OfFolders::default()).await?.data;
     findings.extend(servers.iter().map(|server| ("server", mcp::describe(server))));
+    findings.extend(other_files::findings(&project_files.root, &cwd, &named));
     Ok(findings)
 }
