@@ -34,14 +34,8 @@ const BUILD_CACHES: [&str; 9] = [
     "POETRY_CACHE_DIR",
 ];
 /// Stores of downloads. With no network the user's own, read-only, are the only useful ones.
-const DOWNLOAD_CACHES: [&str; 6] = [
-    "CARGO_HOME",
-    "PRE_COMMIT_HOME",
-    "PNPM_HOME",
-    "GOPATH",
-    "GOMODCACHE",
-    "GRADLE_USER_HOME",
-];
+const DOWNLOAD_CACHES: [&str; 6] =
+    ["CARGO_HOME", "PRE_COMMIT_HOME", "PNPM_HOME", "GOPATH", "GOMODCACHE", "GRADLE_USER_HOME"];
 /// What tools install under `~/.cache`, and would not find once that is moved.
 const INSTALLED: [(&str, &str); 7] = [
     ("PRE_COMMIT_HOME", "pre-commit"),

@@ -176,12 +176,7 @@ impl Sandbox {
         let start = || {
             let (input, our_input) = io::pipe()?;
             let (our_output, output) = io::pipe()?;
-            let is_usual = spec.tier == Tier::Namespaces
-                && spec.command.closes_network()
-                && spec.command.view.is_none()
-                && spec.command.neighbours.is_empty();
-            if !is_usual || self.ask_prefork(spec.command.proxy.is_some(), &input, &output).is_err()
-            {
+            if !suits_prefork(&spec) || self.ask_prefork(&spec, &input, &output).is_err() {
                 self.runner().stdin(input).stdout(output).spawn().map(reap)?;
             }
             io::Result::Ok((
@@ -195,12 +190,8 @@ impl Sandbox {
         Ok(ExitSignal(output))
     }
 
-    fn ask_prefork(
-        &self,
-        with_proxy: bool,
-        input: &impl AsFd,
-        output: &impl AsFd,
-    ) -> io::Result<()> {
+    fn ask_prefork(&self, spec: &RunSpec, input: &impl AsFd, output: &impl AsFd) -> io::Result<()> {
+        let with_proxy = spec.command.proxy.is_some();
         let mut both = self.prefork.lock();
         let prefork = &mut both[usize::from(with_proxy)];
         let socket = match prefork.take() {
@@ -210,6 +201,7 @@ impl Sandbox {
                 self.runner()
                     .arg(runner::PREFORK)
                     .args(with_proxy.then_some(runner::WITH_PROXY))
+                    .args((spec.tier == Tier::Landlock).then_some(runner::WITHOUT_NAMESPACES))
                     .stdin(OwnedFd::from(theirs))
                     .stdout(Stdio::null())
                     .process_group(0)
@@ -345,6 +337,18 @@ impl Sandbox {
                 .map(|points| (failpoint::VARIABLE, points)),
         );
         runner
+    }
+}
+
+/// A preforked runner has a closed network of its own, wherever the machine has namespaces.
+fn suits_prefork(spec: &RunSpec) -> bool {
+    let command = &spec.command;
+    match spec.tier {
+        Tier::Namespaces => {
+            command.closes_network() && command.view.is_none() && command.neighbours.is_empty()
+        }
+        Tier::Landlock => true,
+        _ => false,
     }
 }
 

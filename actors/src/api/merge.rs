@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use selvedge_core::{
     Error, Result, invalid,
-    owner::{Input, job::MergeRequest},
+    owner::{Input, State, job::MergeRequest},
     types::*,
 };
 
@@ -92,9 +92,7 @@ impl Thread {
         let feed = self.runtime.services().observer.feed(self.id)?;
         let mut changes = feed.live.subscribe();
         loop {
-            if let Some(end) =
-                self.look(move |state| state.job().end_of_merge(id.0).cloned()).await?
-            {
+            if let Some(end) = self.look(move |state| end_once_tidy(state, id)).await? {
                 return Ok(end);
             }
             changes.changed().await.map_err(|_| Error::Closed)?;
@@ -135,4 +133,10 @@ impl Thread {
         self.tell(Input::Restore, Vec::new()).await?;
         self.wait().await.map(drop)
     }
+}
+
+/// Whoever looks at a job just after its merge must find it merged, and not at work on its clean-up.
+fn end_once_tidy(state: &State, id: MergeId) -> Option<MergeEnd> {
+    let end = state.job().end_of_merge(id.0)?;
+    (!state.is_tidying_up()).then(|| end.clone())
 }

@@ -7,9 +7,7 @@ use selvedge_core::{text::clean, types::SandboxMode};
 use crate::services::operation::RunningOperation;
 
 const GIT_TIMEOUT: Duration = Duration::from_secs(3);
-const GIT: &str =
-    "git --no-optional-locks -c core.fsmonitor=false status --short --branch | head -n 30
-git log -n 3 --format='commit %h %s' | cut -c 1-100";
+const GIT: &str = include_str!("../workspace/git/describe.sh");
 
 pub(super) async fn describe(running: &RunningOperation) -> String {
     let today = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date();

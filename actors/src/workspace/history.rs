@@ -8,13 +8,17 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use selvedge_core::types::{Millis, SandboxMode, TurnId};
 use selvedge_sandbox::Files;
 
-use super::{Workspace, stamp::last_changed, walk::remove_tree};
+use super::{
+    Workspace,
+    stamp::{Stamp, last_changed},
+    walk::remove_tree,
+};
 
 /// What names commits. The index and the config are only for a repository that is gone altogether.
 const REFS: [&str; 9] = [
@@ -157,6 +161,9 @@ impl History {
             if time == time_of(&self.spare.join(&folder)) || !entry.file_type()?.is_dir() {
                 continue;
             }
+            // A folder that has only just changed can change again within the same tick.
+            let is_settled = Stamp::of_path(&entry.path())
+                .is_some_and(|stamp| stamp.is_settled(crate::clock::now()));
             let name = folder.to_string_lossy();
             let mut spare: HashSet<_> = files_in(&self.spare, &name).collect();
             for file in files_in(&self.git, &name).filter(|file| !spare.remove(file)) {
@@ -165,10 +172,8 @@ impl History {
             if !keeps_removed {
                 spare.iter().try_for_each(|file| fs::remove_file(self.spare.join(file)))?;
             }
-            // A folder that has only just changed can change again within the same tick.
-            let is_settled = |time: &SystemTime| time.elapsed().is_ok_and(|age| age.as_secs() >= 2);
-            if let (Some(time), Ok(copy)) =
-                (time.filter(is_settled), File::open(self.spare.join(&folder)))
+            if let Some(time) = time.filter(|_| is_settled)
+                && let Ok(copy) = File::open(self.spare.join(&folder))
             {
                 copy.set_modified(time)?;
             }

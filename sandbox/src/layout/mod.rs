@@ -107,10 +107,8 @@ impl Layout {
         }
         for path in &policy.hidden {
             // What is in a hidden folder needs no mount of its own, unless a link leads out of that.
-            let is_plain_entry = || {
-                !layout.layers.contains_key(path)
-                    && path.canonicalize().ok().is_none_or(|real| real == *path)
-            };
+            let is_plain_entry =
+                || !layout.layers.contains_key(path) && paths::resolve(path) == *path;
             if layout.access(path) == Access::Hidden && is_plain_entry() {
                 continue;
             }

@@ -45,9 +45,10 @@ use crate::{
 pub(crate) use self::helper_tasks::HelperTask;
 
 pub(crate) const FLAG: &str = "--selvedge-runner";
-/// The helper may be of an earlier release, which knows these two words alone.
+/// The helper may be of an earlier release, which knows this role and the next by these words.
 pub(crate) const PREFORK: &str = "nursery";
 pub(crate) const WITH_PROXY: &str = "door";
+pub(crate) const WITHOUT_NAMESPACES: &str = "bare";
 pub(crate) const REACH_IN: &str = "reach-in";
 pub(crate) const IN_VIEW: &str = "in-view";
 pub(crate) const KEEP: &str = "keep";
@@ -119,10 +120,13 @@ impl Preparation {
         Self { sockets, namespaces: None, proxy: None, view: None }
     }
 
-    fn with_namespaces(with_proxy: bool) -> Result<Self> {
-        let proxy = with_proxy.then(ProxyProcess::fork).transpose()?;
+    /// `options` are the words that the prefork process was started with.
+    fn ahead(options: &[String]) -> Result<Self> {
+        let has = |word: &str| options.iter().any(|option| option == word);
+        let proxy = has(WITH_PROXY).then(ProxyProcess::fork).transpose()?;
         let sockets = Self::new().sockets;
-        Ok(Self { sockets, proxy, namespaces: Some(namespaces::make(true)), view: None })
+        let namespaces = (!has(WITHOUT_NAMESPACES)).then(|| namespaces::make(true));
+        Ok(Self { sockets, proxy, namespaces, view: None })
     }
 }
 
@@ -138,7 +142,7 @@ fn run() -> Result<i32> {
             return helper_tasks::run(view, task, more);
         }
         [role, program, more @ ..] if role == KEEP => return keeper::run(program, more),
-        [role, more @ ..] if role == PREFORK => prefork::run(more == [WITH_PROXY])?,
+        [role, more @ ..] if role == PREFORK => prefork::run(more)?,
         _ => Preparation::new(),
     };
     nix::unistd::setsid().step("leave the launcher's session")?;

@@ -19,7 +19,7 @@ use super::{Preparation, processes};
 use crate::{Result, error::Step, sys};
 
 /// Returns in each runner, once it has its input and output. The prefork process ends with its launcher.
-pub(super) fn run(with_proxy: bool) -> Result<Preparation> {
+pub(super) fn run(options: &[String]) -> Result<Preparation> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_block().step("block SIGCHLD")?;
     let children =
@@ -28,7 +28,7 @@ pub(super) fn run(with_proxy: bool) -> Result<Preparation> {
     loop {
         let (mut taken, taking) = io::pipe().step("make a pipe")?;
         if sys::fork().step("start a runner")?.is_none() {
-            return await_job(taking, with_proxy);
+            return await_job(taking, options);
         }
         drop(taking);
         let mut ready =
@@ -42,8 +42,8 @@ pub(super) fn run(with_proxy: bool) -> Result<Preparation> {
     }
 }
 
-fn await_job(mut taking: PipeWriter, with_proxy: bool) -> Result<Preparation> {
-    let ahead = Preparation::with_namespaces(with_proxy)?;
+fn await_job(mut taking: PipeWriter, options: &[String]) -> Result<Preparation> {
+    let ahead = Preparation::ahead(options)?;
     let stdio = sys::receive_descriptors(io::stdin().as_fd()).step("wait for a job")?;
     let [input, output] =
         stdio.first_chunk().ok_or("it has no input and output").step("take the job")?;

@@ -259,6 +259,11 @@ fn is_made_by(script: &str, folder: &Path) -> bool {
     words.map(Path::new).any(|word| word.ends_with(folder))
 }
 
+pub(super) async fn sync_disk_of(folder: &Path) -> io::Result<()> {
+    let folder = File::open(folder)?;
+    unconfined(move |_| Ok(rustix::fs::syncfs(folder)?)).await
+}
+
 pub(super) fn scratch_folder(home: &Home, thread: ThreadId) -> PathBuf {
     home.checkouts_of(thread).join("scratch")
 }

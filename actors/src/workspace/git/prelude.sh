@@ -25,16 +25,23 @@ tree_of() {
   if [ -n "$1" ]; then git rev-parse "$1^{tree}"; else git mktree < /dev/null; fi
 }
 
+# For an index that is thrown away, and so needs neither a checksum nor a sync. Objects are still synced.
+on_own_index() {
+  git -c core.sparseCheckout=false -c index.skipHash=true -c core.fsync=objects "$@"
+}
+
 # Prints the tree $1, with the work's files as they are in $scratch/$2. They pass the repository's filters.
 tree_with() (
   set -e
   GIT_DIR=$(git rev-parse --absolute-git-dir)
-  export GIT_DIR GIT_WORK_TREE="$scratch/$2" GIT_INDEX_FILE="$scratch/$2.index"
+  export GIT_DIR GIT_WORK_TREE="$scratch/$2" GIT_INDEX_FILE="$scratch/work.index"
   cd "$GIT_WORK_TREE"
-  git -c core.sparseCheckout=false read-tree "$1"
-  git update-index --force-remove -z --stdin < "$scratch/paths"
-  git -c core.sparseCheckout=false update-index --add --replace -z --stdin < "$scratch/$2.paths"
-  git write-tree
+  # Reading a large tree is the slow part, and the index often has it from the call before.
+  [ "$(cat "$scratch/work.tree" 2> /dev/null)" = "$1" ] || on_own_index read-tree "$1"
+  on_own_index update-index --force-remove -z --stdin < "$scratch/paths"
+  on_own_index update-index --add --replace -z --stdin < "$scratch/$2.paths"
+  on_own_index write-tree > "$scratch/work.tree"
+  cat "$scratch/work.tree"
 )
 
 # Prints the tree $1, with the changes from the tree $2 to the tree $3. It fails if they conflict.

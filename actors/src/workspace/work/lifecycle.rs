@@ -19,7 +19,7 @@ use crate::{
     workspace::{
         Source, Workspace,
         check_files::{self, Restored},
-        checkout::{NewCheckout, remove_checkouts, scratch_folder},
+        checkout::{NewCheckout, remove_checkouts, scratch_folder, sync_disk_of},
         transaction::{self, FileReplacement},
         walk::{has_changed_since, remove_tree},
     },
@@ -90,7 +90,9 @@ impl Workspace {
         let own = self.within(&checkout);
         let first =
             Order { first: (tracked, source_digest), ..Order::new(None, Author::SomeoneElse) };
-        let mut collected = own.collect_as(first).await?;
+        // The disk takes the copies while they are read, which leaves little for `adopt` to wait for.
+        let (collected, _) = tokio::join!(own.collect_as(first), sync_disk_of(folder));
+        let mut collected = collected?;
         let mut conflicts = Vec::new();
         if !carried.files.is_empty() {
             conflicts = own.merge_at_once(carried.clone(), Markers::Yes).await?;

@@ -110,6 +110,12 @@ impl State {
         (JobOutcome::Done, why.into())
     }
 
+    /// Whether all that it does is to remove or collect what a merge has left.
+    pub fn is_tidying_up(&self) -> bool {
+        let is_idle = self.turn.is_none() && !self.job.is_merging();
+        is_idle && self.calls.open.iter().any(|call| call.is_job_step())
+    }
+
     /// What the runtime is doing for its job, for people.
     pub(in crate::owner) fn job_step_in_words(&self) -> Option<&'static str> {
         Some(match self.job.step? {
