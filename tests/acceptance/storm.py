@@ -11,6 +11,7 @@ import random
 import re
 import subprocess
 import sys
+import uuid
 from collections import Counter, defaultdict
 
 from aiohttp import web
@@ -99,22 +100,36 @@ def hold_against_receipts(world: World, outcomes: dict[str, Counter[str]], jobs:
     assert not doubled, f"hooks ran twice for {doubled}"
 
 
+async def unmerged_jobs(rig: Rig, client: Client) -> list[Json]:
+    """A merge whose check was cut by a power cut has failed, and leaves its job in conflict."""
+    jobs = (await client.call("job/list", cwd=str(rig.workspace)))["data"]
+    return [job for job in jobs if job["job"]["standing"] in ("ready", "inConflict")]
+
+
+async def queue_merges(rig: Rig, client: Client) -> None:
+    for job in await unmerged_jobs(rig, client):
+        options = {"target": "commit", "message": job["name"], "idempotencyKey": uuid.uuid4().hex}
+        await client.call("merge/start", threadIds=[job["id"]], **options)
+
+
 async def land(rig: Rig, client: Client, jobs: list[str]) -> None:
-    """Each job becomes one commit. The work of its sub-agent is thrown away."""
+    """Each job has become one commit. The work of its sub-agent is thrown away."""
+    for job in await unmerged_jobs(rig, client):
+        await rig.cli("merge", job["id"], "--commit", "-m", job["name"])
     for child in await all_pages(client, "thread/list", sourceKinds=["subAgent"]):
         await rig.cli("discard", child["id"])
-    for name, value in (("user.name", "storm"), ("user.email", "storm@example.com")):
-        subprocess.run(["git", "config", name, value], cwd=rig.workspace, check=True)
-    ready = [job for job in jobs if '"standing":"ready"' in await rig.cli("report", job, "--json")]
-    await rig.cli("merge", "--all", "--commit")
-    count = subprocess.check_output(["git", "rev-list", "--count", "HEAD"], cwd=rig.workspace)
-    assert int(count) == 1 + len(ready), f"{count!r} commits for {len(ready)} jobs"
+    threads = await all_pages(client, "thread/list")
+    standings = {job["name"]: job["job"]["standing"] for job in threads if job["name"] in jobs}
+    assert set(standings.values()) <= {"merged", "unchanged"}, standings
+    log = subprocess.check_output(["git", "log", "--format=%s"], cwd=rig.workspace, text=True)
+    merged = [name for name, standing in standings.items() if standing == "merged"]
+    assert sorted(log.split()) == sorted(["files", *merged]), f"{log} for {merged}"
 
 
 async def check_leftovers(rig: Rig) -> None:
     def files() -> list[str]:
         return [
-            str(it) for folder in ("spools", "worktrees") for it in rig.home.glob(f"{folder}/*")
+            str(path) for folder in ("spools", "worktrees") for path in rig.home.glob(f"{folder}/*")
         ]
 
     try:
@@ -139,6 +154,8 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
         config.write(f'hooks = [{{ command = "{world.command("hook", "@-")}" }}]\n')
     (rig.workspace / "notes").write_text("first")
     rig.commit_workspace()
+    for name, value in (("user.name", "storm"), ("user.email", "storm@example.com")):
+        subprocess.run(["git", "config", name, value], cwd=rig.workspace, check=True)
     rig.put_home_on_its_own_disk(mib=1024)
     client = await rig.start()
     tick = script(shell(world.command("tick")))
@@ -150,6 +167,7 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
         if await jobs_under_way(client) < JOBS_AT_ONCE:
             jobs.append(f"job{number:05}")
             await start_job(rig, world, jobs[-1], next(drivers))
+        await queue_merges(rig, client)
         # An agent takes longer to start than most of these pauses last.
         await asyncio.sleep(chance.uniform(0, 3 if chance.random() < 0.15 else 0.2))
         fault()
@@ -159,9 +177,9 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
     await rig.cli("schedule", "pause", "ticking")
     await rig.cli("wait", "--timeout", "5m", *jobs)
     await asyncio.sleep(2)
+    await land(rig, client, jobs)
     outcomes = await outcomes_by_effect(client)
     hold_against_receipts(world, outcomes, jobs)
-    await land(rig, client, jobs)
     await check_leftovers(rig)
     receipts = dict(sum(outcomes.values(), Counter()))
     print(f"{kills} kills, {power_cuts} power cuts, {len(jobs)} jobs: {receipts}")

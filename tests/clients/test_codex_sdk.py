@@ -45,4 +45,8 @@ def test_the_methods_of_threads_and_turns(daemon):
         assert len(codex.thread_fork(thread.id).read(include_turns=True).thread.turns) == 2
         codex.thread_archive(thread.id)
         assert [listed.name for listed in codex.thread_list(archived=True).data] == ["mine"]
-        assert [model.id for model in codex.models().data] == ["scripted", "claude/default", "codex/default"]
+        assert [model.id for model in codex.models().data] == [
+            "scripted",
+            "claude/default",
+            "codex/default",
+        ]

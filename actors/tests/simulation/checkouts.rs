@@ -100,6 +100,8 @@ impl World {
             _ if self.one_in(20) => return ended(Outcome::Failed),
             ExecutorAction::CheckOut(wanted) => self.check_out(id, wanted),
             ExecutorAction::CollectWork(wanted) => {
+                let stage = self.thread(id).state.job().worktree().map(|worktree| worktree.stage);
+                assert_ne!(stage, Some(WorktreeStage::Removed), "a removed checkout is judged");
                 let has_changed =
                     wanted.earlier.as_ref().is_some_and(|earlier| earlier.digest != work.digest);
                 let changes_check =

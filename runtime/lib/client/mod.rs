@@ -62,6 +62,9 @@ pub struct Client {
     pub config_error: Option<String>,
 }
 
+const OTHER_RELEASE: &str =
+    "the daemon seems to be of another release; run `selvedge daemon restart`";
+
 pub fn fresh_key() -> String {
     uuid::Uuid::new_v4().to_string()
 }
@@ -155,7 +158,7 @@ impl Client {
         for _ in 0..MAX_ATTEMPTS {
             self.send::<M>(params).await?;
             if let Some(result) = self.reply().await? {
-                return Ok(serde_json::from_value(result)?);
+                return serde_json::from_value(result).context(OTHER_RELEASE);
             }
             tokio::time::sleep(PAUSE).await;
         }

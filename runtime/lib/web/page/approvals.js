@@ -65,7 +65,8 @@ function decisions(approval, send, disabled) {
       button("Cancel the turn", "cancel"),
     ),
     quiet(revealed(`“Allow in this thread” covers ${approval.sessionReach}.`)),
-    covered && quiet(revealed(`“Always allow” covers ${covered}, in every thread of ${project ?? "every project"}.`)),
+    covered &&
+      quiet(revealed(`“Always allow” covers ${covered}, in every thread of ${project ?? "every project"}.`)),
   ];
 }
 

@@ -78,7 +78,12 @@ fn between_turns(state: &State, goal_state: &GoalState, cx: &Context<'_>) -> Vec
     let start = turn::follow_up(state, id);
     // A worker runs the checks of a task itself.
     if goal_state.is_tried && goal_state.goal.has_checks() && state.origin().remote.is_none() {
-        return vec![start, job::begin_round()];
+        // A turn makes a missing checkout anew, and the next one is then the round.
+        return if job::lacks_checkout(state) {
+            vec![start]
+        } else {
+            vec![start, job::begin_round()]
+        };
     } else if let Some(budget) = exhausted(state) {
         return stop(GoalStatus::BudgetLimited, format!("{budget} is spent"));
     } else if !goal_state.is_tried {

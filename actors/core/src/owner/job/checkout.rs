@@ -52,6 +52,11 @@ pub(super) fn proceed(state: &State, cx: &Context<'_>) -> Vec<Fact> {
     }
 }
 
+pub(in crate::owner) fn lacks_checkout(state: &State) -> bool {
+    let is_missing = matches!(state.job.stage(), None | Some(WorktreeStage::Removed));
+    is_missing && state.origin().worktree_of().is_some()
+}
+
 fn collect(state: &State, worktree: Worktree, cx: &Context<'_>) -> Vec<Fact> {
     open(CollectWorktree { worktree, work: state.job.work().cloned() }, cx)
 }

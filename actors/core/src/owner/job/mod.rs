@@ -33,7 +33,7 @@ mod step;
 pub(super) use self::{
     apply::apply,
     calls::due,
-    checkout::{discard, restore},
+    checkout::{discard, lacks_checkout, restore},
     judging::{before_sampling, begin_round},
     merging::{abandon_merges, request_merge},
     step::{conclude, proceed},
