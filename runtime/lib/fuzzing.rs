@@ -9,7 +9,10 @@ use crate::{
     config::project_config::ProjectConfig,
     protocol::{Approval, ApprovalReply, Frame, params::*, response_frame},
 };
-pub use crate::{agents::hear_lines, providers::decode_events};
+pub use crate::{
+    agents::hear_lines,
+    providers::{convert_schema, decode_events},
+};
 
 /// Reads `bytes` as each file in which a project sets an agent up.
 pub fn read_project_file(bytes: &[u8]) {

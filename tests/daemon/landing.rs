@@ -163,3 +163,47 @@ fn a_review_takes_a_job() {
     rig.cli(&["review", "the-job"]);
     has(rig.model.last_request(), "+dubious");
 }
+
+#[test]
+fn a_branch_is_checked_without_the_users_uncommitted_changes() {
+    let rig = project();
+    rig.write("untracked", "");
+    assert_eq!(rig.job("job", &["--until", "test -e untracked -a -e made"], "touch made"), 0);
+    has(rig.refusal(&["merge", "job", "--branch", "topic"]), "test -e untracked");
+    assert_eq!(rig.sh("git branch --list topic"), "");
+
+    rig.sh("git add untracked; git commit -qm mine");
+    rig.cli(&["merge", "job", "--branch", "topic"]);
+    assert_eq!(rig.sh("git diff --name-only ..topic"), "made\n");
+}
+
+#[test]
+fn a_commit_that_cannot_be_made_any_more_is_refused() {
+    let rig = project();
+    rig.job("job", &[], "touch made");
+    rig.cli(&["merge", "job"]);
+    has(rig.refusal(&["merge", "job", "--commit"]), "in your files already");
+}
+
+#[test]
+fn a_backup_brings_a_jobs_work_to_a_new_home() {
+    let rig = project();
+    rig.job("job", &[], "echo more >> list");
+    rig.cli(&["store", "backup", "../backup"]);
+    rig.cli(&["daemon", "stop"]);
+    rig.sh("cd ../home; chmod -R u+rwx .; rm -r store contents worktrees");
+    rig.cli(&["store", "restore", "../backup"]);
+    rig.cli(&["merge", "job"]);
+    assert_eq!(rig.read("list"), "start\nmore\n");
+}
+
+#[test]
+fn pruning_after_a_restore_spares_the_work_of_later_jobs() {
+    let rig = project();
+    rig.cli(&["store", "backup", "../backup"]);
+    rig.job("later", &[], "touch made");
+    rig.cli(&["daemon", "stop"]);
+    rig.cli(&["store", "restore", "../backup"]);
+    rig.cli(&["store", "prune"]);
+    has(rig.sh("find ../home/worktrees -name made"), "made");
+}

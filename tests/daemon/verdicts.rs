@@ -243,3 +243,14 @@ fn a_job_that_changes_nothing_stops_whatever_its_check_prints() {
     assert_eq!(rig.job("job", &["--until", "mktemp -u; echo seed $RANDOM; false"], "true"), 5);
     assert!(rig.model.requests().len() <= 10, "{} calls", rig.model.requests().len());
 }
+
+#[test]
+fn a_hidden_check_can_be_in_the_users_home_folder() {
+    let rig = sums();
+    rig.write("../user/held/out.sh", "test $(sh sum.sh 7 1) = 8\n");
+    let hidden = ["--hide", "../user/held", "--verify", "sh ~/held/out.sh"];
+    assert_eq!(
+        rig.job("job", &[&CHECK[..], &hidden].concat(), "echo 'echo $(($1+$2))' > sum.sh"),
+        0
+    );
+}

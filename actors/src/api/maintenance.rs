@@ -1,4 +1,4 @@
-//! Looking after the data: backups, checks and pruning.
+//! Looking after the data: checking, salvaging and pruning.
 
 use std::{
     collections::HashSet,
@@ -14,7 +14,7 @@ use selvedge_core::{
 };
 use selvedge_storage::Log;
 
-use super::Runtime;
+use super::{Runtime, backup::last_replaced};
 use crate::{
     clock,
     home::Home,
@@ -70,17 +70,6 @@ impl Runtime {
         let before = self.grants().len();
         self.services().store.forget_grants(words).await?;
         self.services().reload_grants().map(|()| self.grants().len() < before)
-    }
-
-    /// Copies one instant of the store to the new folder `to`, while turns run.
-    pub async fn back_up(&self, to: PathBuf) -> Result<()> {
-        let log = self.services().store.log.clone();
-        blocking(move || log.export(&to).map_err(failed)).await
-    }
-
-    /// Replaces the store of the closed runtime at `home`. Returns where the old one went.
-    pub fn restore(home: &Path, backup: &Path) -> Result<PathBuf> {
-        Log::restore(backup, &Home(home.into()).store()).map_err(failed)
     }
 
     /// Accepts the loss in the damaged store at `home`. Returns the threads that lost records and
@@ -164,9 +153,16 @@ impl Runtime {
     pub(super) fn abandoned_folders(&self) -> Result<Vec<PathBuf>> {
         let home = &self.services().home;
         let store = &self.services().store;
+        // A store that was set aside may still have the thread, and its work is nowhere else.
+        let replaced_at = last_replaced(home);
+        let is_of_earlier_store = |folder: &PathBuf| {
+            let made_at = folder.metadata().and_then(|metadata| metadata.created()).ok();
+            replaced_at.is_some() && made_at <= replaced_at
+        };
         let is_abandoned = |folder: &PathBuf| {
             let owner = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
             owner.is_some_and(|id| matches!(store.row(id), Ok(None)))
+                && !is_of_earlier_store(folder)
         };
         let mut folders = self.stray_spools(YOUNG_SPOOL)?;
 

@@ -1,5 +1,6 @@
 //! The way in: one runtime, and handles to its threads.
 
+mod backup;
 mod fork;
 mod job;
 mod maintenance;

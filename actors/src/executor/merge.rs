@@ -64,6 +64,8 @@ pub(super) async fn try_out(
     let trying = async {
         let work = workspace.load_work(trial.worktree.as_ref(), trial.work.as_ref()).await?;
         let markers = markers_for(&trial.target);
+        let is_branch = matches!(trial.target, MergeTarget::Branch(_));
+        let left_out = if is_branch { work.ignored_files() } else { Vec::new() };
         let planned = workspace.plan_merge(intent.sandbox, work, markers).await?;
         if !planned.conflicts.is_empty() && markers == Markers::No {
             return Ok(ending(MergeEnd::Conflict { files: planned.conflicts }));
@@ -74,7 +76,7 @@ pub(super) async fn try_out(
         let digest = workspace.digest_of_files().await?;
         Tried::Ok(CallResult::of(Product::UsersFiles {
             digest,
-            notes: notes(planned, trial.work.as_ref()),
+            notes: notes(planned, left_out, trial.work.as_ref()),
         }))
     };
     trying.await.unwrap_or_else(refusal)
@@ -260,10 +262,14 @@ fn merged(files: Vec<std::path::PathBuf>, commit: Option<&PreparedCommit>) -> Pr
 }
 
 /// What a merge leaves for the user to do.
-fn notes(planned: Planned, work: Option<&Work>) -> Vec<String> {
+fn notes(planned: Planned, left_out: Vec<String>, work: Option<&Work>) -> Vec<String> {
     let dependencies = work.map(|work| work.changed_dependencies.clone()).unwrap_or_default();
     let groups = [
-        (planned.conflicts, "Resolve these, whose conflicts are marked where they are text"),
+        (
+            planned.conflicts,
+            "Resolve these. Text has conflict markers; of other files yours stay, and `diff --binary` has the job's",
+        ),
+        (left_out, "git ignores these, so they are not on the branch"),
         (planned.left_alone, "You have built these yourself, and yours stay"),
         (dependencies, "It changed these dependency folders, which are not merged; install again"),
     ];

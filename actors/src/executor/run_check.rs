@@ -47,16 +47,16 @@ pub(super) async fn make_scratch(running: &RunningOperation, wanted: &MakeScratc
         let work = workspace.load_work(wanted.worktree.as_ref(), wanted.work.as_ref()).await?;
         match wanted.round {
             Round::Merged => {
-                let began_at = wanted.work.as_ref().map(|work| work.began_at);
-                let runs_checks = !wanted.terms.checks.is_empty();
-                return Ok(
-                    match workspace.make_merged_scratch(work, began_at, runs_checks).await? {
-                        (digest, conflicts) if conflicts.is_empty() => {
-                            Product::UsersFiles { digest, notes: Vec::new() }
-                        }
-                        (_, files) => Product::MergeEnd(MergeEnd::Conflict { files }),
-                    },
-                );
+                return match workspace.make_merged_scratch(work, wanted).await? {
+                    (digest, conflicts) if conflicts.is_empty() => {
+                        Ok(Product::UsersFiles { digest, notes: Vec::new() })
+                    }
+                    (_, files) if wanted.is_from_head => Err(format!(
+                        "its work builds on changes to {} that you have not committed; commit those first",
+                        files.join(", ")
+                    )),
+                    (_, files) => Ok(Product::MergeEnd(MergeEnd::Conflict { files })),
+                };
             }
             Round::Original => {
                 let restored =

@@ -57,7 +57,14 @@ fn for_setup(confinement: &Confinement) -> Confinement {
 fn describe_check(running: &RunningOperation, intent: &Intent, check: &RunCheck) -> Command {
     let mut confinement = running.confinement();
     if check.is_hidden {
-        confinement = confinement.with(|settings| settings.hidden.clear());
+        // They may be in the user's home folder, which is closed unless a path is named.
+        confinement = confinement.with(|settings| {
+            let hidden = std::mem::take(&mut settings.hidden);
+            let paths =
+                hidden.iter().map(|path| selvedge_sandbox::resolve(&settings.cwd.join(path)));
+            let outside: Vec<_> = paths.filter(|path| !path.starts_with(&settings.cwd)).collect();
+            settings.readable_roots.extend(outside);
+        });
     }
     if confinement.settings.project.setup.as_ref() == Some(&check.command) {
         confinement = for_setup(&confinement);

@@ -186,7 +186,10 @@ impl RenderedDiff {
     pub(super) fn finish(mut self) -> Self {
         let groups = [
             (&mut self.too_large, "changed, but do not fit in the diff"),
-            (&mut self.ignored, "changed, and are ignored by git"),
+            (
+                &mut self.ignored,
+                "changed, and not shown since git ignores them; a merge brings them, and a commit does not",
+            ),
             (&mut self.unknown, "changed, but a version to compare is not kept"),
         ];
         for (names, reason) in groups.into_iter().filter(|(names, _)| !names.is_empty()) {

@@ -50,7 +50,12 @@ fn open(options: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
     let arguments = ["app-server".into()].into_iter().chain(settings).collect();
 
     let request = options.request;
-    let mut params = json!({ "model": options.model(), "developerInstructions": options.instructions, "approvalPolicy": "never", "sandbox": "read-only" });
+    let mut params = json!({
+        "model": options.model(),
+        "developerInstructions": options.instructions,
+        "approvalPolicy": "never",
+        "sandbox": "read-only",
+    });
     let describe = |tool: &ToolSpec| {
         let name = format!("{}{}", AGENT.tool_prefix, tool.name);
         json!({ "type": "function", "name": name, "description": tool.description, "inputSchema": tool.parameters })

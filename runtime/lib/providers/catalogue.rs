@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
-use super::{Provider, list};
+use super::{Provider, wire::list};
 use crate::{ModelName, Usd, model::ModelInfo};
 
 /// When the table was last held against the providers' pages.

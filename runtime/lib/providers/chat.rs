@@ -6,8 +6,11 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Decoder, Piece, Provider, arguments_object, arguments_text, count, faults, has_image, list,
-    parse, part, pieces, reported_cost, text, verbatim,
+    Decoder, Provider, faults,
+    wire::{
+        Piece, arguments_object, arguments_text, count, has_image, list, parse, part, pieces,
+        reported_cost, text, verbatim,
+    },
 };
 use crate::{
     Content, Entry, Request, Response, Said, Usage, Usd,

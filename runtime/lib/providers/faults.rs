@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::list;
+use super::wire::list;
 use crate::model::{Cause, Fault, FaultKind};
 
 const TOO_LONG: [&str; 8] = [

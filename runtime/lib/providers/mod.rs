@@ -7,51 +7,36 @@ mod chat;
 mod faults;
 mod http;
 mod keys;
+mod presets;
 mod quirks;
 mod responses;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod window;
+mod wire;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    env,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use self::{body::Body, quirks::Quirk};
 use crate::{
-    Content, Entry, Model, ModelName, Request, Response,
+    Entry, Model, ModelName, Request, Response,
     agents::{self, Agents},
-    model::{AgentHost, Cause, Chunk, Fault, FaultKind, ModelInfo, Part},
+    model::{AgentHost, Cause, Chunk, Fault, FaultKind, ModelInfo},
 };
 
 #[cfg(feature = "fleet")]
 pub(crate) use self::http::cryptography;
 #[cfg(feature = "mcp")]
 pub(crate) use self::http::prepare_tls;
-
-const PRESETS: [(&str, &str, Option<&str>, WireApi); 6] = [
-    ("anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY"), WireApi::Anthropic),
-    ("openai", "https://api.openai.com/v1", Some("OPENAI_API_KEY"), WireApi::Responses),
-    ("openrouter", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY"), WireApi::Chat),
-    (
-        "gemini",
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        Some("GEMINI_API_KEY"),
-        WireApi::Chat,
-    ),
-    ("ollama", "http://127.0.0.1:11434/v1", None, WireApi::Chat),
-    ("llama.cpp", "http://127.0.0.1:8080/v1", None, WireApi::Chat),
-];
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(600);
 
@@ -142,47 +127,6 @@ impl Default for Providers {
     }
 }
 
-fn moved_url(preset: &str) -> Option<String> {
-    let of =
-        |variable| env::var(variable).ok().map(|url| url.trim().trim_end_matches('/').to_string());
-    match preset {
-        "anthropic" => of("ANTHROPIC_BASE_URL")
-            .filter(|url| !url.is_empty())
-            .map(|url| format!("{}/v1", url.trim_end_matches("/v1"))),
-        "openai" => of("OPENAI_BASE_URL").filter(|url| !url.is_empty()),
-        _ => None,
-    }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-/// Each is there once the environment says where it is.
-fn cloud_presets() -> impl Iterator<Item = (String, Provider)> {
-    let with_key = |url: String, key: &str| Provider {
-        env_key: Some(key.into()),
-        ..Provider::new(url, WireApi::Responses)
-    };
-    let azure = variable("AZURE_OPENAI_ENDPOINT").map(|endpoint| {
-        let endpoint = endpoint.trim_end_matches('/').trim_end_matches("/openai/v1");
-        with_key(format!("{endpoint}/openai/v1"), "AZURE_OPENAI_API_KEY")
-    });
-    let bedrock = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).map(|region| {
-        with_key(
-            format!("https://bedrock-runtime.{region}.amazonaws.com/openai/v1"),
-            "AWS_BEARER_TOKEN_BEDROCK",
-        )
-    });
-    let vertex = variable("GOOGLE_CLOUD_PROJECT").map(|project| {
-        let url = format!("https://aiplatform.googleapis.com/v1/projects/{project}/locations/global/endpoints/openapi");
-        let key_command = ["gcloud", "auth", "print-access-token"].map(Into::into).into();
-        Provider { key_command, ..Provider::new(url, WireApi::Chat) }
-    });
-    let all = [("azure", azure), ("bedrock", bedrock), ("vertex", vertex)];
-    all.into_iter().filter_map(|(name, provider)| Some((name.into(), provider?)))
-}
-
 /// Gives the request the form of its schema that the provider takes. If there is none, the model is told it in words.
 fn fit_schema(request: &mut Request, provider: &Provider) {
     let Some(own) = request.output_schema.take() else { return };
@@ -220,16 +164,8 @@ impl Providers {
 
     /// Makes the table the presets, with `own` added or in their place.
     pub fn set(&self, own: impl IntoIterator<Item = (String, Provider)>) {
-        let presets = PRESETS.map(|(name, url, key, api)| {
-            let url = moved_url(name).unwrap_or_else(|| url.into());
-            let mut provider = Provider { env_key: key.map(Into::into), ..Provider::new(url, api) };
-            let workspace =
-                variable("ANTHROPIC_WORKSPACE_ID").filter(|_| api == WireApi::Anthropic);
-            provider.http_headers.extend(workspace.map(|id| ("anthropic-workspace-id".into(), id)));
-            (name.into(), provider)
-        });
         let mut known = self.known();
-        known.providers = presets.into_iter().chain(cloud_presets()).chain(own).collect();
+        known.providers = presets::all().chain(own).collect();
         known.quirks.clear();
     }
 
@@ -418,80 +354,9 @@ pub fn decode_events(api: WireApi, events: &str) -> Option<Response> {
         .and_then(|()| decoder.end())
 }
 
-/// Text, or a picture as its media type and base64.
-enum Piece<'a> {
-    Text(&'a str),
-    Image(&'a str, String),
-}
-
-fn pieces<'a>(request: &'a Request, content: &'a [Content]) -> impl Iterator<Item = Piece<'a>> {
-    content.iter().map(|piece| match piece {
-        Content::Text(text) => Piece::Text(text),
-        Content::Image(image) if request.image(image).is_some() => Piece::Image(
-            &image.mime,
-            BASE64_STANDARD.encode(request.image(image).unwrap_or_default()),
-        ),
-        _ => Piece::Text("[an earlier picture, which is left out]"),
-    })
-}
-
-fn has_image(content: &[Content]) -> bool {
-    content.iter().any(|piece| matches!(piece, Content::Image(_)))
-}
-
-/// A part's stored form, if `entry` came from the model that is being asked: no other can read it.
-fn verbatim(request: &Request, entry: &Entry, part: &Part) -> Option<Value> {
-    let same_model = matches!(entry, Entry::Assistant { model, .. } if *model == request.model);
-    serde_json::from_str(part.verbatim.as_ref().filter(|_| same_model)?)
-        .ok()
-        .filter(Value::is_object)
-}
-
-/// Arguments that were cut short or are no object would have the whole prompt refused.
-fn arguments_object(arguments: &str) -> Value {
-    serde_json::from_str(arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
-}
-
-/// Some servers send arguments as an object, not as the text of one.
-fn arguments_text(arguments: &Value) -> String {
-    match arguments {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0).min(u32::MAX.into())
-}
-
-/// OpenRouter's. With a key of the user's own behind it, the upstream's bill comes on top.
-fn reported_cost(usage: &Value) -> Option<crate::Usd> {
-    let upstream = usage["cost_details"]["upstream_inference_cost"]
-        .as_f64()
-        .filter(|_| usage["is_byok"] == true);
-    (usage["cost"].as_f64()? + upstream.unwrap_or_default()).try_into().ok()
-}
-
-fn part(said: crate::Said, verbatim: Option<&Value>) -> Part {
-    let mut part = Part::from(said);
-    part.verbatim = verbatim.map(Value::to_string);
-    part
-}
-
-fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Fault> {
-    serde_json::from_str(data).map_err(|error| {
-        Fault::new(
-            FaultKind::Transient,
-            format!("the provider sent an event that cannot be read: {error}"),
-        )
-    })
+/// Gives `schema` each provider's form.
+#[cfg(fuzzing)]
+pub fn convert_schema(schema: &serde_json::Value) {
+    schema::fits_openai(schema);
+    drop(schema::for_anthropic(schema));
 }

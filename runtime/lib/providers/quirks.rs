@@ -64,7 +64,8 @@ impl Quirk {
                 let Some(blocks) = message.get_mut("content").and_then(Value::as_array_mut) else {
                     return false;
                 };
-                let is_thinking = |block: &Value| super::text(&block["type"]).ends_with("thinking");
+                let is_thinking =
+                    |block: &Value| super::wire::text(&block["type"]).ends_with("thinking");
                 let has_both = blocks.iter().any(is_thinking) && !blocks.iter().all(is_thinking);
                 blocks.retain(|block| !has_both || !is_thinking(block));
                 has_both

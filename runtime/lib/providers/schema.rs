@@ -58,7 +58,7 @@ fn holds_throughout(schema: &Value, condition: impl Fn(&Value) -> bool) -> bool 
 }
 
 fn is_object(schema: &Value) -> bool {
-    schema["type"] == "object" || super::list(&schema["type"]).contains(&json!("object"))
+    schema["type"] == "object" || super::wire::list(&schema["type"]).contains(&json!("object"))
 }
 
 fn is_plain(schema: &Value) -> bool {
@@ -75,7 +75,7 @@ pub(super) fn is_strict(schema: &Value) -> bool {
             let mut names =
                 inner["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
             let is_closed = inner["additionalProperties"] == false
-                && names.all(|name| super::list(&inner["required"]).contains(&json!(name)));
+                && names.all(|name| super::wire::list(&inner["required"]).contains(&json!(name)));
             let has_odd_format = inner["format"].as_str().is_some_and(|format| {
                 format.contains("int") || ["float", "double", "uri"].contains(&format)
             });

@@ -5,7 +5,10 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Provider, http, list, text};
+use super::{
+    Provider, http,
+    wire::{list, text},
+};
 use crate::{
     Content, ModelName, Request,
     model::{Fault, FaultKind},

@@ -2,9 +2,6 @@
 
 #![no_main]
 
-#[path = "../../../runtime/lib/providers/schema.rs"]
-mod schema;
-
 use selvedge::WireApi;
 
 libfuzzer_sys::fuzz_target!(|events: &str| {
@@ -13,8 +10,5 @@ libfuzzer_sys::fuzz_target!(|events: &str| {
     }
     let lines = Vec::from_iter(events.lines().filter_map(|line| serde_json::from_str(line).ok()));
     selvedge::fuzzing::hear_lines(&lines);
-    for line in &lines {
-        schema::fits_openai(line);
-        drop(schema::for_anthropic(line));
-    }
+    lines.iter().for_each(selvedge::fuzzing::convert_schema);
 });

@@ -129,6 +129,9 @@ pub struct MakeScratch {
     pub work: Option<Work>,
     /// What decides which of its files are part of the check.
     pub terms: CheckTerms,
+    /// Whether the copy leaves out what the user has not committed, as a new branch does.
+    #[serde(default)]
+    pub is_from_head: bool,
 }
 
 impl Tool for MakeScratch {

@@ -58,6 +58,7 @@ tree_of_work() {
   committed=$(tree_of "$1")
   before=$(tree_with "$committed" before)
   after=$(tree_with "$before" after)
+  if [ "$after" = "$committed" ]; then echo "$committed" && return; fi
   tree_with_changes "$committed" "$before" "$after" ||
     stop 1 "its work builds on changes that you have not committed, or is in a submodule. Commit yours first, or merge without a commit"
 }

@@ -4,7 +4,7 @@
 use std::{ffi::OsStr, path::Path};
 
 use selvedge_core::{
-    tools::{Author, CheckOut},
+    tools::{Author, CheckOut, MakeScratch},
     types::{CallId, CheckoutId, Digest, SandboxMode, Work, Worktree, WorktreeStage},
 };
 use selvedge_sandbox::Files;
@@ -196,19 +196,23 @@ impl Workspace {
     }
 
     /// A scratch copy of the workspace, which is the user's, with `work` merged in. Returns the digest
-    /// of the user's files, and the conflicts. `began_at` is that of the work.
+    /// of the user's files, and the conflicts.
     pub async fn make_merged_scratch(
         &self,
         work: JobWork,
-        began_at: Option<u64>,
-        runs_checks: bool,
+        wanted: &MakeScratch,
     ) -> Result<(Digest, Vec<String>), String> {
+        let began_at = wanted.work.as_ref().map(|work| work.began_at);
+        let runs_checks = !wanted.terms.checks.is_empty();
         let source = Source {
             dependencies_of: self.own_checkout().zip(began_at),
             setup: self.confinement.settings.project.setup.clone().filter(|_| runs_checks),
             ..Source::default()
         };
         let (scratch, checkout, digest) = self.copy_to_scratch(&source).await?;
+        if wanted.is_from_head && scratch.git().has_commit("HEAD").await? {
+            scratch.git().start_from("HEAD").await?;
+        }
         let conflicts = scratch.merge_at_once(work, Markers::No).await?;
         self.adopt(&checkout, CheckoutId::Scratch(self.thread)).await?;
         Ok((digest, conflicts))

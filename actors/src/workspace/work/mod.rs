@@ -107,6 +107,12 @@ impl JobWork {
         self.files.is_empty()
     }
 
+    /// The files that a merge brings and a commit does not hold, but for those that a build makes.
+    pub fn ignored_files(&self) -> Vec<String> {
+        let is_named = |file: &&WorkFile| file.is_ignored && file.is_merged() && !file.is_built();
+        self.files.iter().filter(is_named).map(|file| file.path.display().to_string()).collect()
+    }
+
     pub(super) fn content(&self, version: Option<Version>) -> io::Result<Option<Content>> {
         let Some(Version { digest, mode }) = version else { return Ok(None) };
         Ok(Some(Content { bytes: self.contents.get(digest)?, mode }))
@@ -186,7 +192,7 @@ fn write_list<'a>(to: &Path, files: impl Iterator<Item = &'a WorkFile>) -> io::R
 
 fn not_kept(path: &Path, error: &io::Error) -> io::Error {
     let cause = match error.kind() {
-        io::ErrorKind::NotFound => "it is larger than 1 GiB, or its copy is gone".into(),
+        io::ErrorKind::NotFound => "its content is not kept. It is larger than 1 GiB, or the home lacks its `contents` folder".into(),
         _ => error.to_string(),
     };
     io::Error::other(format!("{} cannot be merged: {cause}", path.display()))

@@ -31,7 +31,7 @@ pub struct Diff {
     /// Only list the files that the whole thread has changed, with their counts of lines
     #[arg(long, conflicts_with = "turn")]
     stat: bool,
-    /// Give a job's whole work as `git apply` takes it, binary files included
+    /// Give what a job's commit would hold as `git apply` takes it, binary files included
     #[arg(long, conflicts_with_all = ["turn", "stat"])]
     binary: bool,
 }
@@ -45,9 +45,15 @@ async fn list_files(client: &mut Client, thread: ThreadId) -> Result<()> {
     say(report::sum_of_files(&whole))
 }
 
-fn show(diff: &[u8]) -> Result<()> {
+/// `skipped` says which changes the diff leaves out.
+fn show(diff: &[u8], skipped: &[String]) -> Result<()> {
+    note_skipped(skipped);
     if diff.is_empty() {
-        note("No file was changed.");
+        note(if skipped.is_empty() {
+            "No file was changed."
+        } else {
+            "No other file was changed."
+        });
         Ok(())
     } else if io::stdout().is_terminal() {
         say(Styles::stdout().diff("", &String::from_utf8_lossy(diff)))
@@ -66,12 +72,13 @@ pub async fn run(client: &mut Client, diff: Diff) -> Result<()> {
     }
     if diff.binary {
         let patch = client.call(method::PatchRead, &thread.into()).await?;
-        return show(&BASE64_STANDARD.decode(patch.base64)?);
+        let files = client.call(method::ThreadReport, &thread.into()).await?.files;
+        let ignored = files.iter().filter(|file| file.is_ignored).map(report::describe_file);
+        return show(&BASE64_STANDARD.decode(patch.base64)?, &Vec::from_iter(ignored));
     }
     if !diff.all {
         mention_agents(client, thread).await?;
     }
     let found = client.call(method::DiffRead, &DiffRead { turn, all: Some(diff.all) }).await?;
-    note_skipped(&found.skipped);
-    show(found.diff.as_bytes())
+    show(found.diff.as_bytes(), &found.skipped)
 }

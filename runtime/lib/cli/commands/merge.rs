@@ -26,7 +26,8 @@ pub const EXAMPLES: &str = "Examples:
   selvedge merge --all --commit --resolve   one commit for each job of this project that is done
   selvedge merge 3fa9 --branch fix-login    a commit on a new branch; your files stay as they are
 
-Exit status: 0 if all were merged, and 1 if any was passed over.";
+Exit status: 0 if all that were tried are merged, and 1 if any was passed over.
+With --all, a job that is not done is named and not tried.";
 
 #[derive(clap::Args)]
 pub struct Merge {
@@ -100,7 +101,9 @@ fn tell_of_merged(
             note(format_args!("Committed {id} as {commit:.12}, on the new branch {}.", safe(name)));
         }
         (Some(commit), _) => note(format_args!("Committed {id} as {commit:.12}.")),
-        (None, _) if files.is_empty() => note("Nothing to merge: your files hold all of its work."),
+        (None, _) if files.is_empty() => {
+            note("Nothing to merge: it is merged already, or has changed nothing.")
+        }
         (None, _) => {
             let files = count(files.len(), "file");
             note(format_args!("Merged into {files}; `selvedge undo {id}` takes it back."));

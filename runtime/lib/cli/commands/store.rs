@@ -28,9 +28,15 @@ pub enum StoreCommand {
         salvage: bool,
     },
     /// Copy the store to a new folder, while turns run
-    Backup { folder: std::path::PathBuf },
+    Backup {
+        /// A folder that does not exist yet, or is empty
+        folder: std::path::PathBuf,
+    },
     /// Replace the store with a backup; the old one is kept
-    Restore { folder: std::path::PathBuf },
+    Restore {
+        /// The folder that `store backup` has made
+        folder: std::path::PathBuf,
+    },
     /// Free spools, snapshots, caches and the space of deleted threads
     Prune {
         /// Also delete archived threads that have been idle this long

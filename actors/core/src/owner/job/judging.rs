@@ -67,6 +67,7 @@ pub(super) fn copy(state: &State, round: Round) -> MakeScratch {
         worktree: state.job.worktree(),
         work: state.job.work().cloned(),
         terms: terms(state),
+        is_from_head: round == Round::Merged && state.job.is_making_branch(),
     }
 }
 

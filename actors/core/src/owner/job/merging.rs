@@ -65,6 +65,8 @@ fn obstacle(state: &State) -> Option<MergeEnd> {
         Some(refused("it has no checkout, so its changes are in your files already"))
     } else if job.discarded_at.is_some() {
         Some(refused("it was discarded; `selvedge discard --undo` takes that back"))
+    } else if job.is_in_users_files() && wants_further_commit(state) {
+        Some(refused("its work is in your files already; make the commit or the branch with git"))
     } else if job.is_in_users_files() {
         Some(MergeEnd::Merged { files: Vec::new(), commit: None, notes: Vec::new() })
     } else if job.worktree.is_none() || job.stage() == Some(WorktreeStage::Kept) {
@@ -77,6 +79,12 @@ fn obstacle(state: &State) -> Option<MergeEnd> {
     } else {
         None
     }
+}
+
+/// Whether the request asks for a commit or a branch that the job's earlier merge has not made.
+fn wants_further_commit(state: &State) -> bool {
+    let target = options(state).target;
+    target.is_commit() && state.job.merged_into.as_ref() != Some(&target)
 }
 
 /// Ends the first merge, and hands its queue on.
@@ -170,7 +178,8 @@ fn needs_checks(state: &State, users_files: Option<Digest>) -> bool {
     let is_proven = |work: &Work| {
         Some(work.base) == users_files && Some(work.digest) == state.job.evidence.proven
     };
-    runs_checks(state) && !state.job.work().is_some_and(is_proven)
+    // A branch lacks the user's uncommitted changes, which the job's checks have had.
+    runs_checks(state) && (state.job.is_making_branch() || !state.job.work().is_some_and(is_proven))
 }
 
 fn after_checks(state: &State) -> Step {

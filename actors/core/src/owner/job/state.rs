@@ -113,6 +113,11 @@ impl Job {
         !self.merges.is_empty()
     }
 
+    pub(super) fn is_making_branch(&self) -> bool {
+        let target = self.merges.front().map(|request| &request.options.target);
+        matches!(target, Some(MergeTarget::Branch(_)))
+    }
+
     /// Whether the user's files hold its work. A branch leaves them alone.
     pub fn is_in_users_files(&self) -> bool {
         self.merged_into.as_ref().is_some_and(|target| !matches!(target, MergeTarget::Branch(_)))
