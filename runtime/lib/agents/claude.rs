@@ -89,7 +89,6 @@ fn open(options: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
 }
 
 #[derive(Default)]
-#[cfg_attr(fuzzing, derive(Default))]
 pub(super) struct Claude {
     instructions: String,
     tools: Arc<[ToolSpec]>,

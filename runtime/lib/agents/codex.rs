@@ -71,7 +71,7 @@ fn open(options: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
         "thread/start"
     };
     let wire = Codex {
-        options: json!({ "id": "thread", "method": method, "params": params }),
+        first_request: json!({ "id": "thread", "method": method, "params": params }),
         effort: request.effort.clone(),
         ..Codex::default()
     };
@@ -82,10 +82,9 @@ fn open(options: &StartOptions<'_>) -> (AgentProgram, Box<dyn AgentProtocol>) {
 }
 
 #[derive(Default)]
-#[cfg_attr(fuzzing, derive(Default))]
 pub(super) struct Codex {
     /// The request that starts or resumes its thread.
-    options: Value,
+    first_request: Value,
     effort: Option<String>,
     is_on_plan: bool,
     thread: String,
@@ -181,8 +180,8 @@ impl Codex {
                 let servers = result["config"]["mcp_servers"].as_object().into_iter().flatten();
                 let switched_off =
                     Value::from_iter(servers.map(|(name, _)| (name, json!({ "enabled": false }))));
-                self.options["params"]["config"] = json!({ "mcp_servers": switched_off });
-                replies.push(self.options.take());
+                self.first_request["params"]["config"] = json!({ "mcp_servers": switched_off });
+                replies.push(self.first_request.take());
             }
             "thread" => {
                 self.thread = text(&result["thread"]["id"]);
