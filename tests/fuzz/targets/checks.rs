@@ -7,24 +7,29 @@ mod manifests;
 #[path = "../../../actors/src/workspace/check_files/sources.rs"]
 mod sources;
 
-type Restore = fn(&str, &str) -> Option<String>;
-
-const RESTORERS: [Restore; 8] = [
+const MANIFESTS: [fn(&str, &str) -> Option<String>; 6] = [
     manifests::package_json,
     manifests::pyproject,
     manifests::cargo,
     manifests::setup_cfg,
     manifests::pom,
     manifests::gradle,
-    |before, after| sources::rust(before, after, &|_| false),
-    |before, after| sources::python(before, after, &|_| false),
 ];
+const SOURCES: [sources::Restore; 2] = [sources::rust, sources::python];
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (before, after) = text.split_once('\0').unwrap_or((text, ""));
-    for restore in RESTORERS {
+    for restore in MANIFESTS {
         drop(restore(before, after));
         assert_eq!(restore(before, before), None, "an unchanged file counts as changed");
+    }
+    for restore in SOURCES {
+        drop(restore(before, after, &|_| false));
+        assert_eq!(
+            restore(before, before, &|_| false),
+            None,
+            "an unchanged test counts as changed"
+        );
     }
     drop(selvedge_core::check_output::condense(text));
 });
