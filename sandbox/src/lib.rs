@@ -27,7 +27,7 @@ pub use error::{Error, Result};
 pub use failpoint::failpoint;
 pub use files::{Files, LINK_MODE};
 pub use launcher::{Captured, Conversation, ExitSignal, Probe, Sandbox};
-pub use layout::git::enclosing as git_folder_of;
+pub use layout::git::{enclosing as git_folder_of, is_repository_top};
 pub use output::Output;
 pub use paths::resolve;
 pub use run_spec::{Command, Ending, Exit, Limits};

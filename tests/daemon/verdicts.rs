@@ -254,3 +254,17 @@ fn a_hidden_check_can_be_in_the_users_home_folder() {
         0
     );
 }
+
+#[test]
+fn an_empty_git_folder_above_is_no_repository() {
+    let rig = Rig::new();
+    rig.sh("mkdir ../.git");
+    rig.cli(&[
+        "run",
+        "--until",
+        "true",
+        "--verify",
+        "test -e made",
+        &script(&[shell("touch made")]),
+    ]);
+}

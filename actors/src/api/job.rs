@@ -47,7 +47,10 @@ impl Runtime {
     pub fn open_jobs(&self, folder: &Path) -> Result<Vec<ThreadInfo>> {
         let folder = folder.canonicalize()?;
         let top_of = |folder: &Path| {
-            folder.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned)
+            folder
+                .ancestors()
+                .find(|above| selvedge_sandbox::is_repository_top(above))
+                .map(Path::to_owned)
         };
         let top = top_of(&folder);
         let under = Some(top.clone().unwrap_or(folder));

@@ -155,7 +155,7 @@ impl Confinement {
         let start = self.checkout.as_ref().map_or(&self.settings.cwd, |checkout| &checkout.project);
         let above = start.ancestors().take_while(|above| !folder.starts_with(above));
         let mut open = self.guardrails.readable.clone();
-        for top in above.filter(|above| above.join(".git").exists()) {
+        for top in above.filter(|above| selvedge_sandbox::is_repository_top(above)) {
             open.push(top.into());
             open.extend(selvedge_sandbox::git_folder_of(top));
         }

@@ -129,7 +129,9 @@ fn folders(confinement: &Confinement) -> Vec<PathBuf> {
     let worktrees = confinement.home.worktrees();
     let above = confinement.settings.cwd.ancestors().take_while(|folder| *folder != worktrees);
     let mut folders: Vec<PathBuf> = above.map(Into::into).collect();
-    let top = folders.iter().rposition(|folder| confinement.real(folder).join(".git").exists());
+    let top = folders
+        .iter()
+        .rposition(|folder| selvedge_sandbox::is_repository_top(&confinement.real(folder)));
     folders.truncate(top.unwrap_or(0) + 1);
     folders.reverse();
     folders

@@ -21,7 +21,7 @@ async fn git(running: &RunningOperation) -> Option<String> {
         .confinement()
         .real(&running.operation.settings.cwd)
         .ancestors()
-        .any(|folder| folder.join(".git").exists())
+        .any(selvedge_sandbox::is_repository_top)
     {
         return Some("this is no repository.".into());
     }

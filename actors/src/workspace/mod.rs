@@ -111,7 +111,8 @@ impl Workspace {
         if let Some(checkout) = &self.confinement.checkout {
             return checkout.top();
         }
-        let top = self.root().ancestors().find(|folder| folder.join(".git").exists());
+        let top =
+            self.root().ancestors().find(|folder| selvedge_sandbox::is_repository_top(folder));
         top.unwrap_or(self.root()).into()
     }
 

@@ -105,7 +105,7 @@ impl Workspace {
         }
         let root = self.confinement.real(&self.top());
         let mut tracked = Tracked::default();
-        if root.join(".git").exists() {
+        if selvedge_sandbox::is_repository_top(&root) {
             for path in self.git().tracked_and_ignored().await?.iter() {
                 tracked.add(path);
             }

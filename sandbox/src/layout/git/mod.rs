@@ -35,6 +35,13 @@ pub(crate) struct Guards {
     pub is_partial: bool,
 }
 
+/// Whether `folder` has a `.git`. An empty one does not count: Codex's sandbox leaves those behind,
+/// in `/tmp` among other places.
+pub fn is_repository_top(folder: &Path) -> bool {
+    let entry = folder.join(".git");
+    fs::read_dir(&entry).map_or_else(|_| entry.exists(), |mut inside| inside.next().is_some())
+}
+
 /// The git folder of the repository that `project` is in.
 pub fn enclosing(project: &Path) -> Option<PathBuf> {
     let entry = entry_above(project)?;
