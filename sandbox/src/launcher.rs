@@ -1,7 +1,7 @@
 use std::{
     env, fs, io,
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
     },
     path::{Path, PathBuf},
@@ -19,6 +19,7 @@ use crate::{
     Command, Enforced, Error, Files, Policy, Result, Spool, Tier, View,
     error::Step,
     failpoint,
+    kept_runners::KeptRunners,
     layout::Layout,
     run_spec::RunSpec,
     runner::{self, HelperTask},
@@ -33,6 +34,7 @@ pub struct Sandbox {
     probe: OnceCell<Probe>,
     /// One for runners without a proxy, and one for those with.
     prefork: Mutex<[Option<OwnedFd>; 2]>,
+    kept_runners: Mutex<KeptRunners>,
 }
 
 /// What this machine can enforce, found by trying it.
@@ -88,7 +90,7 @@ impl Sandbox {
                 .canonicalize()
                 .step(format_args!("find the sandbox helper {}", helper.display()))?,
         };
-        let sandbox = Self { helper, spools, probe: OnceCell::new(), prefork: Mutex::default() };
+        let sandbox = Self { helper, ..Self::closed(spools) };
         if !sandbox.helper.starts_with("/proc") && sandbox.attempt(Tier::Unconfined).await.is_err()
         {
             return Err(Error(format!(
@@ -101,7 +103,13 @@ impl Sandbox {
 
     /// One that has no helper, and so refuses every command.
     pub fn closed(spools: PathBuf) -> Self {
-        Self { helper: PathBuf::new(), spools, probe: OnceCell::new(), prefork: Mutex::default() }
+        Self {
+            helper: PathBuf::new(),
+            spools,
+            probe: OnceCell::new(),
+            prefork: Mutex::default(),
+            kept_runners: Mutex::default(),
+        }
     }
 
     /// The spool of this name.
@@ -167,6 +175,9 @@ impl Sandbox {
         } else {
             Tier::Unconfined
         };
+        for neighbour in &command.neighbours {
+            self.kept_runners.lock().retire(neighbour);
+        }
         Ok(RunSpec::new(command, tier, spool.map(Into::into)))
     }
 
@@ -176,7 +187,8 @@ impl Sandbox {
         let start = || {
             let (input, our_input) = io::pipe()?;
             let (our_output, output) = io::pipe()?;
-            if !suits_prefork(&spec) || self.ask_prefork(&spec, &input, &output).is_err() {
+            let stdio = [input.as_fd(), output.as_fd()];
+            if !suits_prefork(&spec) || self.ask_waiting_runner(&spec, spool, stdio).is_err() {
                 self.runner().stdin(input).stdout(output).spawn().map(reap)?;
             }
             io::Result::Ok((
@@ -190,7 +202,26 @@ impl Sandbox {
         Ok(ExitSignal(output))
     }
 
-    fn ask_prefork(&self, spec: &RunSpec, input: &impl AsFd, output: &impl AsFd) -> io::Result<()> {
+    fn ask_waiting_runner(
+        &self,
+        spec: &RunSpec,
+        spool: &Spool,
+        stdio: [BorrowedFd<'_>; 2],
+    ) -> io::Result<()> {
+        // A proxy must be started outside the namespaces, where a runner cannot return.
+        let may_be_kept = spec.tier == Tier::Namespaces && spec.command.proxy.is_none();
+        let Some(policy) = spec.command.policy.as_ref().filter(|_| may_be_kept) else {
+            return self.ask_prefork(spec, &stdio);
+        };
+        if self.kept_runners.lock().hand_over(policy, spool.path(), &stdio) {
+            return Ok(());
+        }
+        let line = self.kept_runners.lock().add(policy, spool.path())?;
+        let [input, output] = stdio;
+        self.ask_prefork(spec, &[input, output, line.as_fd()])
+    }
+
+    fn ask_prefork(&self, spec: &RunSpec, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         let with_proxy = spec.command.proxy.is_some();
         let mut both = self.prefork.lock();
         let prefork = &mut both[usize::from(with_proxy)];
@@ -210,13 +241,14 @@ impl Sandbox {
                 ours.into()
             }
         };
-        crate::sys::send_descriptors(socket.as_fd(), &[input.as_fd(), output.as_fd()])?;
+        crate::sys::send_descriptors(socket.as_fd(), descriptors)?;
         *prefork = Some(socket);
         Ok(())
     }
 
     /// Connects to `port` on the loopback of the command that has `spool`.
     pub async fn reach_in(&self, spool: &Spool, port: u16) -> io::Result<tokio::net::TcpStream> {
+        self.kept_runners.lock().retire(spool.path());
         let (ours, theirs) = UnixStream::pair()?;
         let mut helper = self.runner();
         helper.arg(runner::REACH_IN).arg(spool.path()).arg(port.to_string());

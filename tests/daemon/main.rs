@@ -39,6 +39,7 @@ mod protocol;
 mod requests;
 mod reviews;
 mod rig;
+mod runners;
 mod sandbox;
 mod schedules;
 mod scripts;

@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     fs,
-    io::Read,
+    io::{Read, Seek},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -150,9 +150,10 @@ impl Layout {
     }
 
     /// For kernels whose Landlock does not cover sockets: hides each that is open now.
-    pub fn hide_open_sockets(&mut self, mut listing: fs::File) {
+    pub fn hide_open_sockets(&mut self, mut listing: &fs::File) {
         let mut table = Vec::new();
-        drop(listing.read_to_end(&mut table));
+        // A runner that is kept has read it before.
+        drop(listing.rewind().and_then(|()| listing.read_to_end(&mut table)));
         for line in String::from_utf8_lossy(&table).lines() {
             let socket =
                 line.find(" /").and_then(|at| Path::new(&line[at + 1..]).canonicalize().ok());

@@ -20,12 +20,14 @@ mod processes;
 mod proxy_process;
 mod pump;
 mod seccomp;
+mod standby;
 
 use std::{
     env,
     fs::File,
     io::{self, BufRead, PipeWriter, Write},
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::net::UnixStream},
+    path::Path,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -39,7 +41,7 @@ use crate::{
     layout::{Access, Layout, git},
     run_spec::RunSpec,
     sys,
-    view::ViewMember,
+    view::{self, ViewMember},
 };
 
 pub(crate) use self::helper_tasks::HelperTask;
@@ -103,6 +105,7 @@ struct Outcome {
 }
 
 /// What the runner does before it has a job.
+#[derive(Default)]
 struct Preparation {
     /// Opened outside the sandbox's network namespace, so it lists the machine's sockets.
     sockets: Option<File>,
@@ -111,13 +114,15 @@ struct Preparation {
     proxy: Option<ProxyProcess>,
     /// What came of entering the command's view, if it has one.
     view: Option<Result<ViewMember>>,
+    /// Where the launcher sends further jobs, if it will.
+    line: Option<UnixStream>,
 }
 
 impl Preparation {
     fn new() -> Self {
         let sockets =
             (sys::landlock_abi() < 9).then(|| File::open("/proc/self/net/unix").ok()).flatten();
-        Self { sockets, namespaces: None, proxy: None, view: None }
+        Self { sockets, ..Self::default() }
     }
 
     /// `options` are the words that the prefork process was started with.
@@ -126,7 +131,7 @@ impl Preparation {
         let proxy = has(WITH_PROXY).then(ProxyProcess::fork).transpose()?;
         let sockets = Self::new().sockets;
         let namespaces = (!has(WITHOUT_NAMESPACES)).then(|| namespaces::make(true));
-        Ok(Self { sockets, proxy, namespaces, view: None })
+        Ok(Self { sockets, proxy, namespaces, ..Self::default() })
     }
 }
 
@@ -146,32 +151,52 @@ fn run() -> Result<i32> {
         _ => Preparation::new(),
     };
     nix::unistd::setsid().step("leave the launcher's session")?;
+    loop {
+        let mut spec = read_job()?;
+        let _launchers_end =
+            spec.is_conversation.then(|| sys::receive_descriptors(io::stdout().as_fd()));
+        // Before the claim, so that the helpers that these fork never hold the spool's lock.
+        if spec.spool.is_some() && spec.command.proxy.is_some() && ahead.proxy.is_none() {
+            ahead.proxy = Some(ProxyProcess::fork()?);
+        }
+        ahead.view = spec.command.view.as_ref().map(|view| view.enter_for_programs());
+        let Some(spool) = spec.spool.clone() else {
+            return Ok(run_tethered(&mut spec, &mut ahead));
+        };
+        let has_run = run_spooled(&mut spec, &mut ahead, &spool)?;
+        let Some(line) = ahead.line.as_ref().filter(|_| has_run) else { return Ok(0) };
+        if let Some(own_tmp) = spec.command.policy.and_then(|policy| policy.own_tmp) {
+            view::prepare_own_tmp(&own_tmp);
+        }
+        if !standby::await_next_job(line) {
+            return Ok(0);
+        }
+    }
+}
+
+fn read_job() -> Result<RunSpec> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line).step("read the job")?;
-    let mut spec: RunSpec = serde_json::from_str(&line).step("read the job")?;
-    let _launchers_end =
-        spec.is_conversation.then(|| sys::receive_descriptors(io::stdout().as_fd()));
-    // Before the claim, so that the helpers that these fork never hold the spool's lock.
-    if spec.spool.is_some() && spec.command.proxy.is_some() && ahead.proxy.is_none() {
-        ahead.proxy = Some(ProxyProcess::fork()?);
-    }
-    ahead.view = spec.command.view.as_ref().map(|view| view.enter_for_programs());
-    let Some(spool) = spec.spool.clone() else { return Ok(run_tethered(&mut spec, ahead)) };
+    serde_json::from_str(&line).step("read the job")
+}
+
+/// Returns whether the command started, and was seen to end.
+fn run_spooled(spec: &mut RunSpec, ahead: &mut Preparation, spool: &Path) -> Result<bool> {
     failpoint("runner.before_claim");
-    if let Some(mut claim) = Claim::take(&spool, spec.command.tty)? {
-        let outcome = supervise(&mut spec, ahead, Some(&mut claim)).unwrap_or_else(failed);
-        failpoint("runner.before_exit_record");
-        claim.finish(outcome)?;
-        processes::reap_all();
-    }
-    Ok(0)
+    let Some(mut claim) = Claim::take(spool, spec.command.tty)? else { return Ok(false) };
+    let outcome = supervise(spec, ahead, Some(&mut claim)).unwrap_or_else(failed);
+    let has_run = outcome.enforced.is_some() && outcome.ending.is_some();
+    failpoint("runner.before_exit_record");
+    claim.finish(outcome)?;
+    processes::reap_all();
+    Ok(has_run)
 }
 
 fn failed(error: crate::Error) -> Outcome {
     Outcome { ending: Some(Ending::SetupFailed(error.0)), ..Outcome::default() }
 }
 
-fn run_tethered(spec: &mut RunSpec, ahead: Preparation) -> i32 {
+fn run_tethered(spec: &mut RunSpec, ahead: &mut Preparation) -> i32 {
     let outcome = supervise(spec, ahead, None).unwrap_or_else(failed);
     processes::reap_all();
     if let (Some(enforced), []) = (outcome.enforced, &spec.command.argv[..]) {
@@ -189,28 +214,38 @@ fn run_tethered(spec: &mut RunSpec, ahead: Preparation) -> i32 {
     }
 }
 
-fn supervise(spec: &mut RunSpec, ahead: Preparation, claim: Option<&mut Claim>) -> Result<Outcome> {
-    let holder = ahead.view.transpose()?;
+fn supervise(
+    spec: &mut RunSpec,
+    ahead: &mut Preparation,
+    claim: Option<&mut Claim>,
+) -> Result<Outcome> {
+    // Taken out, so that their helper processes end when this returns.
+    let proxy = ahead.proxy.take();
+    let holder = ahead.view.take().transpose()?;
     let mut layout = spec.command.policy.as_ref().map(Layout::of).unwrap_or_default();
     if spec.tier == Tier::Namespaces {
-        if let Some(table) = ahead.sockets {
+        if let Some(table) = &ahead.sockets {
             layout.hide_open_sockets(table);
         }
-        namespaces::enter(&spec.command, claim.as_deref(), ahead.namespaces)?;
+        namespaces::enter(&spec.command, claim.as_deref(), ahead.namespaces.clone())?;
     }
     if spec.tier == Tier::Landlock {
         // It holds the user's terminals. The harmless devices are granted one by one.
         layout.layers.insert("/dev".into(), Access::Hidden);
     }
-    if let Some(proxy) = &ahead.proxy {
+    if let Some(proxy) = &proxy {
         proxy.open(spec)?;
     }
     nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
     let (wires, stdio) = CommandPipes::new(spec)?;
     let (leash_end, mut leash) = io::pipe().step("make a pipe")?;
     let (reports, reports_end) = io::pipe().step("make a pipe")?;
-    if sys::fork().step("start init")?.is_none() {
-        drop((leash, reports, wires, ahead.proxy, holder));
+    let init = match spec.tier {
+        Tier::Namespaces => namespaces::fork_init()?,
+        _ => sys::fork().step("start init")?,
+    };
+    if init.is_none() {
+        drop((leash, reports, wires, proxy, holder, std::mem::take(ahead)));
         if let Some(claim) = claim {
             claim.disown();
         }
@@ -224,7 +259,7 @@ fn supervise(spec: &mut RunSpec, ahead: Preparation, claim: Option<&mut Claim>) 
     drop(leash.write_all(b"."));
     let tether = io::stdin();
     let mut outcome = wires.pump(spec, claim, tether.as_fd(), leash, reports);
-    if let Some(proxy) = ahead.proxy {
+    if let Some(proxy) = proxy {
         proxy.close();
     }
     if outcome.ending.is_none() {

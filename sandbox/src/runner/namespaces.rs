@@ -3,7 +3,10 @@ use std::{
     path::Path,
 };
 
-use nix::sched::{CloneFlags, setns, unshare};
+use nix::{
+    sched::{CloneFlags, setns, unshare},
+    unistd::Pid,
+};
 
 use super::claim::Claim;
 use crate::{
@@ -20,7 +23,7 @@ pub(super) fn make(closed: bool) -> Result<()> {
     Ok(())
 }
 
-/// Puts the runner's next child into the sandbox's namespaces, all but the one for mounts.
+/// Puts the runner into the sandbox's user and network namespaces.
 pub(super) fn enter(
     command: &Command,
     claim: Option<&Claim>,
@@ -31,8 +34,13 @@ pub(super) fn enter(
     if !neighbours.find(|joined| !matches!(joined, Ok(false))).transpose()?.unwrap_or(false) {
         made.unwrap_or_else(|| make(closed))?;
     }
-    claim.filter(|_| closed).map_or(Ok(()), Claim::anchor)?;
-    unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC).step("make PID and IPC namespaces")
+    claim.filter(|_| closed).map_or(Ok(()), Claim::anchor)
+}
+
+/// Returns `None` in init. Its namespaces are never kept, so no process or shared memory outlasts a command.
+pub(super) fn fork_init() -> Result<Option<Pid>> {
+    sys::fork_into(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC)
+        .step("make PID and IPC namespaces")
 }
 
 /// Enters the network of the command that has `spool`. Returns whether that runs, and has one.

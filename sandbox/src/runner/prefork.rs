@@ -12,10 +12,10 @@ use nix::{
         signal::{SigSet, Signal},
         signalfd::{SfdFlags, SignalFd},
     },
-    unistd::{dup2_stdin, dup2_stdout, getpid},
+    unistd::getpid,
 };
 
-use super::{Preparation, processes};
+use super::{Preparation, processes, standby};
 use crate::{Result, error::Step, sys};
 
 /// Returns in each runner, once it has its input and output. The prefork process ends with its launcher.
@@ -43,11 +43,10 @@ pub(super) fn run(options: &[String]) -> Result<Preparation> {
 }
 
 fn await_job(mut taking: PipeWriter, options: &[String]) -> Result<Preparation> {
-    let ahead = Preparation::ahead(options)?;
-    let stdio = sys::receive_descriptors(io::stdin().as_fd()).step("wait for a job")?;
-    let [input, output] =
-        stdio.first_chunk().ok_or("it has no input and output").step("take the job")?;
-    dup2_stdin(input).and(dup2_stdout(output)).step("take the job")?;
+    let mut ahead = Preparation::ahead(options)?;
+    let descriptors = sys::receive_descriptors(io::stdin().as_fd()).step("wait for a job")?;
+    standby::take_job(&descriptors)?;
+    ahead.line = descriptors.into_iter().nth(2).map(Into::into);
     drop(taking.write_all(b"."));
     Ok(ahead)
 }

@@ -41,6 +41,17 @@ pub(crate) fn fork() -> Result<Option<Pid>> {
     })
 }
 
+/// The same, with the child in new `namespaces`. With `unshare`, a process could make only one PID namespace.
+pub(crate) fn fork_into(namespaces: CloneFlags) -> Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    let none = ptr::null::<u8>();
+    // SAFETY: with no stack given, this is a `fork`. The runner has one thread, so no lock is held. The
+    // C library's note of that thread's id is stale in the child, which starts no thread that would need it.
+    let pid =
+        Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, none, none, none, none) })?;
+    Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+}
+
 /// Runs `child` in a process that borrows this one's memory, which saves copying it for an `exec`.
 /// Returns once the child has executed a program or exited. Only for the runner.
 pub(crate) fn vfork(child: impl Fn() -> isize) -> Result<Pid> {

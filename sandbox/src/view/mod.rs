@@ -20,7 +20,7 @@ use nix::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::mounts::place_own_tmp;
+pub(crate) use self::mounts::{place_own_tmp, prepare_own_tmp};
 use self::removal::RemovalHelper;
 use crate::{Result, error::Step, sys};
 

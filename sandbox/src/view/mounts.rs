@@ -7,7 +7,7 @@ use std::{
         fd::{AsFd, OwnedFd},
         unix::fs::PermissionsExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use nix::{
@@ -103,7 +103,7 @@ fn place_tmp(upper: &Path, work: &Path) -> Result<()> {
 /// commands that run at one time has its own, for as long as this process lives.
 pub(crate) fn place_own_tmp(upper: &Path) -> Result<()> {
     for number in 0.. {
-        let work = upper.with_extension(format!("work{number}"));
+        let work = work_folder(upper, number);
         let folder = fs::File::open(&work)
             .or_else(|_| fs::create_dir_all(&work).and_then(|()| fs::File::open(&work)));
         let folder = folder.step("make the thread's /tmp")?;
@@ -115,12 +115,30 @@ pub(crate) fn place_own_tmp(upper: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Empties the work folder that the next command will most likely get, while nobody waits for that.
+pub(crate) fn prepare_own_tmp(upper: &Path) {
+    let work = work_folder(upper, 0);
+    if let Ok(folder) = fs::File::open(&work)
+        && folder.try_lock().is_ok()
+    {
+        drop(remove_volatile_mark(&work).and_then(|()| fs::remove_dir(work.join("work"))));
+    }
+}
+
+fn work_folder(upper: &Path, number: usize) -> PathBuf {
+    upper.with_extension(format!("work{number}"))
+}
+
+/// A volatile mount leaves this behind, to refuse the next. Nobody promises that a command's
+/// writes are synced, and any other mount would sync the whole disk when each command ends.
+fn remove_volatile_mark(work: &Path) -> io::Result<()> {
+    fs::remove_dir_all(work.join("work/incompat"))
+}
+
 fn mount_overlay(lower: &[OwnedFd], upper: &Path, work: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir_all(upper)?;
     fs::create_dir_all(work)?;
-    // A volatile mount leaves this behind, to refuse the next. Nobody promises that a command's
-    // writes are synced, and any other mount would sync the whole disk when each command ends.
-    drop(fs::remove_dir_all(work.join("work/incompat")));
+    drop(remove_volatile_mark(work));
     let upper = open_folder(upper)?;
     let work = open_folder(work)?;
     // Descriptors have no comma or colon in their paths, which the options cannot hold.

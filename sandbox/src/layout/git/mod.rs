@@ -42,6 +42,11 @@ pub fn is_repository_top(folder: &Path) -> bool {
     fs::read_dir(&entry).map_or_else(|_| entry.exists(), |mut inside| inside.next().is_some())
 }
 
+/// The top of the innermost repository that `path` is in.
+pub fn repository_top(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| is_repository_top(folder))
+}
+
 /// The git folder of the repository that `project` is in.
 pub fn enclosing(project: &Path) -> Option<PathBuf> {
     let entry = entry_above(project)?;
