@@ -66,10 +66,21 @@ fn replies_that_a_client_does_not_read_are_not_made() {
 fn delete_asks_on_a_terminal_before_it_stops_work() {
     let (mut rig, mut thread) = Rig::with_thread();
     thread.submit(&[shell(HOLD)]);
+    delete_asks_first(&mut rig, &thread.id);
+}
+
+#[test]
+fn delete_asks_on_a_terminal_before_it_drops_work_that_is_not_merged() {
+    let mut rig = Rig::with_files(&[("notes", "first")]);
+    assert_eq!(rig.job("draft", &[], "echo second > notes"), 0);
+    delete_asks_first(&mut rig, "draft");
+}
+
+fn delete_asks_first(rig: &mut Rig, thread: &str) {
     for (typed, threads_left) in [("\n", 1), ("y\n", 0)] {
         let terminal = nix::pty::openpty(None, None).unwrap();
         rig.wrapper = ["setsid", "--wait", "--ctty"].map(String::from).into();
-        let mut command = rig.command(&["thread", "delete", &thread.id]);
+        let mut command = rig.command(&["thread", "delete", thread]);
         rig.wrapper.clear();
         command.stdin(terminal.slave.try_clone().unwrap()).stdout(Stdio::null());
         let mut deleting = command.stderr(terminal.slave).spawn().unwrap();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{Arg, ArgGroup, Args, Subcommand};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::run::Run;
@@ -53,6 +53,7 @@ pub struct Which {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("when").required(true)))]
+#[command(mut_args(hide_if_for_run_alone))]
 pub struct Add {
     /// Each time that this has passed, such as 2h
     #[arg(long, group = "when", value_name = "TIME", value_parser = time::duration)]
@@ -74,6 +75,11 @@ pub struct Add {
     time_zone: Option<String>,
     #[command(flatten)]
     run: Run,
+}
+
+fn hide_if_for_run_alone(flag: Arg) -> Arg {
+    const FOR_RUN_ALONE: [&str; 6] = ["on", "once", "no_daemon", "timeout", "wait", "detach"];
+    if FOR_RUN_ALONE.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
 }
 
 impl Add {

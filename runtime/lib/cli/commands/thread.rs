@@ -7,21 +7,34 @@ use crate::{
     ThreadId,
     cli::ui::{names, prompt::Keyboard, terminal::note, text::short},
     client::Client,
-    protocol::{method, params::ThreadName},
+    job::Standing,
+    protocol::{Thread, method, params::ThreadName},
 };
 
 #[derive(Subcommand)]
 pub enum ThreadCommand {
     /// Give it a name
-    Name { thread: String, name: String },
-    /// Move it out of the usual list
-    Archive { thread: String },
-    /// Move it back
-    Unarchive { thread: String },
-    /// Remove it and its sub-agents for good
-    Delete {
+    Name {
+        /// A name, or a piece of an id
         thread: String,
-        /// Do not ask before stopping its work
+        /// What to call it from now on
+        name: String,
+    },
+    /// Move it out of the usual list
+    Archive {
+        /// A name, or a piece of an id
+        thread: String,
+    },
+    /// Move it back
+    Unarchive {
+        /// A name, or a piece of an id
+        thread: String,
+    },
+    /// Remove it and its sub-agents for good, with any work that is not merged
+    Delete {
+        /// A name, or a piece of an id
+        thread: String,
+        /// Do not ask first if it is at work, or has work that is not merged
         #[arg(short, long)]
         yes: bool,
     },
@@ -47,7 +60,7 @@ pub async fn run(client: &mut Client, command: ThreadCommand) -> Result<()> {
         }
         Delete { yes, .. } => {
             if !yes && let Some(keyboard) = Keyboard::open() {
-                confirm_stopping(client, thread_id, &keyboard).await?;
+                confirm_loss(client, thread_id, &keyboard).await?;
             }
             client.call(method::ThreadDelete, &thread_id.into()).await?;
             "Deleted"
@@ -57,7 +70,7 @@ pub async fn run(client: &mut Client, command: ThreadCommand) -> Result<()> {
     Ok(())
 }
 
-async fn confirm_stopping(client: &mut Client, id: ThreadId, keyboard: &Keyboard) -> Result<()> {
+async fn confirm_loss(client: &mut Client, id: ThreadId, keyboard: &Keyboard) -> Result<()> {
     let mut tree = client.descendants(id).await?;
     // One that cannot be read has no work to lose, and must stay deletable.
     tree.extend(client.thread(id).await);
@@ -65,15 +78,22 @@ async fn confirm_stopping(client: &mut Client, id: ThreadId, keyboard: &Keyboard
         .call(method::TerminalsList, &id.into())
         .await
         .map_or(0, |terminals| terminals.data.len());
-    if terminals == 0 && !tree.iter().any(|thread| thread.activity.is_under_way()) {
+    let question = if terminals > 0 || tree.iter().any(|thread| thread.activity.is_under_way()) {
+        "is still at work. Stop that work, and delete it for good?"
+    } else if tree.iter().any(has_unmerged_work) {
+        "has not been merged. Delete it for good, with its work?"
+    } else {
         return Ok(());
-    }
+    };
     keyboard.discard();
-    note(format_args!(
-        "Thread {} is still at work. Stop that work, and delete it for good? [y/N]",
-        short(id)
-    ));
+    note(format_args!("Thread {} {question} [y/N]", short(id)));
     let answer = keyboard.line().await.unwrap_or_default().to_lowercase();
     ensure!(matches!(answer.as_str(), "y" | "yes"), "nothing was deleted");
     Ok(())
+}
+
+fn has_unmerged_work(thread: &Thread) -> bool {
+    use Standing::{Discarded, Merged, NotStarted, Unchanged};
+    let has_none = matches!(thread.job.standing, NotStarted | Unchanged | Merged | Discarded);
+    thread.worktree_of.is_some() && !has_none
 }
