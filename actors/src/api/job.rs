@@ -46,12 +46,7 @@ impl Runtime {
     /// those under way, and those whose checkout holds work that is neither merged nor discarded.
     pub fn open_jobs(&self, folder: &Path) -> Result<Vec<ThreadInfo>> {
         let folder = folder.canonicalize()?;
-        let top_of = |folder: &Path| {
-            folder
-                .ancestors()
-                .find(|above| selvedge_sandbox::is_repository_top(above))
-                .map(Path::to_owned)
-        };
+        let top_of = |folder: &Path| selvedge_sandbox::repository_top(folder).map(Path::to_owned);
         let top = top_of(&folder);
         let under = Some(top.clone().unwrap_or(folder));
         let query = Query { by_creation: true, under, ..Query::default() };

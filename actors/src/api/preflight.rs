@@ -28,7 +28,7 @@ impl Runtime {
     ) -> Result<()> {
         let mut settings = settings.clone();
         settings.cwd = settings.cwd.canonicalize().unwrap_or_default();
-        if !settings.cwd.ancestors().any(selvedge_sandbox::is_repository_top) {
+        if selvedge_sandbox::repository_top(&settings.cwd).is_none() {
             let folder = settings.cwd.display();
             return invalid(format!(
                 "a worktree needs a git repository, and {folder} is in none; run `git init`"
@@ -54,9 +54,7 @@ impl Runtime {
         earlier: &[std::path::PathBuf],
     ) -> Result<()> {
         for path in settings.hidden.iter().filter(|path| !earlier.contains(path)) {
-            let Some(top) =
-                path.ancestors().skip(1).find(|folder| selvedge_sandbox::is_repository_top(folder))
-            else {
+            let Some(top) = path.parent().and_then(selvedge_sandbox::repository_top) else {
                 continue;
             };
             let mut there = settings.clone();

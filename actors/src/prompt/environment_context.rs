@@ -17,12 +17,8 @@ pub(super) async fn describe(running: &RunningOperation) -> String {
 
 /// Confined, since a repository's config can name programs.
 async fn git(running: &RunningOperation) -> Option<String> {
-    if !running
-        .confinement()
-        .real(&running.operation.settings.cwd)
-        .ancestors()
-        .any(selvedge_sandbox::is_repository_top)
-    {
+    let folder = running.confinement().real(&running.operation.settings.cwd);
+    if selvedge_sandbox::repository_top(&folder).is_none() {
         return Some("this is no repository.".into());
     }
     let argv = ["/bin/sh", "-c", GIT].map(String::from).into();

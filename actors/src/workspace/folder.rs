@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::{self, FileType},
     io,
     path::Path,
@@ -11,7 +11,10 @@ use std::{
 
 use selvedge_core::types::Digest;
 
-use super::{ignore_rules::IgnoreRules, stamp::Stamp};
+use super::{
+    ignore_rules::IgnoreRules,
+    stamp::{Stamp, split},
+};
 
 /// ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlays, by what `statfs` calls them. On a network or
 /// FUSE file system, a folder can gain a name without its times showing it.
@@ -29,11 +32,18 @@ pub(super) struct Folder {
 }
 
 pub(super) struct Entry {
-    pub name: OsString,
+    /// From the root of the walk.
+    pub path: Arc<Path>,
     pub kind: FileType,
 }
 
-/// The folders that one walk has read, by their whole paths.
+impl Entry {
+    pub fn name(&self) -> &OsStr {
+        split(&self.path).1
+    }
+}
+
+/// The folders that one walk has read, by their paths from its root.
 #[derive(Default)]
 pub(super) struct KnownFolders(HashMap<OsString, Folder>);
 
@@ -42,11 +52,12 @@ impl KnownFolders {
         self.0.insert(path.into(), folder);
     }
 
-    /// The folder at `path`, as it is now.
-    pub fn read(&self, path: &Path) -> io::Result<Folder> {
+    /// The folder at `path` from `root`, as it is now.
+    pub fn read(&self, root: &Path, path: &Path) -> io::Result<Folder> {
+        let whole = root.join(path);
         let now = crate::clock::now();
         // Taken before the names are read. The dot leads through a link.
-        let stamp = Stamp::of_path(&path.join("."));
+        let stamp = Stamp::of_path(&whole.join("."));
         if let Some(known) = self.0.get(path.as_os_str())
             && known.stamp.is_some()
             && known.stamp == stamp
@@ -54,11 +65,11 @@ impl KnownFolders {
             return Ok(known.clone());
         }
         let typed = |entry: fs::DirEntry| {
-            Some(Entry { name: entry.file_name(), kind: entry.file_type().ok()? })
+            Some(Entry { path: path.join(entry.file_name()).into(), kind: entry.file_type().ok()? })
         };
-        let mut entries: Vec<_> = fs::read_dir(path)?.flatten().filter_map(typed).collect();
-        entries.sort_unstable_by(|one, other| one.name.cmp(&other.name));
-        let stamp = stamp.filter(|stamp| stamp.is_settled(now) && stamps_folders(path));
+        let mut entries: Vec<_> = fs::read_dir(&whole)?.flatten().filter_map(typed).collect();
+        entries.sort_unstable_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+        let stamp = stamp.filter(|stamp| stamp.is_settled(now) && stamps_folders(&whole));
         Ok(Folder { entries: entries.into(), stamp, ignored: None })
     }
 }
@@ -70,7 +81,7 @@ fn stamps_folders(path: &Path) -> bool {
 
 impl Folder {
     pub fn has(&self, name: &str) -> bool {
-        self.entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name.as_ref())).is_ok()
+        self.entries.binary_search_by(|entry| entry.name().cmp(name.as_ref())).is_ok()
     }
 
     /// For each entry, whether `rules` ignore it. `path` is the folder's.
@@ -81,7 +92,7 @@ impl Folder {
             return ignored.clone();
         }
         let is_ignored =
-            |entry: &Entry| rules.ignores(&path.join(&entry.name), entry.kind.is_dir());
+            |entry: &Entry| rules.ignores(&path.join(entry.name()), entry.kind.is_dir());
         let ignored: Arc<[bool]> = self.entries.iter().map(is_ignored).collect();
         self.ignored = Some((rules.digest(), ignored.clone()));
         ignored

@@ -38,10 +38,7 @@ impl IgnoreRules {
 
     /// Those that hold in `root`, but for its own.
     pub fn above(root: &Path) -> Self {
-        let top = root
-            .ancestors()
-            .find(|folder| selvedge_sandbox::is_repository_top(folder))
-            .unwrap_or(root);
+        let top = selvedge_sandbox::repository_top(root).unwrap_or(root);
         let above: Vec<_> =
             root.ancestors().skip(1).filter(|folder| folder.starts_with(top)).collect();
         let mut rules = Self::of_repository(top);

@@ -4,16 +4,16 @@ use std::{
     fs::File,
     io::{self, BufWriter, Read, Write},
     os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
 use itertools::{EitherOrBoth, merge_join_by};
 use selvedge_core::types::{Digest, Millis, Version, path_bytes};
 use selvedge_storage::codec;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{recent::Recent, stamp::Stamp};
+use super::{recent::Recent, stamp::Stamp, walk::in_shares};
 
 /// The store's codec takes no more than 64 MiB at once.
 const FILES_IN_A_CHUNK: usize = 10_000;
@@ -28,14 +28,18 @@ pub(super) struct Listing {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Listed {
     /// From the root of the snapshot.
-    #[serde(with = "path_bytes")]
-    pub path: PathBuf,
+    #[serde(serialize_with = "path_bytes::serialize", deserialize_with = "shared_path")]
+    pub path: Arc<Path>,
     pub stamp: Stamp,
     pub is_ignored: bool,
     /// `None` if it could not be read, or is large and has no room in the pack.
     pub digest: Option<Digest>,
     /// Where its content is in the pack, if there was room for it.
     pub offset: Option<u64>,
+}
+
+fn shared_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Path>, D::Error> {
+    path_bytes::deserialize(deserializer).map(Into::into)
 }
 
 impl Listed {
@@ -68,7 +72,7 @@ impl Listing {
     }
 
     pub fn find(&self, path: &Path) -> Option<&Listed> {
-        let at = self.files.binary_search_by(|file| file.path.as_path().cmp(path)).ok()?;
+        let at = self.files.binary_search_by(|file| (*file.path).cmp(path)).ok()?;
         Some(&self.files[at])
     }
 }
@@ -118,8 +122,10 @@ impl Listings {
     pub fn save(&self, listing: &Arc<Listing>, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
         file.write_all(&listing.taken_at.to_le_bytes())?;
-        for chunk in listing.files.chunks(FILES_IN_A_CHUNK) {
-            let encoded = codec::encode(chunk).map_err(io::Error::other)?;
+        let encode =
+            |share: &[Listed]| Vec::from_iter(share.chunks(FILES_IN_A_CHUNK).map(codec::encode));
+        for encoded in in_shares(&listing.files, encode).into_iter().flatten() {
+            let encoded = encoded.map_err(io::Error::other)?;
             file.write_all(&(encoded.len() as u64).to_le_bytes())?;
             file.write_all(&encoded)?;
         }

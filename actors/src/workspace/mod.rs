@@ -1,6 +1,7 @@
 //! The user's files: snapshots, diffs, edits, undo, checkouts and merges. Nothing here is left half way.
 
 mod authors;
+mod changes;
 mod check_files;
 mod checkout;
 mod claims;
@@ -94,6 +95,14 @@ impl Workspaces {
         self.folders.clear();
     }
 
+    /// Runs `walk`, and keeps its folders for the next walk from the same root.
+    fn walk(&self, walk: &walk::Walk<'_>) -> std::io::Result<walk::Tree> {
+        let root = walk.root.to_owned();
+        let (tree, folders) = walk.run_after(&self.folders.get(&root).unwrap_or_default())?;
+        self.folders.put(root, Arc::new(folders), tree.files.len());
+        Ok(tree)
+    }
+
     /// Keeps others out of this folder of snapshots.
     pub async fn lock_snapshots(&self, folder: &Path) -> Result<OwnedMutexGuard<()>> {
         let lock = self.snapshot_locks.get_or_default(folder.into());
@@ -111,9 +120,7 @@ impl Workspace {
         if let Some(checkout) = &self.confinement.checkout {
             return checkout.top();
         }
-        let top =
-            self.root().ancestors().find(|folder| selvedge_sandbox::is_repository_top(folder));
-        top.unwrap_or(self.root()).into()
+        selvedge_sandbox::repository_top(self.root()).unwrap_or(self.root()).into()
     }
 
     /// The same thread, with other bounds.

@@ -33,7 +33,7 @@ impl Pack {
 
 /// A file whose stamp has changed, or whose content was not kept.
 pub(super) struct Unread<'a> {
-    /// Its place in the new listing.
+    /// Its place among the files that are filled in.
     pub at: usize,
     /// Where the runtime finds it.
     pub real: PathBuf,

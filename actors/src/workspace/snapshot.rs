@@ -11,15 +11,15 @@ use std::{
     sync::Arc,
 };
 
-use itertools::merge_join_by;
 use selvedge_core::{Error, Result, types::TurnId};
 use selvedge_sandbox::Files;
 
 use super::{
     Workspace, Workspaces,
-    listing::{Listed, Listing, by_path},
+    changes::Changes,
+    listing::{Listed, Listing},
     pack::{Pack, Packer, Unread},
-    walk::{Found, Tracked, Tree, Walk},
+    walk::{Named, Tracked, Tree, Walk},
 };
 use crate::confinement::checkout::{Checkout, FolderKind};
 
@@ -154,10 +154,10 @@ impl Snapshots {
     fn reusable(&self) -> io::Result<Arc<Listing>> {
         fs::create_dir_all(&self.folder)?;
         let latest = self.shared.listings.load(&self.folder.join(LATEST)).unwrap_or_default();
+        let pack_bytes = fs::metadata(self.folder.join(PACK)).map_or(0, |pack| pack.len());
         let kept = latest.files.iter().filter(|file| file.is_kept());
-        let live_bytes: u64 = kept.map(|file| file.stamp.bytes).sum();
-        let is_wasteful = fs::metadata(self.folder.join(PACK))
-            .is_ok_and(|pack| pack.len() > 2 * live_bytes + PACK_SLACK_BYTES);
+        let is_wasteful = pack_bytes > PACK_SLACK_BYTES
+            && pack_bytes - PACK_SLACK_BYTES > 2 * kept.map(|file| file.stamp.bytes).sum::<u64>();
         if is_wasteful && !has_baseline(&self.folder) {
             fs::remove_file(self.folder.join(LATEST)).ok();
             fs::remove_file(self.folder.join(PACK))?;
@@ -169,10 +169,18 @@ impl Snapshots {
     /// Where the runtime finds the file at `path` from the root. What a job writes to a large
     /// ignored folder is in that overlay's upper folder.
     pub fn real(&self, path: &Path) -> PathBuf {
-        let in_upper = |overlay: &selvedge_sandbox::Overlay| {
-            Some(overlay.upper.join(path.strip_prefix(&overlay.path).ok()?))
-        };
-        self.large_overlays().find_map(in_upper).unwrap_or_else(|| self.root.join(path))
+        self.locator()(path)
+    }
+
+    /// The same for many paths. It looks only once at what is mounted.
+    fn locator(&self) -> impl Fn(&Path) -> PathBuf + Sync {
+        let overlays: Vec<_> = self.large_overlays().collect();
+        move |path| {
+            let in_upper = |overlay: &&selvedge_sandbox::Overlay| {
+                Some(overlay.upper.join(path.strip_prefix(&overlay.path).ok()?))
+            };
+            overlays.iter().find_map(in_upper).unwrap_or_else(|| self.root.join(path))
+        }
     }
 
     /// Those that are mounted. A job may have removed one, and made a real folder in its place.
@@ -188,13 +196,12 @@ impl Snapshots {
         // All that a job makes in its checkout must be found, or it would be lost.
         let lists_all_ignored = self.checkout.is_some();
         let walk = Walk { root: &self.root, skipped: &self.skipped, tracked, lists_all_ignored };
-        let known = self.shared.folders.get(&self.root).unwrap_or_default();
-        let (mut tree, folders) = walk.run_after(&known)?;
-        self.shared.folders.put(self.root.clone(), Arc::new(folders), tree.files.len());
+        let mut tree = self.shared.walk(&walk)?;
         for overlay in self.large_overlays().filter(|overlay| overlay.upper.exists()) {
             let upper = Walk { root: &overlay.upper, tracked: &Tracked::default(), ..walk };
-            for Found { path, stamp, .. } in upper.run()?.files {
-                tree.files.push(Found { path: overlay.path.join(path), stamp, is_ignored: true });
+            for file in upper.run()?.files {
+                tree.files
+                    .push(Named { path: overlay.path.join(file.path).into(), is_ignored: true });
             }
             tree.files.sort_by(|one, other| one.path.cmp(&other.path));
         }
@@ -205,36 +212,24 @@ impl Snapshots {
     pub fn list(&self, files: &Files, tracked: &Tracked) -> io::Result<Snapshot> {
         let earlier = self.reusable()?;
         let taken_at = crate::clock::now();
-        let Tree { files: found, unlisted, .. } = self.find(tracked)?;
-        let mut listed = Vec::with_capacity(found.len());
+        let Tree { files: named, unlisted, .. } = self.find(tracked)?;
+        let locate = self.locator();
+        let mut changes = Changes::since(&earlier, &named, &locate);
         let mut unread = Vec::new();
-        let mut kept_bytes = 0;
-        for pair in merge_join_by(&earlier.files, found, |old, new| by_path(&old.path, &new.path)) {
-            let (old, Some(Found { path, stamp, is_ignored })) = pair.left_and_right() else {
-                continue;
-            };
-            let same = old.filter(|old| {
-                old.stamp == stamp && stamp.is_settled(earlier.taken_at) && old.is_kept()
-            });
-            match same {
-                Some(_) => kept_bytes += stamp.bytes,
-                None => {
-                    unread.push(Unread { at: listed.len(), real: self.real(&path), earlier: old })
-                }
-            }
-            let digest = same.and_then(|old| old.digest);
-            let offset = same.and_then(|old| old.offset);
-            listed.push(Listed { path, stamp, is_ignored, digest, offset });
+        for (at, file) in changes.files.iter().enumerate() {
+            unread.push(Unread { at, real: locate(&file.path), earlier: earlier.find(&file.path) });
         }
         let read_again =
             unread.iter().filter(|file| file.earlier.is_some_and(Listed::is_kept)).count();
-        Packer::open(&self.folder.join(PACK), kept_bytes)?.fill_in(files, &mut listed, unread)?;
+        let packer = Packer::open(&self.folder.join(PACK), changes.kept_bytes)?;
+        packer.fill_in(files, &mut changes.files, unread)?;
 
-        let listing = Arc::new(Listing { taken_at, files: listed });
-        let is_new = earlier.files.is_empty() || listing.files != earlier.files;
-        if is_new || read_again > MAX_READ_AGAIN {
-            self.save(&listing)?;
+        let is_saved = !earlier.files.is_empty();
+        if is_saved && read_again <= MAX_READ_AGAIN && changes.is_empty(&earlier, &named) {
+            return Ok(Snapshot { listing: earlier, unlisted });
         }
+        let listing = Arc::new(Listing { taken_at, files: changes.apply(&earlier, &named) });
+        self.save(&listing)?;
         Ok(Snapshot { listing, unlisted })
     }
 

@@ -2,8 +2,11 @@
 
 use std::{
     ffi::OsStr,
-    os::{fd::AsFd, unix::ffi::OsStrExt},
-    path::Path,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
 };
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags, statx};
@@ -70,28 +73,36 @@ pub(super) fn last_changed(path: &Path) -> Option<Millis> {
 }
 
 /// The folder and the name, by bytes: `Path` goes by components, which costs as much as a `stat`.
-fn split(path: &Path) -> (&OsStr, &OsStr) {
+pub(super) fn split(path: &Path) -> (&OsStr, &OsStr) {
     let path = path.as_os_str().as_bytes();
     let (folder, name) = path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
     (OsStr::from_bytes(folder), OsStr::from_bytes(name))
 }
 
-/// Each folder is opened once, so that the kernel looks up one name for a file, not its whole path.
-pub(super) fn stamp_each<T>(
-    root: &Path,
-    files: &[T],
-    path_of: fn(&T) -> &Path,
-) -> Vec<Option<Stamp>> {
-    let folder_of = |file| split(path_of(file)).0;
-    let mut stamps = Vec::with_capacity(files.len());
-    for siblings in files.chunk_by(|one, next| split(path_of(one)).0 == split(path_of(next)).0) {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder =
-            rustix::fs::open(root.join(folder_of(&siblings[0])), flags, Mode::empty()).ok();
-        for file in siblings {
-            let (_, name) = split(path_of(file));
-            stamps.push(folder.as_ref().and_then(|folder| Stamp::of(folder, name)));
-        }
+/// Stamps files in the order of a listing. It keeps their folder open, so that the kernel looks up one
+/// name for a file, and not its whole path.
+pub(super) struct Stamper<'a, F> {
+    locate: F,
+    /// The latest folder, with its descriptor if it could be opened.
+    open: Option<(&'a OsStr, Option<OwnedFd>)>,
+}
+
+impl<'a, F: Fn(&Path) -> PathBuf> Stamper<'a, F> {
+    /// `locate` gives the whole path of a folder.
+    pub fn new(locate: F) -> Self {
+        Self { locate, open: None }
     }
-    stamps
+
+    pub fn stamp(&mut self, path: &'a Path) -> Option<Stamp> {
+        let (folder, name) = split(path);
+        if self.open.as_ref().is_some_and(|(open, _)| *open != folder) {
+            self.open = None;
+        }
+        let (_, descriptor) = self.open.get_or_insert_with(|| {
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+            let whole = (self.locate)(folder.as_ref());
+            (folder, rustix::fs::open(whole, flags, Mode::empty()).ok())
+        });
+        Stamp::of(descriptor.as_ref()?, name)
+    }
 }

@@ -1,14 +1,13 @@
 //! Which files a folder has, and which of them git ignores.
 //!
-//! Every file is stamped on every walk. The kernel's change notices would be quicker, but they miss
+//! Every file is stamped for every listing. The kernel's change notices would be quicker, but they miss
 //! a write through a hard link or a mapping, and a verdict must not.
 
 use std::{
-    collections::HashSet,
     ffi::OsStr,
     fs, io,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::Arc,
     thread,
 };
 
@@ -18,7 +17,7 @@ use super::{
     folder::{Entry, Folder, KnownFolders},
     ignore_rules::IgnoreRules,
     kinds::{folder_kind, is_cache_among_dependencies},
-    stamp::{Stamp, last_changed, stamp_each},
+    stamp::{Stamp, Stamper, last_changed},
 };
 use crate::confinement::checkout::FolderKind;
 
@@ -33,7 +32,7 @@ const MIN_FILES_FOR_A_THREAD: usize = 1000;
 #[derive(Default)]
 pub(super) struct Tree {
     /// Files and links, sorted by path.
-    pub files: Vec<Found>,
+    pub files: Vec<Named>,
     /// Each comes before those beneath it.
     pub folders: Vec<PathBuf>,
     /// Those of `folders` that are ignored, while their parents are not.
@@ -44,28 +43,40 @@ pub(super) struct Tree {
     pub repositories: Vec<PathBuf>,
 }
 
+/// A file that a walk has come by. Walks and listings share its path, since there may be a million.
+pub(super) struct Named {
+    pub path: Arc<Path>,
+    pub is_ignored: bool,
+}
+
+/// The same, with its stamp.
 pub(super) struct Found {
-    pub path: PathBuf,
+    pub path: Arc<Path>,
     pub stamp: Stamp,
     pub is_ignored: bool,
 }
 
+impl Named {
+    pub fn with(&self, stamp: Stamp) -> Found {
+        Found { path: self.path.clone(), stamp, is_ignored: self.is_ignored }
+    }
+}
+
 /// Files that count as git's, whatever a rule says: those that it tracks, or that counted so before.
 #[derive(Default)]
-pub(super) struct Tracked(HashSet<Vec<u8>>);
+pub(super) struct Tracked(Vec<Arc<Path>>);
 
 impl Tracked {
-    pub fn add(&mut self, path: &Path) {
-        for part in path.ancestors() {
-            if !self.0.insert(part.as_os_str().as_bytes().into()) {
-                break;
-            }
-        }
+    pub fn of(paths: impl IntoIterator<Item = impl Into<Arc<Path>>>) -> Self {
+        let mut paths: Vec<_> = paths.into_iter().map(Into::into).collect();
+        paths.sort();
+        Self(paths)
     }
 
     /// Whether `path` is one of them, or a folder above one.
     fn has(&self, path: &Path) -> bool {
-        self.0.contains(path.as_os_str().as_bytes())
+        let at = self.0.partition_point(|tracked| **tracked < *path);
+        self.0.get(at).is_some_and(|tracked| tracked.starts_with(path))
     }
 }
 
@@ -83,13 +94,7 @@ struct Walker<'a> {
     earlier: &'a KnownFolders,
     folders: KnownFolders,
     tree: Tree,
-    unstamped: Vec<Unstamped>,
     rules: IgnoreRules,
-}
-
-struct Unstamped {
-    path: PathBuf,
-    is_ignored: bool,
 }
 
 impl Walk<'_> {
@@ -104,26 +109,17 @@ impl Walk<'_> {
             earlier,
             folders: KnownFolders::default(),
             tree: Tree::default(),
-            unstamped: Vec::new(),
             rules: IgnoreRules::above(self.root),
         };
-        walker.visit(Path::new(""), earlier.read(&self.root.join(""))?, false, MAX_FILES)?;
-        let tree = Tree { files: stamp_all(self.root, walker.unstamped), ..walker.tree };
-        Ok((tree, walker.folders))
+        let top = Path::new("");
+        walker.visit(top, earlier.read(self.root, top)?, false, MAX_FILES)?;
+        Ok((walker.tree, walker.folders))
     }
 }
 
 fn too_many_files() -> io::Error {
     let cause = format!("it has more than {MAX_FILES} files; work in a subfolder");
     io::Error::new(io::ErrorKind::QuotaExceeded, cause)
-}
-
-/// `Path::join` allocates twice, which shows among 100,000 files.
-fn joined(folder: &Path, name: &OsStr) -> PathBuf {
-    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.len());
-    path.push(folder);
-    path.push(name);
-    path
 }
 
 impl Walker<'_> {
@@ -152,11 +148,12 @@ impl Walker<'_> {
         let skipped = self.walk.skipped.iter().filter(|skipped| skipped.parent() == Some(&whole));
         let skipped: Vec<_> = skipped.filter_map(|skipped| skipped.file_name()).collect();
         let visited = folder.entries.iter().enumerate().try_for_each(|(at, entry)| {
-            if entry.name == ".git" || skipped.contains(&&*entry.name) {
+            let name = entry.name();
+            if name == ".git" || skipped.contains(&name) {
                 return Ok(());
             }
             let is_ignored = by_rule.as_ref().is_none_or(|ignored| ignored[at]);
-            self.take(path, entry, is_ignored, max_files)
+            self.take(entry, is_ignored, max_files)
         });
         if has_rules {
             self.rules.leave();
@@ -164,37 +161,31 @@ impl Walker<'_> {
         if let Some(rules) = outer_rules {
             self.rules = rules;
         }
-        self.folders.insert(&whole, folder);
+        self.folders.insert(path, folder);
         visited
     }
 
-    fn take(
-        &mut self,
-        folder: &Path,
-        entry: &Entry,
-        is_ignored: bool,
-        max_files: usize,
-    ) -> io::Result<()> {
-        let path = joined(folder, &entry.name);
+    fn take(&mut self, entry: &Entry, is_ignored: bool, max_files: usize) -> io::Result<()> {
+        let path = &entry.path;
         if entry.kind.is_dir() {
-            return self.take_folder(path, is_ignored, max_files);
+            return self.take_folder(path.to_path_buf(), is_ignored, max_files);
         }
         if entry.kind.is_file() || entry.kind.is_symlink() {
-            let is_ignored = is_ignored && !self.walk.tracked.has(&path);
-            self.unstamped.push(Unstamped { path, is_ignored });
+            let is_ignored = is_ignored && !self.walk.tracked.has(path);
+            self.tree.files.push(Named { path: path.clone(), is_ignored });
         }
-        if self.unstamped.len() > max_files { Err(too_many_files()) } else { Ok(()) }
+        if self.tree.files.len() > max_files { Err(too_many_files()) } else { Ok(()) }
     }
 
     fn take_folder(&mut self, path: PathBuf, is_ignored: bool, max_files: usize) -> io::Result<()> {
         let whole = self.walk.root.join(&path);
         // One that cannot be read is most often a database's, which a container has made.
-        let Ok(folder) = self.earlier.read(&whole) else { return Ok(()) };
+        let Ok(folder) = self.earlier.read(self.walk.root, &path) else { return Ok(()) };
         if path.iter().count() > MAX_DEPTH {
             return Err(io::Error::other(format!("its folders nest more than {MAX_DEPTH} deep")));
         }
         let is_tracked = self.walk.tracked.has(&path);
-        let names: Vec<_> = folder.entries.iter().map(|entry| entry.name.as_os_str()).collect();
+        let names: Vec<_> = folder.entries.iter().map(Entry::name).collect();
         if let Some(kind) = folder_kind(&whole, is_ignored, &names).filter(|_| !is_tracked) {
             self.tree.unlisted.push((path, kind));
             return Ok(());
@@ -204,13 +195,13 @@ impl Walker<'_> {
             self.tree.folders.push(path.clone());
             return self.visit(&path, folder, is_ignored, max_files);
         }
-        let files_before = self.unstamped.len();
+        let files_before = self.tree.files.len();
         self.tree.folders.push(path.clone());
         let max_files = (files_before + MAX_IGNORED_FILES).min(MAX_FILES - 1);
         if self.visit(&path, folder, true, max_files).is_ok() {
             self.tree.ignored_folders.push(path);
         } else {
-            self.unstamped.truncate(files_before);
+            self.tree.files.truncate(files_before);
             self.tree.leave_unlisted(path);
         }
         Ok(())
@@ -242,17 +233,13 @@ pub(super) fn in_shares<T: Sync, U: Send>(items: &[T], work: impl Fn(&[T]) -> U 
     })
 }
 
-fn stamp_all(root: &Path, files: Vec<Unstamped>) -> Vec<Found> {
-    let stamps = in_shares(&files, |share| stamp_each(root, share, |file| &file.path));
-    let mut found = Vec::with_capacity(files.len());
-    for (Unstamped { path, is_ignored }, stamp) in
-        files.into_iter().zip(stamps.into_iter().flatten())
-    {
-        if let Some(stamp) = stamp {
-            found.push(Found { path, stamp, is_ignored });
-        }
-    }
-    found
+/// Leaves out those that have vanished.
+pub(super) fn stamp_all(root: &Path, files: &[Named]) -> Vec<Found> {
+    let stamp_share = |share: &[Named]| {
+        let mut stamper = Stamper::new(|folder| root.join(folder));
+        Vec::from_iter(share.iter().filter_map(|file| Some(file.with(stamper.stamp(&file.path)?))))
+    };
+    in_shares(files, stamp_share).into_iter().flatten().collect()
 }
 
 /// Whether anything beneath `folder` has changed after `time`. Entries for which `skips` holds do not count.

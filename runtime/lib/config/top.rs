@@ -4,5 +4,5 @@ use std::path::Path;
 
 /// The top of the checkout that holds `folder`, or else the folder itself.
 pub fn top_of(folder: &Path) -> &Path {
-    folder.ancestors().find(|above| selvedge_sandbox::is_repository_top(above)).unwrap_or(folder)
+    selvedge_sandbox::repository_top(folder).unwrap_or(folder)
 }

@@ -10,10 +10,10 @@ use selvedge_core::types::Millis;
 use selvedge_sandbox::Overlay;
 use walkdir::WalkDir;
 
-use super::{Inventory, copy::copy_tree, relocate::relocate};
+use super::{copy::copy_tree, relocate::relocate};
 use crate::{
     confinement::checkout::{Borrowed, Checkout, FolderKind},
-    workspace::walk::{Tracked, Walk, has_changed_dependencies},
+    workspace::walk::{Tracked, Tree, Walk, has_changed_dependencies},
 };
 
 /// Each is mounted for each command. Any further folder is copied.
@@ -73,13 +73,13 @@ fn overlays_of(checkout: &Checkout) -> Vec<Folder> {
     mounted.map(folder).collect()
 }
 
-/// `outer` is the checkout that the inventory is of, if it was one. Its overlays look like empty folders.
-pub(super) fn of_inventory(inventory: &Inventory, outer: Option<&Checkout>) -> Vec<Folder> {
+/// `outer` is the checkout that the tree is of, if it was one. Its overlays look like empty folders.
+pub(super) fn of_tree(root: &Path, tree: &Tree, outer: Option<&Checkout>) -> Vec<Folder> {
     let mut folders = outer.map(overlays_of).unwrap_or_default();
     folders.retain(|folder| !folder.path.iter().any(|name| name == ".git"));
-    for (path, kind) in &inventory.tree.unlisted {
+    for (path, kind) in &tree.unlisted {
         if folders.iter().all(|folder| folder.path != *path) {
-            folders.push(Folder::of(path.clone(), *kind, vec![inventory.root.join(path)]));
+            folders.push(Folder::of(path.clone(), *kind, vec![root.join(path)]));
         }
     }
     folders
@@ -95,7 +95,7 @@ pub(super) fn prefer_dependencies_of(
     let tracked = Tracked::default();
     let tree =
         Walk { root: &root, skipped: &[], tracked: &tracked, lists_all_ignored: false }.run()?;
-    for mut theirs in of_inventory(&Inventory { root, tree, tracked }, Some(job)) {
+    for mut theirs in of_tree(&root, &tree, Some(job)) {
         let is_changed = || has_changed_dependencies(&theirs.layers[0], since);
         if theirs.kind != FolderKind::Dependencies || !is_changed() {
             continue;

@@ -14,11 +14,13 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use selvedge_sandbox::LINK_MODE;
 use walkdir::WalkDir;
 
-use crate::workspace::walk::{Tree, in_shares};
+use super::Inventory;
+use crate::workspace::walk::in_shares;
 
-pub(super) fn copy_listed(from: &Path, tree: &Tree, to: &Path) -> io::Result<()> {
-    tree.folders.iter().try_for_each(|folder| fs::create_dir(to.join(folder)))?;
-    let copied = in_shares(&tree.files, |share| {
+pub(super) fn copy_listed(inventory: &Inventory, to: &Path) -> io::Result<()> {
+    let from = &inventory.root;
+    inventory.tree.folders.iter().try_for_each(|folder| fs::create_dir(to.join(folder)))?;
+    let copied = in_shares(&inventory.files, |share| {
         share.iter().try_for_each(|file| {
             let is_link = file.stamp.mode == LINK_MODE;
             match copy_entry(&from.join(&file.path), &to.join(&file.path), is_link) {
@@ -80,7 +82,9 @@ fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     let mode = metadata.permissions().mode() & 0o777;
     let mut copy = File::options().write(true).create_new(true).mode(mode).open(to)?;
     io::copy(&mut original, &mut copy)?;
-    // The umask may have taken some away.
-    copy.set_permissions(fs::Permissions::from_mode(mode))?;
+    // The umask may have taken some away. Asking costs less than setting.
+    if copy.metadata()?.permissions().mode() & 0o777 != mode {
+        copy.set_permissions(fs::Permissions::from_mode(mode))?;
+    }
     copy.set_times(FileTimes::new().set_modified(metadata.modified()?))
 }

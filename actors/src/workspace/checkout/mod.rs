@@ -20,8 +20,8 @@ use selvedge_core::types::{CheckoutId, Digest, Millis, SandboxMode, ThreadId};
 use selvedge_sandbox::{Files, Tier, failpoint};
 
 use super::{
-    Workspace, unconfined,
-    walk::{Tracked, Tree, Walk, remove_tree},
+    Workspace, Workspaces, unconfined,
+    walk::{Found, Tracked, Tree, Walk, remove_tree, stamp_all},
 };
 use crate::{
     confinement::checkout::{Checkout, FolderKind},
@@ -52,6 +52,8 @@ pub(super) struct Inventory {
     /// Where the runtime finds them.
     root: PathBuf,
     tree: Tree,
+    /// The tree's files, with their stamps.
+    files: Vec<Found>,
     pub tracked: Tracked,
 }
 
@@ -65,10 +67,21 @@ pub(super) struct NewCheckout {
 }
 
 impl Inventory {
+    fn take(
+        shared: &Workspaces,
+        root: PathBuf,
+        skipped: &[PathBuf],
+        tracked: Tracked,
+    ) -> io::Result<Self> {
+        let walk = Walk { root: &root, skipped, tracked: &tracked, lists_all_ignored: false };
+        let tree = shared.walk(&walk)?;
+        Ok(Self { files: stamp_all(&root, &tree.files), root, tree, tracked })
+    }
+
     /// Changes with any file that git sees. It goes by stamps, so nothing is read.
     pub fn digest(&self) -> Digest {
         let mut hasher = blake3::Hasher::new();
-        for file in self.tree.files.iter().filter(|file| !file.is_ignored) {
+        for file in self.files.iter().filter(|file| !file.is_ignored) {
             let stamp = file.stamp;
             hasher.update(file.path.as_os_str().as_encoded_bytes());
             for number in [stamp.bytes, stamp.mode.into(), stamp.inode, stamp.changed_ns as u64] {
@@ -82,13 +95,14 @@ impl Inventory {
         let tree = &mut self.tree;
         let mut sizes: HashMap<PathBuf, u64> =
             tree.ignored_folders.drain(..).map(|folder| (folder, 0)).collect();
-        for file in tree.files.iter().filter(|file| file.is_ignored) {
+        for file in self.files.iter().filter(|file| file.is_ignored) {
             let folder = file.path.ancestors().find(|folder| sizes.contains_key(*folder));
             if let Some(bytes) = folder.and_then(|folder| sizes.get_mut(folder)) {
                 *bytes += file.stamp.bytes;
             }
         }
         for (folder, _) in sizes.into_iter().filter(|(_, bytes)| *bytes > MAX_IGNORED_BYTES) {
+            self.files.retain(|file| !file.path.starts_with(&folder));
             tree.leave_unlisted(folder);
         }
     }
@@ -104,25 +118,25 @@ impl Workspace {
             ));
         }
         let root = self.confinement.real(&self.top());
-        let mut tracked = Tracked::default();
-        if selvedge_sandbox::is_repository_top(&root) {
-            for path in self.git().tracked_and_ignored().await?.iter() {
-                tracked.add(path);
-            }
-        }
         let real = |path: &PathBuf| selvedge_sandbox::resolve(&self.confinement.real(path));
         let skipped: Vec<_> =
             skipped.iter().map(real).filter(|path| path.starts_with(&root)).collect();
-        let walking = unconfined(move |_| {
-            let walk = Walk {
-                root: &root,
-                skipped: &skipped,
-                tracked: &tracked,
-                lists_all_ignored: false,
-            };
-            Ok(Inventory { tree: walk.run()?, root, tracked })
-        });
-        walking.await.map_err(|error| error.to_string())
+        let walk_with = async |tracked| {
+            let root = root.clone();
+            let skipped = skipped.clone();
+            let shared = self.shared.clone();
+            let walking = unconfined(move |_| Inventory::take(&shared, root, &skipped, tracked));
+            walking.await.map_err(|error| error.to_string())
+        };
+        if !selvedge_sandbox::is_repository_top(&root) {
+            return walk_with(Tracked::default()).await;
+        }
+        // Few repositories track a file that they ignore, so the walk does not wait to hear of any.
+        let git = self.git();
+        let (ignored, inventory) =
+            tokio::join!(git.tracked_and_ignored(), walk_with(Tracked::default()));
+        let ignored = ignored?;
+        if ignored.is_empty() { inventory } else { walk_with(Tracked::of(ignored)).await }
     }
 
     /// The digest of the files that a checkout of the workspace would start from.
@@ -186,17 +200,17 @@ impl Workspace {
             let source_digest = inventory.digest();
             inventory.leave_large_folders_unlisted();
             if source.is_for_worker {
-                inventory.tree.files.retain(|file| !file.is_ignored);
+                inventory.files.retain(|file| !file.is_ignored);
                 inventory.tree.unlisted.clear();
             }
             remove_tree(&checkout.folder)?;
             fs::create_dir_all(checkout.files())?;
             fs::create_dir(checkout.tmp())?;
             failpoint("checkout.before_copy");
-            copy::copy_listed(&inventory.root, &inventory.tree, &checkout.files())?;
+            copy::copy_listed(&inventory, &checkout.files())?;
             let repositories =
                 repository::copy_all(&inventory, &checkout, outer.as_deref(), &skipped)?;
-            let mut folders = borrow::of_inventory(&inventory, outer.as_deref());
+            let mut folders = borrow::of_tree(&inventory.root, &inventory.tree, outer.as_deref());
             for (path, layers) in repositories.stores {
                 folders.push(borrow::Folder::of(path, FolderKind::Cache, layers));
             }
@@ -216,10 +230,10 @@ impl Workspace {
 
     /// Syncs `checkout`, and makes it the one that `id` names.
     pub(super) async fn adopt(&self, checkout: &Checkout, id: CheckoutId) -> Result<(), String> {
+        sync_disk_of(&checkout.folder).await.map_err(|error| error.to_string())?;
         let checkout = checkout.clone();
         let home = self.confinement.home.clone();
         let adopting = unconfined(move |_: &Files| {
-            rustix::fs::syncfs(File::open(&checkout.folder)?)?;
             failpoint("checkout.before_adoption");
             checkout.save(&home, id)
         });

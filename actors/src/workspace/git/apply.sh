@@ -7,8 +7,7 @@ export GIT_DIR="$raw" GIT_WORK_TREE="$PWD" GIT_INDEX_FILE="$scratch/index"
 if [ ! -s "$raw/before" ]; then
   find "$raw" -mindepth 1 -delete
   git init -q --template=
-  mkdir "$raw/info"
-  echo '* -text -filter -ident -working-tree-encoding' > "$raw/info/attributes"
+  convert_nothing "$raw"
   # By name, since `git add` would take a nested repository for a submodule.
   find . -name .git -prune -o \( -type f -o -type l \) -printf '%P\0' | git update-index --add -z --stdin
   git write-tree > "$raw/before.new"

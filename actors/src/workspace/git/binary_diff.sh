@@ -1,8 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Prints the work as a patch of the files' own bytes, which `git apply` takes.
 git init -q --bare --template= "$scratch/raw"
-mkdir "$scratch/raw/info"
-echo '* -text -filter -ident -working-tree-encoding !diff' > "$scratch/raw/info/attributes"
+convert_nothing "$scratch/raw"
 cd "$scratch/raw" || exit
 git config core.bare false
 git config core.worktree "$scratch/before"

@@ -25,6 +25,12 @@ tree_of() {
   if [ -n "$1" ]; then git rev-parse "$1^{tree}"; else git mktree < /dev/null; fi
 }
 
+# Has the repository whose git folder is $1 take each file's bytes as they are.
+convert_nothing() {
+  mkdir -p "$1/info"
+  echo '* -text -filter -ident -working-tree-encoding !diff' > "$1/info/attributes"
+}
+
 # For an index that is thrown away, and so needs neither a checksum nor a sync. Objects are still synced.
 on_own_index() {
   git -c core.sparseCheckout=false -c index.skipHash=true -c core.fsync=objects "$@"

@@ -2,5 +2,4 @@
 # On a worker: makes a task's repository. The parent's config and filters are not here, so the patch
 # is of the files' own bytes.
 git init -q
-mkdir -p .git/info
-echo '* -text -filter -ident -working-tree-encoding' > .git/info/attributes
+convert_nothing .git

@@ -169,13 +169,8 @@ impl Workspace {
 fn tracked_in_base(listing: &Listing, work: &JobWork) -> Tracked {
     let new = work.files.iter().filter(|file| file.before.is_none());
     let new: HashSet<_> = new.map(|file| file.path.as_os_str()).collect();
-    let mut tracked = Tracked::default();
-    for file in listing.files.iter().filter(|file| !file.is_ignored) {
-        if !new.contains(file.path.as_os_str()) {
-            tracked.add(&file.path);
-        }
-    }
-    tracked
+    let is_in_base = |file: &&Listed| !file.is_ignored && !new.contains(file.path.as_os_str());
+    Tracked::of(listing.files.iter().filter(is_in_base).map(|file| file.path.clone()))
 }
 
 fn digest_of(listing: &Listing) -> Digest {
@@ -250,7 +245,7 @@ impl Delta<'_> {
             };
             if old.is_none_or(|old| old.differs_from(new)) {
                 self.take(&new.path, old, pack, Some(new))?;
-            } else if let Some(file) = self.work.get_mut(&new.path) {
+            } else if let Some(file) = self.work.get_mut(&*new.path) {
                 file.is_ignored = new.is_ignored;
             }
         }
@@ -258,9 +253,9 @@ impl Delta<'_> {
             let found = self.files.metadata(&self.snapshots.real(&old.path));
             if found.is_none_or(|found| !found.is_file() && !found.is_symlink()) {
                 self.take(&old.path, Some(old), pack, None)?;
-            } else if self.work.get(&old.path).is_some_and(|file| file.before.is_none()) {
+            } else if self.work.get(&*old.path).is_some_and(|file| file.before.is_none()) {
                 // Its folder has turned out to hold dependencies.
-                self.work.remove(&old.path);
+                self.work.remove(&*old.path);
                 self.is_empty = false;
             }
         }

@@ -11,7 +11,7 @@ use selvedge_sandbox::Files;
 use super::{JobWork, WorkFile};
 use crate::workspace::{
     Workspace, transaction, unconfined,
-    walk::{Found, Tracked, Walk},
+    walk::{Named, Tracked, Walk},
 };
 
 impl Workspace {
@@ -24,18 +24,19 @@ impl Workspace {
         let after = if is_live { self.top() } else { git.scratch.join("after") };
         let mut work = self.no_work();
         let importing = unconfined(move |files| {
-            let mut tracked = Tracked::default();
-            for path in in_base.iter() {
-                tracked.add(path);
-            }
+            let tracked = Tracked::of(in_base.iter().map(PathBuf::as_path));
             let in_base: HashSet<_> = in_base.into_iter().collect();
             let mut paths = BTreeMap::new();
-            for Found { path, is_ignored, .. } in files_in(&after, &tracked)? {
-                if !in_base.contains(&path) {
-                    paths.insert(path, is_ignored && is_live);
+            for Named { path, is_ignored } in files_in(&after, &tracked)? {
+                if !in_base.contains(&*path) {
+                    paths.insert(path.to_path_buf(), is_ignored && is_live);
                 }
             }
-            paths.extend(files_in(&before, &tracked)?.into_iter().map(|file| (file.path, false)));
+            paths.extend(
+                files_in(&before, &tracked)?
+                    .into_iter()
+                    .map(|file| (file.path.to_path_buf(), false)),
+            );
             work.files = read_both(files, &work, paths, [&before, &after])?;
             Ok(work)
         });
@@ -43,7 +44,7 @@ impl Workspace {
     }
 }
 
-fn files_in(root: &Path, tracked: &Tracked) -> io::Result<Vec<Found>> {
+fn files_in(root: &Path, tracked: &Tracked) -> io::Result<Vec<Named>> {
     Ok(Walk { root, skipped: &[], tracked, lists_all_ignored: true }.run()?.files)
 }
 

@@ -91,7 +91,9 @@ impl Workspace {
         let first =
             Order { first: (tracked, source_digest), ..Order::new(None, Author::SomeoneElse) };
         // The disk takes the copies while they are read, which leaves little for `adopt` to wait for.
-        let (collected, _) = tokio::join!(own.collect_as(first), sync_disk_of(folder));
+        let (collected, synced) = tokio::join!(own.collect_as(first), sync_disk_of(folder));
+        // The kernel reports a failed write only once, so `adopt` would not hear of it.
+        synced.map_err(|error| error.to_string())?;
         let mut collected = collected?;
         let mut conflicts = Vec::new();
         if !carried.files.is_empty() {

@@ -106,7 +106,7 @@ pub async fn read(client: &Connection, params: Folder) -> Outcome<project::Proje
         let goal = runtime.thread(job.id).goal().await.ok().flatten();
         check = goal.map(|goal| goal.checks.join(" && ")).filter(|checks| !checks.is_empty());
     }
-    let is_repository = selvedge_sandbox::is_repository_top(crate::config::top_of(&folder));
+    let is_repository = selvedge_sandbox::repository_top(&folder).is_some();
     Ok(project::ProjectFacts { folder, is_repository, check })
 }
 
