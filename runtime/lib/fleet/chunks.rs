@@ -1,12 +1,14 @@
 //! Large things, in pieces that are named by their content.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Nats,
-    nats::{Refused, StreamKind, retry_until_answered},
+    nats::{Refused, StreamKind, explain, retry_until_answered},
 };
 
 /// In base64, as the engine returns it, one still fits the default limit on a message.
@@ -14,6 +16,8 @@ pub(super) const MAX_CHUNK_BYTES: usize = 512 << 10;
 /// The most of a patch or a record.
 pub(super) const MAX_WHOLE_BYTES: usize = 256 << 20;
 pub(super) const AT_ONCE: usize = 8;
+/// A line that is slower than this says nothing of the engine.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Chunks<'a> {
     nats: &'a Nats,
@@ -22,6 +26,17 @@ pub(super) struct Chunks<'a> {
 
 pub(super) fn digest(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_string()
+}
+
+/// Why the engine refuses a chunk now, if it does. NATS tells only its own system account how much
+/// room it has, so this stores one and removes it.
+pub async fn refusal_to_store(nats: &Nats) -> Option<String> {
+    let name = format!("{}.probe", nats.member);
+    let storing = nats.publish(StreamKind::Chunks, &name, None, vec![0; MAX_CHUNK_BYTES].into());
+    let stored = tokio::time::timeout(PROBE_TIMEOUT, storing).await;
+    // One that stays is replaced by the next.
+    drop(nats.purge(StreamKind::Chunks, &name).await);
+    stored.ok()?.err().map(|error| explain(&error))
 }
 
 impl<'a> Chunks<'a> {

@@ -20,6 +20,6 @@ mod workspace;
 
 pub use self::nats::explain;
 pub use self::{
-    join::join, membership::Membership, nats::Nats, parent::Delegator, parent::sweep::open_tasks,
-    records::VERSION, worker::Worker,
+    chunks::refusal_to_store, join::join, membership::Membership, nats::Nats, parent::Delegator,
+    parent::sweep::open_tasks, records::VERSION, worker::Worker,
 };

@@ -133,3 +133,35 @@ fn each_of_a_hundred_tasks_has_one_result_through_random_faults() {
     workers.iter().for_each(Worker::await_tidy);
     eventually("no task is left", || (cluster.status()["tasks"] == json!([])).then_some(()));
 }
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn a_full_engine_is_named_and_its_task_goes_on_once_it_has_room() {
+    let mut cluster = Cluster::new(1);
+    let limit_storage = |cluster: &mut Cluster, bytes: u64| {
+        let file = "../fleet/node-1.conf";
+        let mut config: Value = serde_json::from_str(&cluster.parent.read(file)).unwrap();
+        config["jetstream"]["max_file_store"] = bytes.into();
+        cluster.nodes[0].kill();
+        cluster.parent.write(file, serde_json::to_string_pretty(&config).unwrap());
+        cluster.nodes[0].revive();
+    };
+    assert_eq!(cluster.status()["trouble"], Value::Null);
+    limit_storage(&mut cluster, 2 << 20);
+    let mut random = fastrand::Rng::with_seed(1);
+    cluster.parent.write("large", Vec::from_iter((0..4 << 20).map(|_| random.u8(..))));
+    cluster.send("large", &[], &[say("done")]);
+    for command in [&["fleet", "status"][..], &["report", "large"]] {
+        eventually("it says that the engine is full", || {
+            text(&cluster.parent.try_cli(command).stdout).contains("engine is full").then_some(())
+        });
+    }
+
+    limit_storage(&mut cluster, 1 << 30);
+    eventually("the engine is back", || {
+        cluster.parent.try_cli(&["fleet", "status"]).status.success().then_some(())
+    });
+    let _worker = cluster.worker("one", "");
+    assert_eq!(cluster.wait("large"), Some(0));
+    assert_eq!(cluster.status()["trouble"], Value::Null);
+}

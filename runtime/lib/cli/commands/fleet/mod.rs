@@ -75,18 +75,26 @@ async fn status(nats: &Nats, format: Format) -> Result<()> {
     let nodes = nats.nodes().await.map_err(|error| anyhow::Error::msg(fleet::explain(&error)))?;
     let (workers, (tasks, chunk_bytes)) =
         tokio::try_join!(presence::workers(nats), fleet::open_tasks(nats))?;
+    let trouble = fleet::refusal_to_store(nats).await;
     if format.json {
         let nodes = Vec::from_iter(
             nodes.iter().map(|(name, state)| serde_json::json!({ "name": name, "state": state })),
         );
-        return say_json(
-            &serde_json::json!({ "nodes": nodes, "workers": workers, "tasks": tasks, "chunkBytes": chunk_bytes }),
-        );
+        return say_json(&serde_json::json!({
+            "nodes": nodes,
+            "trouble": trouble,
+            "workers": workers,
+            "tasks": tasks,
+            "chunkBytes": chunk_bytes,
+        }));
     }
     say(count(nodes.len(), "node"))?;
     nodes
         .iter()
         .try_for_each(|(name, state)| say(format_args!("  {}  {state}", brief(name, 60))))?;
+    if let Some(trouble) = trouble {
+        say(format_args!("  {}", brief(&trouble, 200)))?;
+    }
     say(count(workers.len(), "worker"))?;
     for worker in &workers {
         let labels = worker.labels.join(",");
