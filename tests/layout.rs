@@ -15,7 +15,7 @@ const LAYERS: [(&str, &str); 5] = [
     ),
     (
         "sandbox/src",
-        "error sys failpoint environment paths view run_spec output layout restrict files spool runner launcher",
+        "error sys failpoint environment paths view run_spec output layout restrict files spool runner kept_runners launcher",
     ),
     (
         "runtime/lib",

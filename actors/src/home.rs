@@ -1,11 +1,13 @@
 //! The runtime's folder.
 
 use std::{
-    fs::{self, DirBuilder, Permissions},
+    fs::{self, DirBuilder, File, Permissions},
+    io,
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use selvedge_core::{Result, invalid, types::ThreadId};
 
 const STICKY: u32 = 0o1000;
@@ -24,7 +26,12 @@ impl Home {
         if path.metadata()?.mode() & STICKY == 0 {
             drop(fs::set_permissions(&path, Permissions::from_mode(0o700)));
         }
-        Ok(Self(path))
+        let home = Self(path);
+        for folder in [home.spools(), home.temporary(), home.snapshots(), home.worktrees()] {
+            // Other file systems have no such mark, and need none.
+            drop(mark_as_top(&folder));
+        }
+        Ok(home)
     }
 
     pub fn store(&self) -> PathBuf {
@@ -105,4 +112,12 @@ impl Home {
     pub fn boots(&self) -> PathBuf {
         self.0.join("boots")
     }
+}
+
+/// Tells ext4 that the subfolders are unrelated, as `chattr +T` does, so that it places them apart.
+/// Without a journal, it is slow to make a file among lately deleted ones.
+fn mark_as_top(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let folder = File::open(folder)?;
+    Ok(ioctl_setflags(&folder, ioctl_getflags(&folder)? | IFlags::TOPDIR)?)
 }

@@ -12,7 +12,8 @@ fn the_diff_shows_no_ignored_file_and_leaves_git_alone() {
     let git_files = || rig.sh("find .git -type f | sort | xargs cksum");
     let before = git_files();
     thread.run(&[]);
-    assert!(!rig.home.join("snapshots").exists(), "a turn with no tool pays nothing");
+    let snapshots = rig.home.join("snapshots").read_dir().unwrap().count();
+    assert_eq!(snapshots, 0, "a turn with no tool pays nothing");
 
     thread.run(&[shell("echo new > kept; rm gone; mkdir build; echo x > build/out; head -c 3000000 /dev/zero > huge")]);
     let diff = thread.expect("turn/diff/updated")["params"].take();
