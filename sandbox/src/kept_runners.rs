@@ -65,8 +65,7 @@ impl KeptRunners {
         Ok(theirs)
     }
 
-    /// Call this before anything joins the network of the command that has `spool`. Whatever joins may
-    /// outlast that command, and must not meet the next.
+    /// Has the runner of `spool` end with that command.
     pub fn retire(&mut self, spool: &Path) {
         self.0.retain(|runner| runner.spool != spool);
     }

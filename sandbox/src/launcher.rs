@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    Command, Enforced, Error, Files, Policy, Result, Spool, Tier, View,
+    Command, Enforced, Error, Files, Found, Policy, Result, Spool, Tier, View,
     error::Step,
     failpoint,
     kept_runners::KeptRunners,
@@ -164,7 +164,7 @@ impl Sandbox {
         serde_json::from_slice(&captured.stdout).step("understand the sandbox helper").map(Ok)
     }
 
-    async fn spec(&self, command: Command, spool: Option<&Path>) -> Result<RunSpec> {
+    async fn spec(&self, mut command: Command, spool: Option<&Path>) -> Result<RunSpec> {
         if self.helper.as_os_str().is_empty() {
             return Err(Error(
                 "this runtime has no sandbox helper; name a `selvedge` binary as one".into(),
@@ -175,10 +175,20 @@ impl Sandbox {
         } else {
             Tier::Unconfined
         };
-        for neighbour in &command.neighbours {
-            self.kept_runners.lock().retire(neighbour);
+        if tier == Tier::Namespaces {
+            command.neighbours.retain(|neighbour| self.open_to_joining(neighbour));
         }
         Ok(RunSpec::new(command, tier, spool.map(Into::into)))
+    }
+
+    /// Returns whether the command that has `spool` runs, and so has a network to join. That is then
+    /// never kept, since whatever joins may outlast the command, and must not meet the next.
+    fn open_to_joining(&self, spool: &Path) -> bool {
+        let is_running = matches!(Spool(spool.into()).inspect(), Ok(Found::Running));
+        if is_running {
+            self.kept_runners.lock().retire(spool);
+        }
+        is_running
     }
 
     /// Starts a runner, which runs `command` if it wins the spool's ticket, and outlives this process.
@@ -248,7 +258,9 @@ impl Sandbox {
 
     /// Connects to `port` on the loopback of the command that has `spool`.
     pub async fn reach_in(&self, spool: &Spool, port: u16) -> io::Result<tokio::net::TcpStream> {
-        self.kept_runners.lock().retire(spool.path());
+        if !self.open_to_joining(spool.path()) {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
         let (ours, theirs) = UnixStream::pair()?;
         let mut helper = self.runner();
         helper.arg(runner::REACH_IN).arg(spool.path()).arg(port.to_string());

@@ -18,10 +18,11 @@ fn next_networks(thread: &mut Thread) -> HashSet<String> {
 
 #[test]
 #[ignore = "needs user namespaces and python3"]
-fn a_thread_keeps_its_network_and_no_other_thread_gets_it() {
+fn a_thread_keeps_its_network_and_one_with_other_rights_never_gets_it() {
     let (mut rig, mut thread) = Rig::with_thread();
     let own = next_networks(&mut thread);
     assert!(own.len() < COMMANDS, "each command had a new network");
+    // Each has a `/tmp` that the other cannot read.
     let others = next_networks(&mut rig.connect().thread(json!({})));
     assert!(own.is_disjoint(&others));
 }

@@ -21,6 +21,8 @@ pub(super) struct Changes {
     pub files: Vec<Listed>,
     /// The files that were gone by the time that they were stamped.
     vanished: HashSet<Arc<Path>>,
+    /// Whether a file that is the same has become ignored, or no longer is.
+    has_other_ignored: bool,
     /// What the other files take in the pack.
     pub kept_bytes: u64,
 }
@@ -36,6 +38,7 @@ impl Changes {
         for share in in_shares(named, |share| Self::of_share(earlier, share, &locate)) {
             all.files.extend(share.files);
             all.vanished.extend(share.vanished);
+            all.has_other_ignored |= share.has_other_ignored;
             all.kept_bytes += share.kept_bytes;
         }
         all
@@ -50,13 +53,12 @@ impl Changes {
                 continue;
             };
             let is_same = old.is_some_and(|old| {
-                old.stamp == stamp
-                    && stamp.is_settled(earlier.taken_at)
-                    && old.is_ignored == file.is_ignored
-                    && old.is_kept()
+                old.stamp == stamp && stamp.is_settled(earlier.taken_at) && old.is_kept()
             });
             if is_same {
                 changes.kept_bytes += stamp.bytes;
+                changes.has_other_ignored |=
+                    old.is_some_and(|old| old.is_ignored != file.is_ignored);
             } else {
                 changes.files.push(Listed {
                     path: file.path.clone(),
@@ -72,7 +74,8 @@ impl Changes {
 
     /// Once the files have been read: whether `earlier` lists just what is there now.
     pub fn is_empty(&self, earlier: &Listing, named: &[Named]) -> bool {
-        named.len() - self.vanished.len() == earlier.files.len()
+        !self.has_other_ignored
+            && named.len() - self.vanished.len() == earlier.files.len()
             && self.files.iter().all(|file| earlier.find(&file.path) == Some(file))
     }
 
@@ -84,7 +87,7 @@ impl Changes {
             if let Some(new) = changed.next_if(|new| Arc::ptr_eq(&new.path, &file.path)) {
                 files.push(new);
             } else if !self.vanished.contains(&file.path) {
-                files.extend(old.cloned());
+                files.extend(old.map(|old| Listed { is_ignored: file.is_ignored, ..old.clone() }));
             }
         }
         files

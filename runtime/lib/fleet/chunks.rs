@@ -35,7 +35,7 @@ pub async fn refusal_to_store(nats: &Nats) -> Option<String> {
     let storing = nats.publish(StreamKind::Chunks, &name, None, vec![0; MAX_CHUNK_BYTES].into());
     let stored = tokio::time::timeout(PROBE_TIMEOUT, storing).await;
     // One that stays is replaced by the next.
-    drop(nats.purge(StreamKind::Chunks, &name).await);
+    drop(tokio::time::timeout(PROBE_TIMEOUT, nats.purge(StreamKind::Chunks, &name)).await);
     stored.ok()?.err().map(|error| explain(&error))
 }
 

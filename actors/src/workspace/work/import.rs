@@ -11,7 +11,7 @@ use selvedge_sandbox::Files;
 use super::{JobWork, WorkFile};
 use crate::workspace::{
     Workspace, transaction, unconfined,
-    walk::{Named, Tracked, Walk},
+    walk::{Found, Tracked, Walk, stamp_all},
 };
 
 impl Workspace {
@@ -27,7 +27,7 @@ impl Workspace {
             let tracked = Tracked::of(in_base.iter().map(PathBuf::as_path));
             let in_base: HashSet<_> = in_base.into_iter().collect();
             let mut paths = BTreeMap::new();
-            for Named { path, is_ignored } in files_in(&after, &tracked)? {
+            for Found { path, is_ignored, .. } in files_in(&after, &tracked)? {
                 if !in_base.contains(&*path) {
                     paths.insert(path.to_path_buf(), is_ignored && is_live);
                 }
@@ -44,8 +44,10 @@ impl Workspace {
     }
 }
 
-fn files_in(root: &Path, tracked: &Tracked) -> io::Result<Vec<Named>> {
-    Ok(Walk { root, skipped: &[], tracked, lists_all_ignored: true }.run()?.files)
+fn files_in(root: &Path, tracked: &Tracked) -> io::Result<Vec<Found>> {
+    let tree = Walk { root, skipped: &[], tracked, lists_all_ignored: true }.run()?;
+    // This leaves out the files of a folder that can be listed and not entered.
+    Ok(stamp_all(root, &tree.files))
 }
 
 fn read_both(
