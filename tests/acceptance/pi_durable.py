@@ -17,7 +17,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from bench import Figures, complete, cpu_ms, median_ms, memory_mib, show_side_by_side
+from bench import Figures, complete, cpu_ms, final_cpu_ms, median_ms, memory_mib, show_side_by_side
 from model import Json, call, say, script, shell
 from rig import Rig, adopt_orphans, rig_for
 
@@ -81,7 +81,7 @@ async def measure(runtime: Runtime, rig: Rig) -> Figures:
     began, cpu_before, turns = time.perf_counter(), cpu_ms(rig), THREADS * TURNS
     await asyncio.gather(*(keep_busy() for _ in range(THREADS)))
     figures["32 threads: wall ms/tool turn"] = (time.perf_counter() - began) * 1000 / turns
-    figures["32 threads: cpu ms/tool turn"] = (cpu_ms(rig) - cpu_before) / turns
+    figures["32 threads: cpu ms/tool turn"] = (final_cpu_ms(rig) - cpu_before) / turns
     assert len(rig.lines("effects")) == 50 + turns, "commands were skipped"
     return figures
 
