@@ -54,10 +54,7 @@ fn five_jobs_become_five_commits_under_random_kills() {
     }
     for job in jobs {
         let wait = json!({ "threadId": job, "idempotencyKey": "k" });
-        let end = eventually("it has ended", || {
-            Some(rig.connect().call("merge/wait", wait.clone())["end"].take())
-                .filter(Value::is_object)
-        });
+        let end = end_of_merge(&mut rig, &wait);
         assert_eq!(end["type"], "merged", "{end}");
     }
 
@@ -206,4 +203,121 @@ fn pruning_after_a_restore_spares_the_work_of_later_jobs() {
     rig.cli(&["store", "restore", "../backup"]);
     rig.cli(&["store", "prune"]);
     has(rig.sh("find ../home/worktrees -name made"), "made");
+}
+
+/// Changes that two sides can both make.
+const SHARED_CHANGES: [&str; 6] = [
+    "mkdir package; touch package/__init__.py",
+    "echo same > 'a \"näme\"'",
+    "rm list",
+    "rm list; mkdir list; touch list/inner",
+    "chmod +x lib.sh",
+    "printf '\\0\\1' > list",
+];
+
+#[test]
+fn two_jobs_that_share_a_change_both_land() {
+    for change in SHARED_CHANGES {
+        let rig = project();
+        rig.job("one", &SUITE, &format!("{change}; touch one"));
+        rig.job("two", &SUITE, &format!("{change}; touch two"));
+        rig.cli(&["merge", "one", "two", "--commit"]);
+        assert_eq!(rig.sh("git diff --name-only HEAD~; git status --short"), "two\n", "{change}");
+    }
+}
+
+#[test]
+fn a_job_lands_on_a_change_that_the_user_has_staged_too() {
+    for change in SHARED_CHANGES {
+        let rig = project();
+        rig.job("job", &SUITE, &format!("{change}; touch more"));
+        rig.sh(&format!("{change}; git add --all"));
+        rig.cli(&["merge", "job", "--commit"]);
+        assert_eq!(rig.sh("git ls-files more; git status --short"), "more\n", "{change}");
+    }
+}
+
+#[test]
+fn a_commit_that_is_refused_for_a_staged_file_does_not_write_that_file() {
+    let rig = project();
+    rig.job("job", &SUITE, "echo theirs > made");
+    rig.sh("echo mine > made; git add made; rm made");
+    has(rig.refusal(&["merge", "job", "--commit"]), "what you have staged");
+    assert_eq!(rig.sh("git status --short"), "AD made\n");
+}
+
+/// Starts to commit the project's one job. Returns what names the merge.
+fn start_commit(rig: &mut Rig) -> Value {
+    let jobs = list(&rig.connect().call("job/list", json!({ "cwd": rig.work }))["data"]);
+    let job = &jobs[0]["id"];
+    let request =
+        json!({ "threadIds": [job], "idempotencyKey": "k", "target": "commit", "message": "Land" });
+    rig.connect().call("merge/start", request);
+    json!({ "threadId": job, "idempotencyKey": "k" })
+}
+
+fn end_of_merge(rig: &mut Rig, merge: &Value) -> Value {
+    eventually("it has ended", || {
+        Some(rig.connect().call("merge/wait", merge.clone())["end"].take()).filter(Value::is_object)
+    })
+}
+
+/// Kills the daemon when the job's commit is on the branch and in the index, and no file is written.
+fn cut_before_the_files(rig: &mut Rig) -> Value {
+    rig.start();
+    rig.job("job", &SUITE, "touch made");
+    // The first pass writes the scratch copy.
+    rig.arm("patch.before_reserve", "wait 1");
+    let merge = start_commit(rig);
+    eventually("the files are next", || rig.is_waiting().then_some(()));
+    rig.kill();
+    rig.let_go();
+    assert_eq!(rig.sh("git log -1 --format=%s; git status --short"), "Land\n D made\n");
+    merge
+}
+
+#[test]
+fn what_a_cut_merge_has_staged_is_taken_back_if_another_commit_comes_first() {
+    let mut rig = project();
+    let merge = cut_before_the_files(&mut rig);
+    // As if the kill had come before the branch moved.
+    rig.sh("git reset -q --soft HEAD~");
+    rig.sh("echo more >> list; git commit -qm Other list; touch own; git add own");
+    rig.start();
+
+    let end = end_of_merge(&mut rig, &merge);
+    assert_eq!(end["type"], "merged", "{end}");
+    assert_eq!(rig.sh("git log -2 --format=%s; git status --short"), "Land\nOther\nA  own\n");
+}
+
+#[test]
+fn an_index_that_a_cut_merge_has_left_behind_its_commit_is_brought_up() {
+    let mut rig = project();
+    let merge = cut_before_the_files(&mut rig);
+    // As if a power cut had lost the new index, and kept the branch.
+    rig.sh("git reset -q HEAD~ -- made");
+    rig.start();
+
+    let end = end_of_merge(&mut rig, &merge);
+    assert_eq!(end["type"], "merged", "{end}");
+    assert_eq!(rig.sh("git log -1 --format=%s; git status --short"), "Land\n");
+}
+
+#[test]
+fn of_two_merges_at_once_the_second_is_checked_with_the_first() {
+    let mut rig = project();
+    rig.start();
+    rig.job("rename", &SUITE, "echo 'new() { true; }' > lib.sh");
+    rig.job("use", &SUITE, "echo '. ./lib.sh; old' > tests/uses");
+    let jobs = list(&rig.connect().call("job/list", json!({ "cwd": rig.work }))["data"]);
+    let mut merges = Vec::new();
+    let mut client = rig.connect();
+    for job in each(&jobs, "id") {
+        client.call("merge/start", json!({ "threadIds": [job], "idempotencyKey": job }));
+        merges.push(json!({ "threadId": job, "idempotencyKey": job }));
+    }
+
+    let ends: Vec<_> = merges.iter().map(|merge| end_of_merge(&mut rig, merge)).collect();
+    assert_eq!(ends.iter().filter(|end| end["type"] == "merged").count(), 1, "{ends:?}");
+    rig.sh(SUITE[1]);
 }

@@ -195,12 +195,15 @@ pub(super) async fn plan(
     };
     // After the plan, so that whatever has changed before that is seen here, and whatever changes
     // later when the files are written.
-    if let Some(checked) = merge.users_files
-        && running.workspace().digest_of_files().await != Ok(checked)
-    {
+    if has_changed_since_check(&running.workspace(), merge).await {
         return Ok(overtaken().into());
     }
     edit::inspected_beside_log(running, plan).await
+}
+
+async fn has_changed_since_check(workspace: &Workspace, merge: &Merge) -> bool {
+    let Some(checked) = merge.users_files else { return false };
+    workspace.digest_of_files().await != Ok(checked)
 }
 
 pub(super) async fn write(
@@ -219,6 +222,11 @@ pub(super) async fn write(
             Ok(()) => CallResult::of(merged(Vec::new(), Some(commit))),
             Err(error) => of_git(error),
         });
+    }
+    let alone = workspace.lock_for_merge().await;
+    // Another merge may have landed since the plan. After a crash, the change may be this one's own.
+    if running.is_first_attempt && has_changed_since_check(&workspace, merge).await {
+        return Ok(overtaken());
     }
     if let Some(commit) = commit
         && let Err(error) = git.advance_branch(commit, !running.is_first_attempt).await
@@ -243,6 +251,7 @@ pub(super) async fn write(
         result.product = if is_overtaken { Product::UsersFilesMoved } else { Product::Nothing };
         return Ok(result);
     }
+    drop(alone);
     // After a crash it may have run already. As for git, its failure changes nothing.
     if commit.is_some() && running.is_first_attempt {
         drop(git.run_post_commit_hook().await);

@@ -70,6 +70,8 @@ pub(crate) struct Workspace {
 #[derive(Default)]
 pub(crate) struct Workspaces {
     snapshot_locks: Registry<PathBuf, Mutex<()>>,
+    /// By the top of the repository.
+    merge_locks: Registry<PathBuf, Mutex<()>>,
     /// The files that are being changed.
     writing: claims::Claims,
     recent_patches: authors::RecentPatches,
@@ -121,6 +123,11 @@ impl Workspace {
             return checkout.top();
         }
         selvedge_sandbox::repository_top(self.root()).unwrap_or(self.root()).into()
+    }
+
+    /// Keeps other merges out of these files and their branch.
+    pub async fn lock_for_merge(&self) -> OwnedMutexGuard<()> {
+        self.shared.merge_locks.get_or_default(self.top()).lock_owned().await
     }
 
     /// The same thread, with other bounds.

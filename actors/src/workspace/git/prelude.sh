@@ -50,11 +50,31 @@ tree_with() (
   cat "$scratch/work.tree"
 )
 
+# Prints the tree $1, with the changes that the trees $2 and $3 have both made to it.
+tree_with_common_changes() (
+  export GIT_INDEX_FILE="$scratch/common.index" LC_ALL=C
+  git diff-tree -r --no-renames "$1" "$2" > "$scratch/changes" || exit
+  git diff-tree -r --no-renames "$1" "$3" >> "$scratch/changes" || exit
+  sort "$scratch/changes" | uniq -d > "$scratch/common"
+  if [ ! -s "$scratch/common" ]; then echo "$1" && return; fi
+  on_own_index read-tree "$1" || exit
+  # Each line has both modes, both objects, a letter and the path. The index wants the new mode and object.
+  sed -E 's/^:[0-7]+ ([0-7]+) [0-9a-f]+ ([0-9a-f]+) [A-Z]/\1 \2/' "$scratch/common" |
+    on_own_index update-index --index-info || exit
+  on_own_index write-tree
+)
+
 # Prints the tree $1, with the changes from the tree $2 to the tree $3. It fails if they conflict.
 tree_with_changes() (
-  export GIT_INDEX_FILE="$scratch/merged.index"
+  # A patch cannot remove a file that is gone already.
+  base=$(tree_with_common_changes "$2" "$1" "$3") || exit
+  # Where both sides add a file, git reads and writes it in the work tree, even with --cached.
+  GIT_DIR=$(git rev-parse --absolute-git-dir) || exit
+  GIT_WORK_TREE=$(mktemp -d "$scratch/empty.XXXXXX") || exit
+  export GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE="$scratch/merged.index"
+  cd "$GIT_WORK_TREE" || exit
   git -c core.sparseCheckout=false read-tree "$1" || exit
-  git diff-tree -r -p --binary --full-index --no-renames "$2" "$3" > "$scratch/patch" || exit
+  git diff-tree -r -p --binary --full-index --no-renames "$base" "$3" > "$scratch/patch" || exit
   if [ -s "$scratch/patch" ]; then git apply --cached --3way --quiet "$scratch/patch" >&2 || exit; fi
   git write-tree
 )
