@@ -206,9 +206,14 @@ pub fn hold_for_verdict(thread: &Thread, records: &[Record]) {
         if goal.status != GoalStatus::Complete || thread.state.origin().remote.is_some() {
             continue;
         }
+        // The state may have forgotten the work by now, if the same commit has begun another goal.
+        let collected = |record: Record| match record.fact {
+            Fact::Job(JobFact::Collected { work, .. }) => Some(work.digest),
+            _ => None,
+        };
+        let work = thread.records().filter_map(collected).last();
         for check in &goal.checks {
             let passed_on = thread.files.passed_on.get(check).copied().map(digest);
-            let work = thread.state.job().work().map(|work| work.digest);
             assert!(passed_on.is_some(), "the goal is complete, and {check} has never passed");
             assert_eq!(passed_on, work, "the goal is complete with files that {check} did not see");
         }

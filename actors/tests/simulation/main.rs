@@ -79,6 +79,14 @@ fn the_promises_hold_in_random_lives() {
     println!("seeds {seeds}: {facts} facts, {crashes} crashes, {effects} effects");
 }
 
+/// Lives that are too rare for the first seeds: a goal that is begun in the commit that completes
+/// another, and the fork of a worker's answer to a reverted message.
+#[test]
+fn the_promises_hold_in_rare_lives() {
+    live(12_258);
+    live(177_493);
+}
+
 #[test]
 fn the_lives_reach_every_kind_of_fact() {
     let mut kinds = HashSet::new();
