@@ -93,7 +93,8 @@ def hold_against_receipts(world: World, outcomes: dict[str, Counter[str]], jobs:
         assert had["succeeded"] <= seen <= had.total(), f"{name} ran {seen} times, with {had}"
     for job in jobs:
         for step in STEPS:
-            assert outcomes[f"{job}-{step}"].total() == 1, f"{job}-{step} was lost or doubled"
+            had = outcomes[f"{job}-{step}"]
+            assert had.total() == 1, f"{job}-{step} was lost or doubled: {had}"
         assert outcomes[f"check-{job}"]["succeeded"] >= 1, f"{job} was not checked"
     assert world.hooked.total() > 0 and world.effects["tick"] > 0, "a feature never ran"
     doubled = [made for made, times in world.hooked.items() if times > 1]
@@ -110,6 +111,13 @@ async def queue_merges(rig: Rig, client: Client) -> None:
     for job in await unmerged_jobs(rig, client):
         options = {"target": "commit", "message": job["name"], "idempotencyKey": uuid.uuid4().hex}
         await client.call("merge/start", threadIds=[job["id"]], **options)
+
+
+async def discard_children(client: Client) -> None:
+    """Each keeps a checkout of a repository that grows, so together they would fill the disk."""
+    for child in await all_pages(client, "thread/list", sourceKinds=["subAgent"]):
+        if child["job"]["standing"] == "ready":
+            await client.call("thread/discard", threadId=child["id"])
 
 
 async def land(rig: Rig, client: Client, jobs: list[str]) -> None:
@@ -168,6 +176,7 @@ async def storm(rig: Rig, kills: int, power_cuts: int) -> None:
             jobs.append(f"job{number:05}")
             await start_job(rig, world, jobs[-1], next(drivers))
         await queue_merges(rig, client)
+        await discard_children(client)
         # An agent takes longer to start than most of these pauses last.
         await asyncio.sleep(chance.uniform(0, 3 if chance.random() < 0.15 else 0.2))
         fault()
