@@ -21,7 +21,12 @@ AGENTS = ("claude", "codex")
 KEY = "made-up-key-for-the-stand-in"
 INPUT_TOKENS = 50_000
 # What the programs say by themselves of a call that was cut.
-PLACEHOLDERS = ("aborted", "[Tool call interrupted", "[Request interrupted")
+PLACEHOLDERS = (
+    "aborted",
+    "dynamic tool call was cancelled",
+    "[Tool call interrupted",
+    "[Request interrupted",
+)
 
 
 def task(*commands: str) -> str:

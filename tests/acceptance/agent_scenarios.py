@@ -96,6 +96,27 @@ async def outlasts_the_daemons_death(rig: Rig, hosts: AgentHosts, agent: str) ->
 
 
 @for_each_agent
+async def is_told_of_a_call_that_never_arrived(rig: Rig, hosts: AgentHosts, agent: str) -> None:
+    def has_recorded_the_call() -> bool:
+        return any("echo a" in file.read_text() for file in rig.outside.glob(".c*/**/*.jsonl"))
+
+    await rig.start()
+    hosts.is_open.clear()
+    await rig.cli("run", "-d", "--agent", agent, task("echo a >> effects"))
+    await eventually(lambda: hosts.requests, "it asks its model")
+    await eventually(lambda: any(rig.home.glob("agents/*/session.json")), "its session is known")
+    psutil.Process(rig.servers[-1].pid).suspend()
+    hosts.is_open.set()
+    await eventually(has_recorded_the_call, "it has made its call")
+    rig.kill_server()
+    await eventually(lambda: not processes_of(rig, agent), "its process has ended")
+    await rig.start()
+    await rig.cli("wait")
+    assert "never ran" in json.dumps(hosts.requests[-1]), "it was not told of the lost call"
+    same(rig.lines("effects"), ["a"], "effects")
+
+
+@for_each_agent
 async def goes_on_when_its_session_is_lost(rig: Rig, hosts: AgentHosts, agent: str) -> None:
     await rig.start()
     await start_held(rig, agent)

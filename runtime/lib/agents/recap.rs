@@ -9,7 +9,10 @@ use super::wire::Piece;
 use crate::{Content, Entry, Request, Said};
 
 const OPENING: &str = "[You have been restarted. This is what has really happened, whatever your own record says of \
-    these calls. None of them needs to be made again, and a call that is not listed and has no result never ran.]";
+    these calls. None of them needs to be made again.]";
+/// For a session that was cut short. Its program makes up a result for a call that never reached us.
+pub(super) const LOST_CALLS: &str = "[Your process was stopped. If your record shows a call as cancelled, interrupted \
+    or unanswered, and you have not been told its result since, that call never ran.]";
 const CLOSING: &str = "[Go on from here.]";
 /// The latest entries are whole. Earlier ones are cut, and the earliest are left out.
 const WHOLE_BYTES: usize = 160 << 10;

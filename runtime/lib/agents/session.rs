@@ -115,7 +115,11 @@ impl Session {
         {
             news = rest;
         }
-        let message = process.wire.message(with_schema(&request, recap::message(&request, news)));
+        let mut pieces = with_schema(&request, recap::message(&request, news));
+        if is_in_doubt && !bookmark.has_answer {
+            pieces.push(Piece::Text(recap::LOST_CALLS.into()));
+        }
+        let message = process.wire.message(pieces);
         process.send(message).await;
         bookmark.has_answer = false;
         bookmark.sent = request.entries.len();
