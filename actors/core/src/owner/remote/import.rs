@@ -145,8 +145,7 @@ pub(in crate::owner) fn conclude(
     if !answer.is_empty() {
         // A revert may have left no message, and a provider refuses a fork that starts with an answer.
         if state.prompt.entries.is_empty() {
-            let body = Body::Report { agent: None, text: "[Go on.]".into() };
-            facts.extend(Fact::whole_item(Item::new(cx.fresh(), turn.id, body)));
+            facts.extend(turn::tell(state, "[Go on.]".into(), cx));
         }
         if *answer != state.thread.last_message {
             facts.extend(Fact::whole_item(Item::new(
